@@ -1,0 +1,1 @@
+"""The half of Pulmonode that owns all state and every connection to the hospital."""

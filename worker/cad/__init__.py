@@ -1,0 +1,1 @@
+"""Image analysis on plain arrays: lungs, marks, outlines, measurements."""

@@ -1,0 +1,57 @@
+"""Voxels and where they lie in the patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Point = tuple[float, float, float]
+"""DICOM patient coordinates in mm: x to the patient's left, y to the back, z to the head."""
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A 3D array indexed (slice, row, column), and the affine that takes such an index to a `Point`.
+
+    A scan holds int16 HU. The affine may flip, rotate and shear (gantry tilt).
+    """
+
+    voxels: NDArray
+    affine: NDArray[np.float64]
+
+    def __post_init__(self) -> None:
+        if self.voxels.ndim != 3 or self.affine.shape != (4, 4):
+            raise ValueError("a volume needs 3D voxels and a 4 x 4 affine")
+        if not (np.isfinite(self.affine).all() and self.voxel_volume_mm3 > 0):
+            raise ValueError("a volume's affine must be finite and invertible")
+
+    @classmethod
+    def upright(cls, voxels: NDArray, origin_mm: ArrayLike, spacing_mm: ArrayLike) -> "Volume":
+        """A volume whose slices, rows and columns run along z, y and x; spacing is in that order."""
+        affine = np.eye(4)
+        affine[:3, :3] = np.diag(np.broadcast_to(spacing_mm, 3))[::-1]
+        affine[:3, 3] = origin_mm
+        return cls(voxels, affine)
+
+    @property
+    def spacing_mm(self) -> NDArray[np.float64]:
+        """Length of one step along (slice, row, column)."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def voxel_volume_mm3(self) -> float:
+        return float(abs(np.linalg.det(self.affine[:3, :3])))
+
+    def to_patient(self, indices: ArrayLike) -> NDArray[np.float64]:
+        """Patient mm of (..., 3) indices, which may be fractional."""
+        return np.asarray(indices, float) @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+    def to_index(self, points_mm: ArrayLike) -> NDArray[np.float64]:
+        """Fractional indices of (..., 3) patient positions."""
+        return (np.asarray(points_mm, float) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    def crop(self, box: tuple[slice, ...]) -> "Volume":
+        """A view of the part within three slices, still in its place in the patient."""
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_patient([s.indices(n)[0] for s, n in zip(box, self.voxels.shape, strict=True)])
+        return Volume(self.voxels[box], affine)
