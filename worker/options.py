@@ -1,0 +1,23 @@
+"""What a site or a user can choose about the analysis."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+METHODS = ("default",)
+
+
+@dataclass(frozen=True)
+class Options:
+    """`models` is a folder of a site's own weights; `threads` of 0 means every core."""
+
+    method: str = "default"
+    min_confidence: float = 0.5
+    guideline: str = "fleischner"
+    models: Path | None = None
+    threads: int = 0
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
+        if not 0 < self.min_confidence < 1:
+            raise ValueError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
