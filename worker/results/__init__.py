@@ -1,0 +1,1 @@
+"""Findings as a radiologist receives them: DICOM objects, pictures, a web page and JSON."""
