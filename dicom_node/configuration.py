@@ -1,0 +1,93 @@
+"""Reads the settings from one TOML file and from PULMONODE_* variables, and says what is wrong with them."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from dicom_node.fault import Fault
+from dicom_node.settings import Section, Settings
+
+PREFIX = "PULMONODE_"
+DEFAULT_FILE = Path("pulmonode.toml")
+
+
+class _Environment(BaseSettings, Settings):  # type: ignore[misc]
+    """Tells pydantic-settings the shape of the settings."""
+
+
+def load(path: Path | None = None) -> Settings:
+    """Without a path: `pulmonode.toml` in the current folder if there is one, else the defaults."""
+    if path is None and DEFAULT_FILE.exists():
+        path = DEFAULT_FILE
+    values = _merge(_file(path) if path else {}, _environment())
+    try:
+        return Settings.model_validate(values, context={"folder": path.parent if path else Path()})
+    except ValidationError as error:
+        raise Fault("\n".join(f"{path or 'Settings'}: {_explain(each)}" for each in error.errors())) from None
+
+
+def _file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise Fault(f"Cannot read {path}: {error.strerror}. `pulmonode init` writes one.") from None
+    except UnicodeDecodeError:
+        raise Fault(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise Fault(f"{path} is not valid TOML: {error}") from None
+
+
+def _environment() -> dict[str, Any]:
+    for name in os.environ:
+        for section, field in Settings.model_fields.items():
+            start = f"{PREFIX}{section.upper()}_"
+            if (
+                isinstance(field.default, Section)
+                and name.startswith(start)
+                and name[len(start) :][:1] != "_"
+            ):
+                raise Fault(f"{name}: two underscores follow the section, as in {start}_{name[len(start) :]}")
+    try:
+        return EnvSettingsSource(_Environment, env_prefix=PREFIX, env_nested_delimiter="__")()
+    except SettingsError as error:
+        raise Fault(f"A {PREFIX}* variable that holds a list must be JSON: {error}") from None
+
+
+def _merge(base: Any, override: Any) -> Any:
+    if isinstance(base, dict) and isinstance(override, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in override.items()}
+    return override
+
+
+def _explain(error: ErrorDetails) -> str:
+    """Never quotes the value, which may be a password."""
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
+    match error["type"]:
+        case "extra_forbidden":
+            known = _keys_beside(error["loc"])
+            near = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, n=1)
+            return f"{key}: unknown key; " + (
+                f"did you mean {near[0]}?" if near else f"expected {', '.join(known)}"
+            )
+        case "missing":
+            return f"{key}: required"
+        case "tuple_type" | "frozen_set_type":
+            return f"{key}: expected a list, written [a, b] or as [[double bracket]] sections"
+        case "model_type":
+            return f"{key}: expected a section with keys of its own"
+    return f"{key}: {error['msg'].removeprefix('Value error, ').replace('Input should be', 'expected')}"
+
+
+def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
+    model: Any = Settings
+    for part in location[:-1]:
+        if isinstance(part, str):
+            annotation = model.model_fields[part].annotation
+            model = getattr(annotation, "__args__", [annotation])[0]
+    return list(model.model_fields)

@@ -1,0 +1,1 @@
+"""Taking images in, by C-STORE and STOW-RS."""

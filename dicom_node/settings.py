@@ -1,0 +1,280 @@
+"""What can be configured, with its default. `configuration` reads it from a file and the environment."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic.networks import AnyUrl, HttpUrl, IPvAnyNetwork, UrlConstraints
+
+from worker.options import Options
+from worker.results.identity import DEFAULT_KINDS, Kind
+from worker.tls import Tls
+
+MIN_TOKEN_LENGTH = 16
+
+
+def _beside_the_configuration(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).absolute()
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    return path
+
+
+def _ae_title(title: str) -> str:
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title):
+        raise ValueError("expected 1 to 16 ASCII characters without a backslash")
+    return title
+
+
+def _long_enough(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(rf"[!-~]{{{MIN_TOKEN_LENGTH},}}", token.get_secret_value()):
+        raise ValueError(f"expected at least {MIN_TOKEN_LENGTH} ASCII characters without spaces")
+    return token
+
+
+def _listen_address(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host))
+    except ValueError:
+        raise ValueError("expected an IP address of this machine, or 0.0.0.0 for all of them") from None
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+Place = Annotated[Path, AfterValidator(_beside_the_configuration)]
+Existing = Annotated[Place, AfterValidator(_existing)]
+AeTitle = Annotated[str, AfterValidator(str.strip), AfterValidator(_ae_title)]
+Name = Annotated[str, Field(pattern=r"^\w[\w. -]{0,63}$")]
+Token = Annotated[SecretStr, AfterValidator(_long_enough)]
+ListenAddress = Annotated[str, AfterValidator(_listen_address)]
+Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_not_a_truth_value)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_truth_value)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_truth_value)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
+RedisUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["redis", "rediss"], host_required=True)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class TlsFiles(Section):
+    certificate: Existing | None = None
+    key: Existing | None = None
+    authority: Existing | None = None
+
+    @property
+    def files(self) -> Tls:
+        return Tls(self.certificate, self.key, self.authority)
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        try:
+            self.files.client()
+        except OSError as error:
+            raise ValueError(f"expected readable PEM files and the certificate's own key ({error})") from None
+        return self
+
+
+class ServerTlsFiles(TlsFiles):
+    certificate: Existing
+
+
+class Caller(Section):
+    ae_title: AeTitle
+    address: IPvAnyNetwork
+
+
+class Dicom(Section):
+    ae_title: AeTitle = "PULMONODE"
+    host: ListenAddress = "127.0.0.1"
+    port: Port = 11112
+    callers: tuple[Caller, ...] = ()
+    tls: ServerTlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _knows_its_callers(self) -> Self:
+        if not self.callers and not ipaddress.ip_address(self.host).is_loopback:
+            raise ValueError(
+                f"to listen on {self.host}, list who may call: [[dicom.callers]] with ae_title and address"
+            )
+        return self
+
+
+class Client(Section):
+    name: Name
+    token: Token
+    read: bool = False
+
+
+class Web(Section):
+    host: ListenAddress = "127.0.0.1"
+    port: Port = 8104
+    clients: tuple[Client, ...] = ()
+    tls: ServerTlsFiles | None = None
+
+    @property
+    def url(self) -> str:
+        """As seen from this machine."""
+        address = ipaddress.ip_address(self.host)
+        host = "127.0.0.1" if address.is_unspecified else f"[{address}]" if address.version == 6 else address
+        return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
+
+
+class Destination(Section):
+    name: Name
+    ae_title: AeTitle | None = None
+    host: str | None = None
+    port: Port | None = None
+    url: HttpUrl | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    tls: TlsFiles | None = None
+    objects: frozenset[Kind] = DEFAULT_KINDS
+    wait_for_study: bool = False
+    rejection_notes: bool = False
+
+    @field_validator("objects")
+    @classmethod
+    def _never_silent(cls, kinds: frozenset[Kind]) -> frozenset[Kind]:
+        if not kinds & {Kind.SR, Kind.SC, Kind.PDF}:
+            raise ValueError("expected at least one of sr, sc and pdf: only they can say 'not analysed'")
+        return kinds
+
+    @model_validator(mode="after")
+    def _one_protocol(self) -> Self:
+        dimse = (self.ae_title, self.host, self.port)
+        if any(dimse) if self.url else not all(dimse):
+            raise ValueError("expected either ae_title, host and port (C-STORE), or url (STOW-RS)")
+        if not self.url and (self.username or self.password or self.token):
+            raise ValueError("username, password and token go with url")
+        if bool(self.username) != bool(self.password) or (self.username and self.token):
+            raise ValueError("expected either username and password, or token")
+        if self.url and (self.url.username or self.url.password):
+            raise ValueError("expected credentials as username and password, not inside url")
+        if self.url and self.tls and self.url.scheme != "https":
+            raise ValueError("with tls, url must start with https://")
+        return self
+
+
+class Rules(Section):
+    callers: tuple[str, ...] = ()
+    urgent_callers: tuple[str, ...] = ()
+    include_descriptions: tuple[re.Pattern[str], ...] = ()
+    exclude_descriptions: tuple[re.Pattern[str], ...] = ()
+    max_thickness_mm: Positive | None = None
+    min_patient_age_years: Amount | None = None
+    max_study_age_days: Whole | None = None
+
+
+class Timing(Section):
+    pause_seconds: Amount = 0.5
+    quiet_seconds: Amount = 5
+    long_wait_seconds: Amount = 120
+    deadline_seconds: Positive = 1800
+
+
+class Jobs(Section):
+    attempts: Count = 3
+    lease_seconds: Positive = 30
+    time_limit_seconds: Positive = 600
+    memory_limit_mb: Count = 8192
+
+
+class Analysis(Section):
+    method: str = Options.method
+    min_confidence: float = Options.min_confidence
+    guideline: str = Options.guideline
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        Options(**self.model_dump())
+        return self
+
+
+class Worker(Section):
+    processes: Whole = 1
+    threads: Whole = 0
+    models: Existing | None = None
+    token: Token | None = None
+    node_url: HttpUrl | None = None
+    tls: TlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _can_log_in(self) -> Self:
+        if self.node_url and not self.token:
+            raise ValueError("node_url needs token, the same as worker.token on the node")
+        if self.node_url and self.tls and self.node_url.scheme != "https":
+            raise ValueError("with tls, node_url must start with https://")
+        return self
+
+
+class Broker(Section):
+    url: RedisUrl | None = Field(None, repr=False)
+    tls: TlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _encrypts(self) -> Self:
+        if self.tls and not (self.url and self.url.scheme == "rediss"):
+            raise ValueError("with tls, url must start with rediss://")
+        return self
+
+
+class Storage(Section):
+    keep_days: Amount = 7
+    min_free_mb: Count = 1024
+
+
+class Limits(Section):
+    object_mb: Count = 2048
+    request_mb: Count = 16384
+    images_per_study: Count = 20000
+    associations: Count = 64
+
+
+class Settings(Section):
+    data_dir: Place = Field(Path("pulmonode-data"), validate_default=True)
+    dicom: Dicom = Dicom()
+    web: Web = Web()
+    destinations: tuple[Destination, ...] = ()
+    rules: Rules = Rules()
+    timing: Timing = Timing()
+    jobs: Jobs = Jobs()
+    analysis: Analysis = Analysis()
+    worker: Worker = Worker()
+    broker: Broker = Broker()
+    storage: Storage = Storage()
+    limits: Limits = Limits()
+
+    @field_validator("destinations")
+    @classmethod
+    def _distinct_names(cls, destinations: tuple[Destination, ...]) -> tuple[Destination, ...]:
+        if len({destination.name for destination in destinations}) < len(destinations):
+            raise ValueError("expected a different name for each destination")
+        return destinations
+
+    @property
+    def kinds(self) -> frozenset[Kind]:
+        """Every object type that some destination wants."""
+        return frozenset(kind for each in self.destinations for kind in each.objects) or DEFAULT_KINDS

@@ -1,0 +1,1 @@
+"""What the node keeps: files in the spool, everything else in the ledger."""
