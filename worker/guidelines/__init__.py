@@ -1,0 +1,1 @@
+"""Published follow-up guidelines as pure rules."""

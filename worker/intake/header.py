@@ -1,0 +1,242 @@
+"""The few facts of one DICOM object that choosing a series needs. A malformed value counts as absent."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+
+from worker.intake.limits import MAX_FRAMES
+from worker.intake.stored import Stored
+
+# Leading zeros break the standard, but scanners in service write them.
+_UID = re.compile(r"[0-9]+(\.[0-9]+)*")
+_AGE = re.compile(r"([0-9]{1,3}) ?([DWMY]?)")
+_YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
+_OLDEST_YEARS = 120
+_LONGEST_TEXT = 256
+_FARTHEST_MM = 1e5
+_COSINE_TOLERANCE = 0.02  # lets cosines through that were rounded to two decimals
+
+
+class HeaderError(ValueError):
+    """The object cannot be filed, since a UID that identifies it is absent or invalid."""
+
+
+def is_uid(text: str) -> bool:
+    """Whether this is digits and dots, so safe in a path, a URL or a log."""
+    return len(text) <= 64 and _UID.fullmatch(text) is not None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where one frame lies. `number` counts from 1; `spacing_mm` is between rows, then between columns."""
+
+    number: int
+    position_mm: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing_mm: tuple[float, ...]
+    thickness_mm: float | None = None
+    image_type: tuple[str, ...] = ()
+    kernel: str = ""
+    rescale_type: str = ""
+    acquisition: int | None = None
+    phase: int | None = None
+
+
+@dataclass(frozen=True)
+class ImageHeader(Stored):
+    """`frames` leaves out any frame without usable geometry, and is empty past the limit on frames."""
+
+    sop_uid: str
+    series_uid: str
+    study_uid: str
+    sop_class_uid: str = ""
+    modality: str = ""
+    patient_id: str = ""
+    patient_age_years: float | None = None
+    patient_sex: str = ""
+    study_date: date | None = None
+    study_description: str = ""
+    series_number: int | None = None
+    series_description: str = ""
+    protocol: str = ""
+    body_part: str = ""
+    image_type: tuple[str, ...] = ()
+    instance_number: int | None = None
+    rows: int = 0
+    columns: int = 0
+    colour: bool = False
+    lossy: bool = False
+    frame_count: int = 1
+    frames: tuple[Frame, ...] = ()
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset) -> "ImageHeader":
+        """Raises `HeaderError`, and nothing else, whatever the dataset holds."""
+        study_date = _date(dataset, "StudyDate")
+        image_type = _texts(dataset, "ImageType")
+        frame_count = _integer(dataset, "NumberOfFrames") or 1
+        numbers = range(1, frame_count + 1) if frame_count <= MAX_FRAMES else ()
+        frames = (_frame(dataset, number, image_type) for number in numbers)
+        return cls(
+            sop_uid=_uid(dataset, "SOPInstanceUID"),
+            series_uid=_uid(dataset, "SeriesInstanceUID"),
+            study_uid=_uid(dataset, "StudyInstanceUID"),
+            sop_class_uid=_text(dataset, "SOPClassUID"),
+            modality=_text(dataset, "Modality").upper(),
+            patient_id=_text(dataset, "PatientID"),
+            patient_age_years=_age_years(dataset, study_date),
+            patient_sex={"F": "F", "FEMALE": "F", "M": "M", "MALE": "M"}.get(
+                _text(dataset, "PatientSex").upper(), ""
+            ),
+            study_date=study_date,
+            study_description=_text(dataset, "StudyDescription"),
+            series_number=_integer(dataset, "SeriesNumber"),
+            series_description=_text(dataset, "SeriesDescription"),
+            protocol=_text(dataset, "ProtocolName"),
+            body_part=_text(dataset, "BodyPartExamined") or _anatomic_region(dataset),
+            image_type=image_type,
+            instance_number=_integer(dataset, "InstanceNumber"),
+            rows=_integer(dataset, "Rows") or 0,
+            columns=_integer(dataset, "Columns") or 0,
+            colour=_text(dataset, "PhotometricInterpretation") not in ("", "MONOCHROME1", "MONOCHROME2"),
+            lossy=_text(dataset, "LossyImageCompression") == "01",
+            frame_count=frame_count,
+            frames=tuple(frame for frame in frames if frame),
+        )
+
+    def same_place(self, other: "ImageHeader") -> bool:
+        """Whether two objects with one UID agree in study, series, size and geometry, rounding aside."""
+
+        def place(header: ImageHeader) -> tuple[Any, ...]:
+            return header.study_uid, header.series_uid, header.rows, header.columns, len(header.frames)
+
+        return place(self) == place(other) and all(
+            math.dist(a.position_mm, b.position_mm) < 0.1
+            and math.dist(a.orientation + a.spacing_mm, b.orientation + b.spacing_mm) < 0.01
+            for a, b in zip(self.frames, other.frames, strict=True)
+        )
+
+
+def functional_group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
+    """Where a frame's attributes stand: in its own group, in the shared one, or in a classic image itself."""
+    for groups, index in (
+        ("PerFrameFunctionalGroupsSequence", frame - 1),
+        ("SharedFunctionalGroupsSequence", 0),
+    ):
+        group = _item(dataset, groups, index)
+        if group is not None and (item := _item(group, keyword)) is not None:
+            return item
+    return dataset
+
+
+def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
+    """Exactly `count` finite numbers, or none."""
+    try:
+        found = tuple(float(value) for value in _values(dataset, keyword))
+    except (TypeError, ValueError):
+        return ()
+    return found if len(found) == count and all(map(math.isfinite, found)) else ()
+
+
+def _frame(dataset: Dataset, number: int, image_type: tuple[str, ...]) -> Frame | None:
+    def group(keyword: str) -> Dataset:
+        return functional_group(dataset, number, keyword)
+
+    measures, content = group("PixelMeasuresSequence"), group("FrameContentSequence")
+    position = numbers(group("PlanePositionSequence"), "ImagePositionPatient", 3)
+    orientation = numbers(group("PlaneOrientationSequence"), "ImageOrientationPatient", 6)
+    spacing = numbers(measures, "PixelSpacing", 2)
+    if not (position and orientation and spacing and _is_orthonormal(orientation)):
+        return None
+    if min(spacing) <= 0 or max(map(abs, position + spacing)) > _FARTHEST_MM:
+        return None
+    (thickness,) = numbers(measures, "SliceThickness", 1) or (0.0,)
+    return Frame(
+        number=number,
+        position_mm=position,
+        orientation=orientation,
+        spacing_mm=spacing,
+        thickness_mm=thickness if 0 < thickness < _FARTHEST_MM else None,
+        image_type=_texts(group("CTImageFrameTypeSequence"), "FrameType") or image_type,
+        kernel=_text(group("CTReconstructionSequence"), "ConvolutionKernel"),
+        rescale_type=_text(group("PixelValueTransformationSequence"), "RescaleType").upper(),
+        acquisition=_integer(content, "FrameAcquisitionNumber") or _integer(dataset, "AcquisitionNumber"),
+        phase=_integer(content, "TemporalPositionIndex") or _integer(dataset, "TemporalPositionIdentifier"),
+    )
+
+
+def _is_orthonormal(orientation: tuple[float, ...]) -> bool:
+    row, column = orientation[:3], orientation[3:]
+    errors = (
+        math.hypot(*row) - 1,
+        math.hypot(*column) - 1,
+        sum(a * b for a, b in zip(row, column, strict=True)),
+    )
+    return all(abs(error) < _COSINE_TOLERANCE for error in errors)
+
+
+def _values(dataset: Dataset, keyword: str) -> Any:
+    try:
+        value = dataset.get(keyword)
+    except Exception:  # pydicom parses a value on first use, and raises many kinds of error on a bad one
+        return ()
+    if value is None:
+        return ()
+    return value if isinstance(value, MultiValue | list) or keyword.endswith("Sequence") else (value,)
+
+
+def _item(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:
+    try:
+        item = _values(dataset, keyword)[index]
+    except (IndexError, TypeError):
+        return None
+    return item if isinstance(item, Dataset) else None
+
+
+def _text(dataset: Dataset, keyword: str) -> str:
+    text = "\\".join(map(str, _values(dataset, keyword)))[:_LONGEST_TEXT]
+    return "".join(c if c.isprintable() else " " for c in text).strip()
+
+
+def _texts(dataset: Dataset, keyword: str) -> tuple[str, ...]:
+    text = _text(dataset, keyword).upper()
+    return tuple(part.strip() for part in text.split("\\")) if text else ()
+
+
+def _integer(dataset: Dataset, keyword: str) -> int | None:
+    found = numbers(dataset, keyword, 1)
+    return int(found[0]) if found and abs(found[0]) < 2**53 else None
+
+
+def _uid(dataset: Dataset, keyword: str) -> str:
+    uid = _text(dataset, keyword)
+    if not is_uid(uid):
+        raise HeaderError(f"its {keyword} is {'not a valid UID' if uid else 'missing'}")
+    return uid
+
+
+def _date(dataset: Dataset, keyword: str) -> date | None:
+    try:
+        return date.fromisoformat(_text(dataset, keyword).replace(".", ""))
+    except ValueError:
+        return None
+
+
+def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
+    """An age of nought is what anonymisers leave, so it counts as unknown."""
+    stated = _AGE.fullmatch(_text(dataset, "PatientAge").upper())
+    years = int(stated[1]) * _YEARS_PER_UNIT[stated[2]] if stated else 0.0
+    if not years and study_date and (born := _date(dataset, "PatientBirthDate")):
+        before_birthday = (study_date.month, study_date.day) < (born.month, born.day)
+        years = max(study_date.year - born.year - before_birthday, 0) or (study_date - born).days / 366
+    return years if 0 < years <= _OLDEST_YEARS else None
+
+
+def _anatomic_region(dataset: Dataset) -> str:
+    region = _item(functional_group(dataset, 1, "FrameAnatomySequence"), "AnatomicRegionSequence")
+    return "" if region is None else _text(region, "CodeMeaning")

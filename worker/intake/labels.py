@@ -1,0 +1,58 @@
+"""What the words in a header suggest. Free text is often wrong, so it never decides alone."""
+
+import re
+
+from worker.intake.header import ImageHeader
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_FAR_FROM_LUNG = _words(
+    "HEAD BRAIN SKULL FACE FACIAL SINUS SINUSES ORBIT ORBITS IAC JAW MANDIBLE MAXILLA DENTAL TMJ "
+    "KOPF SCHAEDEL CRANE CRANEO CRANIO HAND WRIST FINGER FOOT ANKLE KNEE TOE"
+)
+_NEAR_LUNG = re.compile(
+    r"CHEST|THORA|TORA[XC]|LUNG|PULMO|POUMON|HRCT|NECK|SPINE|CAROTID|AORT|HEART|CARDI|SHOULDER|ABD|BODY|\bCAP\b"
+)
+_LATER_PHASE = re.compile(r"(?<![A-Z])(EXP|EXS?PIR[A-Z]*|EXHAL[A-Z]*|DELAY|DELAYED|LATE)(?![A-Z])")
+_PROJECTION = _words("MIP MINIP MAXIMUM MINIMUM PROJECTION VR VRT SSD")
+_NOT_ATTENUATION = _words("PERFUSION RCBF RCBV MTT IODINE SPECIFIC FRACTIONAL ATOMIC ELECTRON SUBTRACTION")
+_ATTENUATION_UNITS = ("", "HU", "US", "HU_MOD", "HOUNSFIELD UNITS", "HOUNSFIELD")
+
+# GE, Philips and Canon name their sharpest kernels; Siemens numbers them, from 60 up.
+_VERY_SHARP = re.compile(r"(BONE|LUNG|EDGE).*|[DEL]|Y[A-F]|FC(3|5|8)\d.*|[A-Z]{1,2}[6-9]\d.*")
+
+
+def _split(*texts: str) -> set[str]:
+    return set(re.findall(r"[A-Z]+", " ".join(texts).upper()))
+
+
+def _all_labels(header: ImageHeader) -> str:
+    return " ".join([header.body_part, header.study_description, header.series_description, header.protocol])
+
+
+def names_lung_region(header: ImageHeader) -> bool:
+    return _NEAR_LUNG.search(_all_labels(header).upper()) is not None
+
+
+def names_head_or_limb(header: ImageHeader) -> bool:
+    return bool(_split(header.body_part or _all_labels(header)) & _FAR_FROM_LUNG)
+
+
+def names_later_phase(description: str) -> bool:
+    return _LATER_PHASE.search(description.upper()) is not None
+
+
+def names_projection(*texts: str) -> bool:
+    return bool(_split(*texts) & _PROJECTION)
+
+
+def holds_attenuation(image_type: tuple[str, ...], rescale_type: str) -> bool:
+    """False for the maps that perfusion and dual-energy software store as CT."""
+    return rescale_type in _ATTENUATION_UNITS and not _split(*image_type) & _NOT_ATTENUATION
+
+
+def is_very_sharp(kernel: str) -> bool:
+    return _VERY_SHARP.fullmatch(kernel.upper()) is not None

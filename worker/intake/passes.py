@@ -1,0 +1,163 @@
+"""Take a series apart into passes: runs of slices that the scanner made together, so one volume each."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from worker.intake.stack import Image, axes, depths_mm, whole_places
+
+MIN_SLICES = 5  # fewer show nothing in three dimensions
+_SAME_DEPTH_MM = 0.02
+_SAME_LINE_MM = 0.5  # in-plane offset that rounding of positions can explain
+_SAME_COSINE = 0.002  # moves the far corner of a 500 mm image by 1 mm
+_WIDEST_GAP_MM = 300.0  # longer than a lung: the two sides are different parts of the body
+_FEW_REPEATS = 3  # stray copies; more is a second acquisition
+
+Images = list[Image]
+
+
+def separate(images: Sequence[Image]) -> list[Images]:
+    """Every image ends up in one pass. Positions repeat within a pass only if nothing tells them apart."""
+    passes = [sorted(images, key=_sequence)]
+    for split in (_by_plane, _by_line, _by_acquisition, _by_kind, _by_direction, _by_distance, _by_repeat):
+        passes = [part for whole in passes for part in (split(whole) if len(whole) > 1 else [whole])]
+    return passes
+
+
+def repeats(images: Images) -> int:
+    """How many images lie where another already does."""
+    return int((np.diff(np.sort(depths_mm(images))) < _SAME_DEPTH_MM).sum())
+
+
+def _sequence(image: Image) -> tuple[int, str, int]:
+    return image.header.instance_number or 0, image.header.sop_uid, image.frame.number
+
+
+def _grouped(images: Iterable[Image], key: Callable[[Image], Any]) -> list[Images]:
+    groups = defaultdict(list)
+    for image in images:
+        groups[key(image)].append(image)
+    return [groups[k] for k in sorted(groups)]
+
+
+def _clustered(images: Images, values: Iterable[float], gap: float) -> list[Images]:
+    """Split wherever the sorted values leave more than `gap`, which rounding to bins would not do reliably."""
+    array = np.fromiter(values, float)
+    ordered = np.sort(array)
+    labels = iter(np.searchsorted(ordered[1:][np.diff(ordered) > gap], array, side="right"))
+    return _grouped(images, lambda _: next(labels))
+
+
+def _by_plane(images: Images) -> list[Images]:
+    def plane(image: Image) -> tuple[float, ...]:
+        return image.header.rows, image.header.columns, *image.frame.orientation, *image.frame.spacing_mm
+
+    parts = [images]
+    for axis in range(len(plane(images[0]))):
+        parts = [p for part in parts for p in _clustered(part, (plane(i)[axis] for i in part), _SAME_COSINE)]
+    return parts
+
+
+def _by_line(images: Images) -> list[Images]:
+    """Corners of one pass lie on a line, which a tilted gantry slants."""
+    across, down, depth = (
+        axes(images[0].frame.orientation) @ np.array([i.frame.position_mm for i in images]).T
+    )
+    order = np.argsort(depth, kind="stable")
+    low, high = order[: len(order) // 2], order[(len(order) + 1) // 2 :]
+    near_low, near_high = order[:-1], order[1:]
+
+    def offsets(side: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        rise = depth[b] - depth[a]
+        apart = rise > _SAME_DEPTH_MM
+        return side - depth * (np.median((side[b] - side[a])[apart] / rise[apart]) if apart.any() else 0)
+
+    parts = [images]
+    for side in (across, down):
+        # Distant pairs see the slope through rounding; neighbours see it past a jump of the table.
+        trials = side, offsets(side, low, high), offsets(side, near_low, near_high)
+        best = min(
+            trials, key=lambda offset: np.median(np.abs(offset - np.median(offset))) + np.ptp(offset) / 1e3
+        )
+        bins = dict(
+            zip(map(id, images), np.round((best - np.median(best)) / (2 * _SAME_LINE_MM)), strict=True)
+        )
+        parts = [p for part in parts for p in _clustered(part, (bins[id(i)] for i in part), 0.5)]
+    return parts
+
+
+def _by_acquisition(images: Images) -> list[Images]:
+    def acquisition(image: Image) -> tuple[int, str, int, float]:
+        frame = image.frame
+        return frame.phase or 0, frame.kernel, frame.acquisition or 0, round(frame.thickness_mm or 0, 1)
+
+    parts = _grouped(images, acquisition)
+    # A slice that merely lacks one of these attributes still belongs in its slot.
+    strays = sum(map(len, parts)) - max(map(len, parts))
+    return [images] if strays <= _FEW_REPEATS and _is_orderly(images) else _chained(parts)
+
+
+def _by_kind(images: Images) -> list[Images]:
+    """A reference image or a compressed copy. Only on suspicion, as a PACS may retype part of a series."""
+    if _is_orderly(images):
+        return [images]
+    return _chained(_grouped(images, lambda image: (image.header.lossy, image.frame.image_type)))
+
+
+def _by_direction(images: Images) -> list[Images]:
+    """Passes numbered one after the other: the table turns round, or jumps back, between them."""
+    images = sorted(images, key=_sequence)
+    runs, direction = [[images[0]]], 0.0
+    for image, step in zip(images[1:], np.diff(depths_mm(images)), strict=True):
+        if abs(step) < _SAME_DEPTH_MM or step * direction < 0:
+            runs.append([image])
+            direction = 0.0
+        else:
+            runs[-1].append(image)
+            direction = step
+    numbered = len({(i.header.instance_number, i.frame.number) for i in images}) == len(images)
+    return _chained(runs) if numbered and min(map(len, runs)) >= MIN_SLICES else [images]
+
+
+def _by_distance(images: Images) -> list[Images]:
+    return _clustered(images, depths_mm(images), _WIDEST_GAP_MM)
+
+
+def _by_repeat(images: Images) -> list[Images]:
+    """Of a few images at one position, keep the one whose number fits those of the next position."""
+    if not 0 < repeats(images) <= _FEW_REPEATS:
+        return [images]
+    places = _clustered(images, depths_mm(images), _SAME_DEPTH_MM)
+    kept, dropped = [], []
+    for k, place in enumerate(places):
+        beside = _sequence(places[k - 1 if k else -len(places) + 1][0])[0]
+        best, *rest = sorted(place, key=lambda image: abs(abs(_sequence(image)[0] - beside) - 1))
+        kept.append(best)
+        dropped += [[image] for image in rest]
+    return [kept, *dropped]
+
+
+def _is_orderly(images: Images) -> bool:
+    return not repeats(images) and whole_places(np.sort(depths_mm(images))) is not None
+
+
+def _chained(parts: list[Images]) -> list[Images]:
+    """Join each part to those before it unless they overlap: step-and-shoot scans number every table stop."""
+    normal = axes(parts[0][0].frame.orientation)[2]
+    chains: list[Images] = []
+    seams: list[Images] = []
+    low = high = 0.0
+    for part in parts:
+        depths = np.array([image.frame.position_mm for image in part]) @ normal
+        inside = (depths > low - _SAME_DEPTH_MM) & (depths < high + _SAME_DEPTH_MM)
+        beside = depths.min() > high - _SAME_DEPTH_MM or depths.max() < low + _SAME_DEPTH_MM
+        if chains and beside and not inside.all():
+            chains[-1] += [image for image, shared in zip(part, inside, strict=True) if not shared]
+            seams += [[image] for image, shared in zip(part, inside, strict=True) if shared]
+            low, high = min(low, depths.min()), max(high, depths.max())
+        else:
+            chains.append(list(part))
+            low, high = depths.min(), depths.max()
+    return chains + seams

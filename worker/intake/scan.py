@@ -1,0 +1,108 @@
+"""A stack's images as one volume in HU."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from math import ceil, floor
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+
+from worker.cad.volume import Volume
+from worker.intake.header import numbers
+from worker.intake.pixels import PixelError, hounsfield
+from worker.intake.stack import Stack
+
+_BRIDGED_MM = 10.0  # a wider gap is left blank: interpolating across it would smear nodules into rods
+_BULK_DATA = 0x6000_0000  # overlays and pixels have tags from here on
+
+
+class LoadError(ValueError):
+    """The message is a sentence for the reader of the result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A received image: its dataset without pixels, its frame from 1, and the volume's slice that shows it."""
+
+    dataset: Dataset
+    frame: int
+    slice_index: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """int16 HU, with slices and `sources` ascending along the normal.
+
+    Nearly always `sources[i]` is slice i. Where images are missing or unevenly spaced the volume has slices
+    of its own, which no source shows; `source_of` gives the nearest image for any slice.
+    """
+
+    volume: Volume
+    sources: tuple[Source, ...]
+    stack: Stack
+
+    def source_of(self, slice_index: int) -> Source:
+        return min(self.sources, key=lambda source: abs(source.slice_index - slice_index))
+
+    @property
+    def blank(self) -> NDArray[np.bool_]:
+        """For each slice, whether it only fills a wide gap. Nothing that is seen there is real."""
+        blank = np.zeros(len(self.volume.voxels), bool)
+        for (a, b), step_mm in zip(pairwise(self.sources), self.stack.steps_mm, strict=True):
+            blank[a.slice_index + 1 : b.slice_index] = step_mm > _BRIDGED_MM
+        return blank
+
+
+def load(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
+    """Takes datasets in any order and one at a time, and ignores those that the stack does not name."""
+    wanted = defaultdict(list)
+    for k, piece in enumerate(stack.slices):
+        wanted[piece.sop_uid].append(k)
+    places = np.array([piece.place for piece in stack.slices])
+    on_grid = bool((places == places.round()).all())
+    slots = places.astype(int) if on_grid else np.arange(len(places))
+    images = np.empty((slots[-1] + 1, stack.rows, stack.columns), np.int16)
+    sources = {}
+    for dataset in datasets:
+        if not (indices := wanted.pop(dataset.get("SOPInstanceUID"), None)):
+            continue
+        header = without_pixels(dataset)
+        for k in indices:
+            images[slots[k]] = _pixels(stack, dataset, stack.slices[k].frame)
+            sources[k] = Source(header, stack.slices[k].frame, round(places[k]))
+    if wanted:
+        raise LoadError(
+            f"{len(wanted)} of the {len(stack.instances)} images of the series could not be read."
+        )
+
+    voxels = images if on_grid else np.empty(stack.shape, np.int16)
+    for k, (start, end) in enumerate(pairwise(places)):
+        below, above = images[slots[k]], images[slots[k + 1]]
+        for index in range(int(start) + 1, int(end)) if on_grid else range(ceil(start), floor(end) + 1):
+            share = (index - start) / (end - start)
+            if stack.steps_mm[k] > _BRIDGED_MM and round(start) < index < round(end):
+                voxels[index] = np.minimum(below, above)  # lung stays lung; vessels and nodules end
+            else:
+                voxels[index] = np.rint(below * np.float32(1 - share) + above * np.float32(share))
+    return Scan(Volume(voxels, stack.affine), tuple(sources[k] for k in range(len(places))), stack)
+
+
+def without_pixels(dataset: Dataset) -> Dataset:
+    header = dataset[:_BULK_DATA]
+    if hasattr(dataset, "file_meta"):
+        header.file_meta = dataset.file_meta
+    return header
+
+
+def _pixels(stack: Stack, dataset: Dataset, frame: int) -> NDArray[np.int16]:
+    try:
+        if numbers(dataset, "Rows", 1) + numbers(dataset, "Columns", 1) != (stack.rows, stack.columns):
+            raise PixelError("its size differs from that of the other slices")
+        return hounsfield(dataset, frame)
+    except PixelError as error:
+        number = numbers(dataset, "InstanceNumber", 1)
+        name = f"Image {number[0]:.0f}" if number else "An image"
+        raise LoadError(f"{name} of the series cannot be used: {error}.") from error

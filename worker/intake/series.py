@@ -1,0 +1,135 @@
+"""Which stacks one series offers, or why it offers none."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydicom import uid
+
+from worker.intake import labels, limits
+from worker.intake.header import ImageHeader
+from worker.intake.passes import MIN_SLICES, repeats, separate
+from worker.intake.rules import Rules
+from worker.intake.stack import ROUNDING_MM, THICK_MM, Image, Stack, assemble
+
+CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
+_MAX_TILT_DEGREES = 35  # gantries tilt by up to 30
+_PIXEL_RANGE_MM = (0.05, 5.0)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """`why_not` is a clause, and is empty if there are stacks."""
+
+    stacks: tuple[Stack, ...] = ()
+    why_not: str = ""
+
+
+def is_ct(header: ImageHeader) -> bool:
+    return header.modality == "CT" or (header.modality in ("", "OT") and header.sop_class_uid in CT_CLASSES)
+
+
+def offer(headers: Sequence[ImageHeader], rules: Rules) -> Offer:
+    """`headers` are those of one series, each UID once."""
+    if sum(len(header.frames) for header in headers) > 10 * limits.MAX_FRAMES:
+        return Offer(why_not=f"it has more than the limit of {limits.MAX_FRAMES:,} slices")
+    left_out: Counter[str] = Counter()
+    usable = []
+    for header in headers:
+        if why := _against_object(header):
+            left_out[why] += 1
+            continue
+        if unplaced := header.frame_count - len(header.frames):
+            left_out["position, orientation or pixel spacing is missing or invalid"] += unplaced
+        for image in (Image(header, frame) for frame in header.frames):
+            if why := _against_image(image, rules):
+                left_out[why] += 1
+            else:
+                usable.append(image)
+
+    stacks = []
+    numbers = {header.instance_number for header in headers}
+    for images in separate(usable) if usable else ():
+        stack = _stack(images, numbers, rules)
+        if isinstance(stack, str):
+            left_out[stack] += len(images)
+        else:
+            stacks.append(stack)
+    if not stacks:
+        return Offer(why_not=left_out.most_common(1)[0][0])
+    total = left_out.total() + sum(len(stack.slices) for stack in stacks)
+    return Offer(tuple(_noting_the_rest(stack, total, several=len(stacks) > 1) for stack in stacks))
+
+
+def _against_object(header: ImageHeader) -> str | None:
+    if not is_ct(header):
+        return f"it is not CT (modality {header.modality or 'not given'})"
+    if header.sop_class_uid not in (*CT_CLASSES, "") or header.colour or "SCREEN SAVE" in header.image_type:
+        return "it is a screen capture or a document, not CT slices"
+    if "LOCALIZER" in header.image_type:
+        return "it is a localizer"
+    if header.frame_count > limits.MAX_FRAMES:
+        return f"it has more than the limit of {limits.MAX_FRAMES:,} frames"
+    if min(header.rows, header.columns, header.frame_count) < 1:
+        return "the size of its images is missing or invalid"
+    if max(header.rows, header.columns) > limits.MAX_MATRIX:
+        return f"its images have more than the limit of {limits.MAX_MATRIX:,} rows or columns"
+    return None
+
+
+def _against_image(image: Image, rules: Rules) -> str | None:
+    header, frame = image
+    thickness = frame.thickness_mm or 0
+    slab = "DERIVED" in frame.image_type and thickness > THICK_MM
+    if "LOCALIZER" in frame.image_type:
+        return "it is a localizer"
+    if labels.names_projection(*frame.image_type, header.series_description if slab else ""):
+        return "it is a projection, such as a MIP"
+    if not labels.holds_attenuation(frame.image_type, frame.rescale_type):
+        return "its values are not Hounsfield units"
+    across, down = frame.orientation[:3], frame.orientation[3:]
+    if abs(across[0] * down[1] - across[1] * down[0]) < math.cos(math.radians(_MAX_TILT_DEGREES)):
+        return "it is not axial"
+    if thickness > rules.max_thickness_mm + ROUNDING_MM:
+        return f"its slices are {thickness:.3g} mm thick, and the limit is {rules.max_thickness_mm:g} mm"
+    if not all(_PIXEL_RANGE_MM[0] <= spacing <= _PIXEL_RANGE_MM[1] for spacing in frame.spacing_mm):
+        return "its pixel spacing is not that of a clinical CT"
+    return None
+
+
+def _stack(images: list[Image], numbers: set[int | None], rules: Rules) -> Stack | str:
+    if repeats(images):
+        return "its slice positions repeat, and nothing tells the acquisitions apart"
+    if len(images) < MIN_SLICES:
+        return f"it has fewer than {MIN_SLICES} slices that line up"
+    stack = assemble(images, numbers)
+    if stack.spacing_mm > rules.max_thickness_mm + ROUNDING_MM:
+        return (
+            f"its slices lie {stack.spacing_mm:.3g} mm apart, and the limit is {rules.max_thickness_mm:g} mm"
+        )
+    if stack.shape[0] > limits.MAX_FRAMES:
+        return f"it has more than the limit of {limits.MAX_FRAMES:,} slices"
+    if math.prod(stack.shape) > limits.MAX_VOXELS:
+        return f"it would decode to more than the limit of {2 * limits.MAX_VOXELS / 2**30:g} GiB"
+    if stack.field_of_view_mm > limits.MAX_FIELD_OF_VIEW_MM:
+        return f"its field of view is wider than the limit of {limits.MAX_FIELD_OF_VIEW_MM:,g} mm"
+    travel_mm = math.dist(stack.slices[0].position_mm, stack.slices[-1].position_mm)
+    if travel_mm > limits.MAX_LENGTH_MM:
+        return f"it is longer than the limit of {limits.MAX_LENGTH_MM:,g} mm"
+    if stack.length_mm < travel_mm * math.cos(math.radians(_MAX_TILT_DEGREES)):
+        return "its slices do not line up"
+    return stack
+
+
+def _noting_the_rest(stack: Stack, total: int, several: bool) -> Stack:
+    rest = total - len(stack.slices)
+    if several:
+        note = f"The series holds more than one acquisition; {len(stack.slices)} of its {total} images were used."
+    elif rest == 1:
+        note = "1 image of the series does not belong with its slices and was left out."
+    elif rest:
+        note = f"{rest} images of the series do not belong with its slices and were left out."
+    else:
+        return stack
+    return replace(stack, notes=(*stack.notes, note))

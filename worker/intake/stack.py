@@ -1,0 +1,221 @@
+"""Slices of one acquisition in order, the even grid that holds them, and what they leave uncovered."""
+
+import hashlib
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worker.intake.header import Frame, ImageHeader
+from worker.intake.stored import Stored
+
+THIN_MM = 2.5  # thicker than this, and a better series may yet follow
+THICK_MM = 3.0  # thicker than this, and small nodules blur into the lung
+ROUNDING_MM = 0.05  # thickness and spacing are written with as little as one decimal
+_GAP_RATIO = 1.5  # a step this many times the usual one, or the thickness, has room for another slice
+_NAMED_GAPS = 3
+
+
+class Image(NamedTuple):
+    """One frame of one object."""
+
+    header: ImageHeader
+    frame: Frame
+
+
+@dataclass(frozen=True)
+class Slice:
+    """`frame` counts from 1. `place` is the position on the stack's grid, a whole number unless uneven."""
+
+    sop_uid: str
+    frame: int
+    position_mm: tuple[float, ...]
+    place: float
+
+
+@dataclass(frozen=True)
+class Stack(Stored):
+    """Slices ascend along the normal of `orientation`; the grid runs evenly from the first to the last.
+
+    `reasons` say what is missing, and make any analysis of this stack a partial one. `notes` are cautions.
+    `regular` means evenly spaced, with no gap in position or in instance numbers.
+    """
+
+    study_uid: str
+    series_uid: str
+    slices: tuple[Slice, ...]
+    rows: int
+    columns: int
+    orientation: tuple[float, ...]
+    pixel_spacing_mm: tuple[float, ...]
+    thickness_mm: float
+    regular: bool
+    series_number: int | None = None
+    description: str = ""
+    kernel: str = ""
+    acquisition: int | None = None
+    patient_age_years: float | None = None
+    patient_sex: str = ""
+    reasons: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def instances(self) -> tuple[str, ...]:
+        """The SOP instance UIDs to fetch, in order, each once."""
+        return tuple(dict.fromkeys(s.sop_uid for s in self.slices))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return round(self.slices[-1].place) + 1, self.rows, self.columns
+
+    @property
+    def affine(self) -> NDArray[np.float64]:
+        """From (slice, row, column) on the grid to patient mm; sheared if the gantry was tilted."""
+        first, last = np.array([self.slices[0].position_mm, self.slices[-1].position_mm])
+        across, down, _ = axes(self.orientation)
+        affine = np.eye(4)
+        affine[:3, 0] = (last - first) / (self.shape[0] - 1)
+        affine[:3, 1] = down * self.pixel_spacing_mm[0]
+        affine[:3, 2] = across * self.pixel_spacing_mm[1]
+        affine[:3, 3] = first
+        return affine
+
+    @cached_property
+    def steps_mm(self) -> NDArray[np.float64]:
+        """From each slice to the next, along the normal."""
+        return np.diff(np.array([s.position_mm for s in self.slices]) @ axes(self.orientation)[2])
+
+    @property
+    def spacing_mm(self) -> float:
+        return float(np.median(self.steps_mm))
+
+    @property
+    def length_mm(self) -> float:
+        return float(self.steps_mm.sum())
+
+    @property
+    def field_of_view_mm(self) -> float:
+        return max(self.rows * self.pixel_spacing_mm[0], self.columns * self.pixel_spacing_mm[1])
+
+    @property
+    def complete(self) -> bool:
+        """Whether the headers leave no reason to wait. That the lungs end inside it, only pixels can show."""
+        thin = self.spacing_mm - ROUNDING_MM <= self.thickness_mm <= THIN_MM + ROUNDING_MM
+        return self.regular and thin and not self.reasons
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the series and its geometry; not with encoding, instance UIDs or descriptions."""
+        lengths = [*self.pixel_spacing_mm, *(x for s in self.slices for x in s.position_mm)]
+        hundredths = [round(100 * x) for x in (*self.orientation, *lengths)]
+        facts = self.series_uid, self.acquisition, self.rows, self.columns, hundredths
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def axes(orientation: Sequence[float]) -> NDArray[np.float64]:
+    """Unit vectors along a row, down a column, and normal to both."""
+    vectors = np.array([orientation[:3], orientation[3:], np.cross(orientation[:3], orientation[3:])])
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def depths_mm(images: Sequence[Image]) -> NDArray[np.float64]:
+    """Positions along the normal."""
+    return np.array([image.frame.position_mm for image in images]) @ axes(images[0].frame.orientation)[2]
+
+
+def whole_places(depths: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """Each ascending depth's slot on an even grid, which may have empty slots; None if no such grid fits."""
+    steps = np.diff(depths)
+    step = steps[steps < _GAP_RATIO * steps.min()].mean()
+    places = np.concatenate([[0], np.cumsum(np.round(steps / step))])
+    error = np.abs(np.interp(places, places[[0, -1]], depths[[0, -1]]) - depths).max()
+    # One stray slice must not set a grid so fine that most of it is empty.
+    dense = step > 0.2 * np.median(steps)
+    return places if dense and error <= max(2 * ROUNDING_MM, 0.1 * step) + 1e-6 else None
+
+
+def assemble(images: Sequence[Image], series_numbers: Collection[int | None]) -> Stack:
+    """A stack of two or more parallel images at distinct depths; `series_numbers` are all in their series."""
+    images = [images[i] for i in np.argsort(depths_mm(images))]
+    depths = depths_mm(images)
+    steps = np.diff(depths)
+    spacing = float(np.median(steps))
+    places = whole_places(depths)
+    if places is None:
+        count = math.ceil((depths[-1] - depths[0]) / np.quantile(steps, 0.25))
+        places = np.interp(depths, depths[[0, -1]], [0, count])
+    even = bool(np.array_equal(places, np.arange(len(places))))
+    thicknesses = [image.frame.thickness_mm or spacing for image in images]
+    thickness = max(thicknesses)
+
+    skipped = _skipped_numbers(images, series_numbers)
+    covered = np.maximum(thicknesses[:-1], thicknesses[1:])
+    gaps = (steps > _GAP_RATIO * covered) | ((steps > _GAP_RATIO * np.quantile(steps, 0.25)) & (skipped > 0))
+    reasons, notes = [], []
+    if even and (skipped == 1).all():
+        reasons.append("Every other image of the series is missing, so small nodules may be missed.")
+    elif even and gaps.any():
+        reasons.append(
+            f"Slices {thickness:.3g} mm thick lie {spacing:.3g} mm apart, so the lung between them is not seen."
+        )
+    elif gaps.any():
+        reasons.append(_describe_gaps(images, np.flatnonzero(gaps)))
+    elif not even:
+        notes.append("The slices are unevenly spaced and were resampled, so sizes are less exact.")
+    elif spacing > thickness + ROUNDING_MM:
+        notes.append(f"Slices {thickness:.3g} mm thick lie {spacing:.3g} mm apart, so sizes are less exact.")
+    elif skipped.any():
+        notes.append("The image numbers have gaps, although the slices leave none.")
+    if thickness > THICK_MM + ROUNDING_MM:
+        notes.append(f"The slices are {thickness:.3g} mm thick, so small nodules may be missed.")
+    if any(image.header.lossy for image in images):
+        notes.append("The images have been through lossy compression, so faint nodules may be missed.")
+
+    header, frame = images[0]
+    return Stack(
+        study_uid=header.study_uid,
+        series_uid=header.series_uid,
+        slices=tuple(
+            Slice(image.header.sop_uid, image.frame.number, image.frame.position_mm, float(place))
+            for image, place in zip(images, places, strict=True)
+        ),
+        rows=header.rows,
+        columns=header.columns,
+        orientation=frame.orientation,
+        pixel_spacing_mm=frame.spacing_mm,
+        thickness_mm=thickness,
+        regular=even and not skipped.any(),
+        series_number=header.series_number,
+        description=header.series_description,
+        kernel=frame.kernel,
+        acquisition=frame.acquisition,
+        patient_age_years=header.patient_age_years,
+        patient_sex=header.patient_sex,
+        reasons=tuple(reasons),
+        notes=tuple(notes),
+    )
+
+
+def _skipped_numbers(images: Sequence[Image], series_numbers: Collection[int | None]) -> NDArray[np.int64]:
+    """For each step, how many instance numbers between its two images the series lacks."""
+    known = np.array(sorted({n for n in series_numbers if n is not None}), np.int64)
+    lacking_below = known - np.arange(len(known))
+    lacking = dict(zip(known.tolist(), lacking_below.tolist(), strict=True))
+    numbers = (image.header.instance_number for image in images)
+    return np.array(
+        [0 if a is None or b is None else abs(lacking[a] - lacking[b]) for a, b in pairwise(numbers)]
+    )
+
+
+def _describe_gaps(images: Sequence[Image], before: NDArray[np.intp]) -> str:
+    spans = [sorted(image.frame.position_mm[2] for image in images[i : i + 2]) for i in before]
+    widest = sorted(spans, key=lambda span: span[0] - span[1])[:_NAMED_GAPS]
+    named = ", ".join(f"from z = {low:.1f} to {high:.1f} mm" for low, high in sorted(widest))
+    others = len(spans) - len(widest)
+    more = f" and in {others} more place{'s' * (others > 1)}" if others else ""
+    return f"Slices are missing {named}{more}; any lung there was not analysed."
