@@ -11,6 +11,18 @@ from numpy.typing import NDArray
 from worker.cad.volume import Point
 
 MASS_MM = 30.0  # Fleischner Society glossary: a lesion over 30 mm is a mass
+LIKELY = 0.5  # confidence from which a mark is more likely a nodule than not
+
+RATINGS = {
+    "calcification": 6,
+    "internal_structure": 4,
+    "lobulation": 5,
+    "margin": 5,
+    "sphericity": 5,
+    "spiculation": 5,
+    "texture": 5,
+}
+"""LIDC's characteristics, each with the top of its scale. All scales start at 1."""
 
 
 class Side(StrEnum):

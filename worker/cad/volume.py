@@ -9,6 +9,11 @@ Point = tuple[float, float, float]
 """DICOM patient coordinates in mm: x to the patient's left, y to the back, z to the head."""
 
 
+def point(position: NDArray) -> Point:
+    x, y, z = map(float, position)
+    return x, y, z
+
+
 @dataclass(frozen=True, eq=False)
 class Volume:
     """A 3D array indexed (slice, row, column), and the affine that takes such an index to a `Point`.
@@ -42,6 +47,11 @@ class Volume:
     def voxel_volume_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3])))
 
+    @property
+    def corners_mm(self) -> NDArray[np.float64]:
+        """Centres of the eight corner voxels."""
+        return self.to_patient(np.argwhere(np.ones((2, 2, 2))) * (np.array(self.voxels.shape) - 1))
+
     def to_patient(self, indices: ArrayLike) -> NDArray[np.float64]:
         """Patient mm of (..., 3) indices, which may be fractional."""
         return np.asarray(indices, float) @ self.affine[:3, :3].T + self.affine[:3, 3]
@@ -49,6 +59,12 @@ class Volume:
     def to_index(self, points_mm: ArrayLike) -> NDArray[np.float64]:
         """Fractional indices of (..., 3) patient positions."""
         return (np.asarray(points_mm, float) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    def at(self, points_mm: ArrayLike) -> NDArray:
+        """The nearest voxel's value at each of (n, 3) patient positions; zero outside the array."""
+        indices = np.rint(self.to_index(points_mm)).astype(int)
+        clipped = np.clip(indices, 0, np.array(self.voxels.shape) - 1)
+        return self.voxels[tuple(clipped.T)] * (indices == clipped).all(axis=-1)
 
     def crop(self, box: tuple[slice, ...]) -> "Volume":
         """A view of the part within three slices, still in its place in the patient."""

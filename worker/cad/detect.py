@@ -1,0 +1,71 @@
+"""The detector: screen, rank, add the masses, and keep one mark per lesion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from worker.cad.lungs import SEARCH_MARGIN_MM, Lungs
+from worker.cad.morphology import bounding_box
+from worker.cad.networks import Models
+from worker.cad.opacities import Opacities
+from worker.cad.rank import PATCH, rank
+from worker.cad.resample import bounds_mm, upright
+from worker.cad.screen import screen
+from worker.cad.volume import Point, Volume, point
+
+RANKED = 64  # peaks that are always ranked
+STRONG_PEAK = -1.0  # so is any with a higher logit, for a lung full of nodules
+MOST_RANKED = 400
+
+
+@dataclass(frozen=True)
+class Mark:
+    """`confidence` is the chance that it is a nodule. `extent` is the coarse outline of a mass."""
+
+    center_mm: Point
+    diameter_mm: float
+    confidence: float
+    extent: Volume | None = None
+
+
+def detect(scan: Volume, lungs: Lungs, opacities: Opacities, models: Models) -> list[Mark]:
+    """Every mark, however weak, strongest first."""
+    nodules = mark_nodules(round_lungs(scan, lungs), lungs.search_parts(), models)
+    return _one_per_lesion(nodules + _mark_masses(opacities))
+
+
+def round_lungs(scan: Volume, lungs: Lungs) -> Volume:
+    """The lungs, with room for a patch round any candidate, upright at 1 mm."""
+    margin = round((SEARCH_MARGIN_MM + PATCH / 2) / lungs.labels.spacing_mm[0])
+    low, high = bounds_mm(lungs.labels.crop(bounding_box(lungs.labels.voxels, margin)))
+    return upright(scan, 1, [low, high + lungs.labels.spacing_mm])
+
+
+def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
+    """In an upright 1 mm image: within the lungs' `parts`, or everywhere."""
+    indices, screened = screen(image, parts, models["screen"])
+    count = np.clip(np.count_nonzero(screened > STRONG_PEAK), RANKED, MOST_RANKED)
+    indices, screened = indices[:count], screened[:count]
+    ranked, diameters_mm = rank(image.voxels, indices, models["rank"])
+    confidences = special.expit(1.0 * ranked + 0.0 * screened)
+    marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
+    return _one_per_lesion([Mark(point(center), float(size), float(chance)) for center, size, chance in marks])
+
+
+def _mark_masses(opacities: Opacities) -> list[Mark]:
+    marks = []
+    for extent, sureness in opacities.masses():
+        diameter_mm = (6 * extent.voxels.sum() * extent.voxel_volume_mm3 / np.pi) ** (1 / 3)
+        center = extent.to_patient(ndimage.center_of_mass(extent.voxels))
+        marks.append(Mark(point(center), float(diameter_mm), sureness, extent))
+    return marks
+
+
+def _one_per_lesion(marks: list[Mark]) -> list[Mark]:
+    kept: list[Mark] = []
+    for mark in sorted(marks, key=lambda mark: -mark.confidence):
+        distances = np.linalg.norm(np.reshape([k.center_mm for k in kept], (-1, 3)) - mark.center_mm, axis=1)
+        if not np.any(distances < np.maximum([0.6 * k.diameter_mm for k in kept], 4)):
+            kept.append(mark)
+    return kept

@@ -1,0 +1,48 @@
+"""The trained models, run by ONNX Runtime. Load them after any fork: a forked session hangs."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnxruntime
+from numpy.typing import NDArray
+
+SHIPPED = Path(__file__).parent.parent / "models"
+NAMES = ("screen", "rank", "opacities", "outline", "ratings")
+
+Network = Callable[[NDArray], Sequence[NDArray]]
+"""From one float32 array, such as (batch, 1, z, y, x) in HU, to the model's outputs."""
+
+
+class ModelError(Exception):
+    """A model's file is missing or damaged."""
+
+
+@dataclass(frozen=True)
+class Models:
+    """A folder of ONNX files, each opened on first use. `threads` of 0 means every core."""
+
+    folder: Path = SHIPPED
+    threads: int = 0
+
+    def __getitem__(self, name: str) -> Network:
+        return _open(self.folder / f"{name}.onnx", self.threads)
+
+
+@functools.cache
+def _open(path: Path, threads: int) -> Network:
+    options = onnxruntime.SessionOptions()
+    # ONNX Runtime's own default counts the host's cores, also in a container that may use only some.
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    options.intra_op_num_threads = threads or usable
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Tiles differ in size, so an arena would only grow.
+    options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False
+    try:
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise ModelError(f"cannot load the model {path}: {error}") from error
+    return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})

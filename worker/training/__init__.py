@@ -1,0 +1,1 @@
+"""Data sets, training and evaluation. Never imported when serving."""

@@ -1,0 +1,92 @@
+"""Random views of a place in an image, as other patients and other scanners would give."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from worker.cad.resample import patch_corner
+
+
+def random_grid(rng: Generator, center: NDArray, size: int, zoom: float = 1.0, spread: float = 0.2) -> NDArray:
+    """Source indices, as (size, size, size, 3), of a mirrored, turned and scaled cube round `center`.
+
+    A third stay on the source's own voxels: interpolating twice blurs, and the product never does.
+    """
+    matrix = np.diag(rng.choice([-1.0, 1.0], 3))
+    matrix = matrix[rng.permutation(3) if rng.random() < 0.2 else [0, *rng.permutation([1, 2])]]
+    if zoom == 1 and rng.random() < 1 / 3:
+        center = patch_corner(center, size) + (size - 1) / 2
+    else:
+        turn = Rotation.from_rotvec([rng.uniform(-np.pi, np.pi), 0, 0])
+        tilt = Rotation.from_rotvec(np.array([0, *rng.normal(0, 0.25, 2)]))
+        scale = zoom * np.exp(rng.uniform(-spread, spread) + rng.uniform(-spread, spread, 3) / 2)
+        matrix = (turn * tilt).as_matrix() @ (matrix * scale)
+    z, y, x = (matrix.T[:, :, None] * (np.arange(size) - (size - 1) / 2)).astype(np.float32)
+    planes = (z + center.astype(np.float32)[:, None])[:, :, None, None] + y[:, None, :, None] + x[:, None, None]
+    return np.moveaxis(planes, 0, -1)
+
+
+def zoom_of(grid: NDArray) -> float:
+    """Source voxels per step of a grid."""
+    return float(np.cbrt(abs(np.linalg.det([grid[1, 0, 0], grid[0, 1, 0], grid[0, 0, 1]] - grid[0, 0, 0]))))
+
+
+def mirrored(grid: NDArray, shape: tuple[int, ...]) -> NDArray:
+    """Indices folded back into an array, as `sample` does."""
+    last = np.array(shape, np.float32) - 1
+    return last - np.abs(last - np.abs(grid))
+
+
+def sample(voxels: NDArray, grid: NDArray) -> NDArray:
+    """Linear samples of an array, which is mirrored at its border."""
+    places, lows = [], []
+    for axis, size in enumerate(voxels.shape):
+        place = np.maximum(size - 1 - np.abs(size - 1 - np.abs(grid[..., axis])), 0).reshape(len(grid), -1)
+        lows.append(slice(int(place.min()), int(place.max()) + 2))
+        places.append(place - lows[-1].start)
+    # With the slices laid one under the other, OpenCV's 2D routine does this five times faster than any 3D one.
+    part = voxels[tuple(lows)].astype(np.float32)
+    z, y, x = places
+    below = np.floor(z)
+    lower, upper = (
+        cv2.remap(part.reshape(-1, part.shape[2]), x, y + plane * part.shape[1], cv2.INTER_LINEAR)
+        for plane in (below, below + 1)
+    )
+    return (lower + (upper - lower) * (z - below)).reshape(grid.shape[:3])
+
+
+def rescanned(rng: Generator, hu: NDArray, slice_spacing_mm: float, voxel_mm: float = 1.0) -> NDArray:
+    """The same anatomy under another breath, contrast, kernel, dose and slice thickness."""
+    hu = np.maximum(hu, -1024)
+    if rng.random() < 0.3:  # a shallower breath makes the lung denser
+        hu = hu + np.clip(-hu, 0, None) * rng.uniform(-0.04, 0.16)
+    if rng.random() < 0.25:
+        hu = hu + np.clip(hu, 0, 200) * rng.uniform(-0.6, 1.0)
+    if rng.random() < 0.45:
+        hu = hu + (hu - _blurred_in_plane(hu, 0.9 / voxel_mm)) * rng.uniform(-0.7, 1.2)
+    if rng.random() < 0.6:
+        noise = _blurred_in_plane(rng.standard_normal(hu.shape, np.float32), rng.uniform(0.3, 0.8))
+        hu = hu + noise * (min(rng.exponential(25), 110) / voxel_mm / noise.std())
+    if rng.random() < 0.3:
+        thickness_mm = rng.uniform(3, 5) if rng.random() < 0.3 else rng.uniform(2, 3)
+        if thickness_mm > 1.3 * slice_spacing_mm:
+            hu = thickened(hu, thickness_mm / voxel_mm, rng.random())
+    return (hu + rng.normal(0, 10)).astype(np.float32)
+
+
+def thickened(voxels: NDArray, thickness: float, phase: float) -> NDArray:
+    """As if reconstructed in contiguous slices of `thickness` voxels and interpolated back."""
+    positions = np.arange(len(voxels))
+    centers = (np.arange(-1, len(voxels) / thickness + 1) + phase) * thickness
+    distance = np.abs(centers[:, None] - positions)
+    average = np.clip(thickness / 2 + 0.5 - distance, 0, 1) + np.exp(-distance) * 1e-6
+    interpolate = np.clip(1 - distance.T / thickness, 0, 1)
+    matrix = interpolate @ (average / average.sum(axis=1, keepdims=True))
+    return np.tensordot(matrix.astype(np.float32), voxels, 1)
+
+
+def _blurred_in_plane(voxels: NDArray, sigma: float) -> NDArray:
+    padded = np.pad(voxels.astype(np.float32), ((0, 0), (2, 2), (0, 0)), mode="reflect")
+    return cv2.GaussianBlur(padded.reshape(-1, padded.shape[2]), (5, 5), sigma).reshape(padded.shape)[:, 2:-2]
