@@ -1,0 +1,133 @@
+"""Type and simple shapes on a dark page, in whatever script a patient's name is written."""
+
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from PIL import Image, ImageDraw, ImageFont
+
+Colour = tuple[int, int, int]
+
+PAPER: Colour = (11, 14, 19)
+PANEL: Colour = (22, 27, 35)
+RULE: Colour = (48, 56, 69)
+INK: Colour = (228, 233, 240)
+MUTED: Colour = (152, 163, 179)
+
+REGULAR, BOLD = 400, 650
+
+_LATIN = files("manimgx_fonts") / "NotoSans[wght].ttf"  # Greek and Cyrillic too
+_CJK = files("manimgx_fonts_cjk") / "NotoSansCJK-VF.otf.ttc"
+_FIRST_SYMBOL = "\u2100"  # from here up Noto Sans has little, and the CJK face has the signs too
+_OVERSAMPLING = 4
+
+
+@dataclass(frozen=True)
+class Style:
+    size: int
+    colour: Colour = INK
+    weight: int = REGULAR
+
+    @property
+    def leading(self) -> int:
+        return round(self.size * 1.4)
+
+    def width(self, text: str) -> float:
+        return sum(font.getlength(run) for run, font in self.runs(text))
+
+    def runs(self, text: str) -> list[tuple[str, ImageFont.FreeTypeFont]]:
+        """Stretches of one face each. A space stays in its run, so that right-to-left words keep order."""
+        runs: list[list[str]] = []
+        for character in text:
+            if runs and (character == " " or _face(character) == runs[-1][1]):
+                runs[-1][0] += character
+            else:
+                runs.append([character, _face(character)])
+        return [(run, _font(face, self.size, self.weight)) for run, face in runs]
+
+    def wrap(self, text: str, width: int) -> list[str]:
+        lines, used = [""], 0.0
+        for word in text.split():
+            step = self.width(word + " ")
+            if lines[-1] and used + step > width:
+                lines.append("")
+                used = 0
+            lines[-1] += word + " "
+            used += step
+        return [self.shorten(line.rstrip(), width) if " " not in line.rstrip() else line for line in lines]
+
+    def shorten(self, text: str, width: int) -> str:
+        if (full := self.width(text)) <= width:
+            return text
+        text = text[: int(len(text) * width / full)]
+        while text and self.width(text + "…") > width:
+            text = text[:-1]
+        return text + "…"
+
+
+class Canvas:
+    """Draws on `image`. Text is placed by its baseline."""
+
+    def __init__(self, image: Image.Image) -> None:
+        self.image = image
+        self.draw = ImageDraw.Draw(image)
+
+    def text(self, x: float, y: float, text: str, style: Style, align: float = 0, halo: int = 0) -> float:
+        """`align` is 0 for left, 0.5 for centred and 1 for right. Returns where the text ends."""
+        x -= align * style.width(text) if align else 0
+        for run, font in style.runs(text):
+            self.draw.text(
+                (round(x), round(y)), run, style.colour, font, "ls", stroke_width=halo, stroke_fill=(0, 0, 0)
+            )
+            x += font.getlength(run)
+        return x
+
+    def disc(self, x: float, y: float, radius: float, colour: Colour, line: float | None = None) -> None:
+        """A smooth disc, or a ring if `line` gives its width."""
+        half = int(radius) + 2
+        left, top = round(x) - half, round(y) - half
+        mask = Image.new("L", (2 * half * _OVERSAMPLING,) * 2)
+        ImageDraw.Draw(mask).circle(
+            ((x - left) * _OVERSAMPLING, (y - top) * _OVERSAMPLING),
+            radius * _OVERSAMPLING,
+            fill=None if line else 255,
+            outline=255,
+            width=round((line or 1) * _OVERSAMPLING),
+        )
+        self.image.paste(colour, (left, top), mask.reduce(_OVERSAMPLING))
+
+    def strokes(
+        self, x: int, y: int, size: int, paths: tuple[tuple[float, ...], ...], colour: Colour
+    ) -> None:
+        """A sign made of thick lines, whose points are given as shares of a square of `size`."""
+        scale = size * _OVERSAMPLING
+        mask = Image.new("L", (scale, scale))
+        draw = ImageDraw.Draw(mask)
+        for path in paths:
+            points = [(a * scale, b * scale) for a, b in zip(path[::2], path[1::2], strict=True)]
+            draw.line(points, 255, round(scale * 0.1))
+            for point in points:
+                draw.circle(point, scale * 0.05, 255)
+        self.image.paste(colour, (x, y), mask.reduce(_OVERSAMPLING))
+
+    def badge(self, x: float, y: float, radius: int, number: int, colour: Colour) -> None:
+        self.disc(x, y, radius, colour)
+        style = Style(round(radius * (1.35 if number < 10 else 1.1)), PAPER, 750)
+        self.text(x, y + style.size * 0.36, str(number), style, align=0.5)
+
+
+@cache
+def _face(character: str) -> str:
+    script = unicodedata.name(character, "?").split()[0].title()
+    own = files("manimgx_fonts") / f"NotoSans{script}[wght].ttf"
+    return str(own if own.is_file() else _LATIN if character < _FIRST_SYMBOL else _CJK)
+
+
+@cache
+def _font(face: str, size: int, weight: int) -> ImageFont.FreeTypeFont:
+    # Only joined and right-to-left scripts need the slower layout engine.
+    basic = face in (str(_LATIN), str(_CJK))
+    font = ImageFont.truetype(face, size, layout_engine=ImageFont.Layout.BASIC if basic else None)
+    font.set_variation_by_axes([weight])
+    return font

@@ -1,0 +1,63 @@
+"""The summary's pages as Secondary Capture images and as an Encapsulated PDF."""
+
+import io
+from collections.abc import Callable, Collection, Sequence
+
+from PIL import Image
+from pydicom import Dataset
+
+from worker.results import codes
+from worker.results.envelope import Envelope
+from worker.results.identity import PRODUCT, Kind
+
+_PDF_DOTS_PER_INCH = 155  # as wide as A4
+
+
+def summary_objects(
+    envelope: Envelope, kinds: Collection[Kind], draw: Callable[[], Sequence[Image.Image]]
+) -> list[Dataset]:
+    """The pages are drawn once, and only if they are wanted."""
+    pages = draw() if Kind.SC in kinds or Kind.PDF in kinds else []
+    objects = [_capture(envelope, page, n) for n, page in enumerate(pages, 1)] if Kind.SC in kinds else []
+    return [*objects, _pdf(envelope, pages)] if Kind.PDF in kinds else objects
+
+
+def _pdf(envelope: Envelope, pages: Sequence[Image.Image]) -> Dataset:
+    title = f"{PRODUCT}: {envelope.headline}"
+    file = io.BytesIO()
+    pages[0].save(
+        file,
+        "PDF",
+        append_images=pages[1:],
+        resolution=_PDF_DOTS_PER_INCH,
+        title=title,
+        quality=92,
+        subsampling=0,
+    )
+    document = envelope.new(Kind.PDF)
+    document.ConversionType = "WSD"
+    document.AcquisitionDateTime = ""
+    document.BurnedInAnnotation = "YES"
+    document.DocumentTitle = title
+    document.ConceptNameCodeSequence = [codes.IMAGING_REPORT]
+    document.VerificationFlag = "UNVERIFIED"
+    document.MIMETypeOfEncapsulatedDocument = "application/pdf"
+    document.EncapsulatedDocumentLength = file.tell()
+    document.EncapsulatedDocument = file.getvalue() + bytes(file.tell() % 2)
+    return document
+
+
+def _capture(envelope: Envelope, page: Image.Image, number: int) -> Dataset:
+    capture = envelope.new(Kind.SC, number)
+    capture.ConversionType = "WSD"
+    capture.ImageType = ["DERIVED", "SECONDARY"]
+    capture.BodyPartExamined = "CHEST"
+    capture.PatientOrientation = ""
+    capture.BurnedInAnnotation = "YES"
+    capture.ImageComments = envelope.headline
+    capture.Columns, capture.Rows = page.size
+    capture.PhotometricInterpretation = "RGB"
+    capture.SamplesPerPixel, capture.PlanarConfiguration = 3, 0
+    capture.BitsAllocated, capture.BitsStored, capture.HighBit, capture.PixelRepresentation = 8, 8, 7, 0
+    capture.add_new("PixelData", "OB", page.tobytes())
+    return capture

@@ -1,0 +1,110 @@
+"""The coded concepts that our objects use. Each is built once and shared, which a large report needs."""
+
+from highdicom.sr import CodedConcept
+
+from worker.cad.nodule import Side, Texture, Zone
+
+PRIVATE_SCHEME = "99PULMONODE"
+
+
+def _dcm(value: str, meaning: str) -> CodedConcept:
+    return CodedConcept(value, "DCM", meaning)
+
+
+def _sct(value: str, meaning: str) -> CodedConcept:
+    return CodedConcept(value, "SCT", meaning)
+
+
+def _radlex(value: str, meaning: str) -> CodedConcept:
+    return CodedConcept(value, "RADLEX", meaning)
+
+
+def _unit(value: str, meaning: str) -> CodedConcept:
+    return CodedConcept(value, "UCUM", meaning)
+
+
+def _ours(value: str, meaning: str) -> CodedConcept:
+    return CodedConcept(value, PRIVATE_SCHEME, meaning)
+
+
+# Documents
+MEASUREMENT_REPORT = _dcm("126000", "Imaging Measurement Report")
+IMAGING_REPORT = CodedConcept("18748-4", "LN", "Diagnostic Imaging Report")
+OF_INTEREST = _dcm("113000", "Of Interest")
+REJECTED_FOR_QUALITY = _dcm("113001", "Rejected for Quality Reasons")
+REJECTED_FOR_SAFETY = _dcm("113037", "Rejected for Patient Safety Reasons")
+KEY_OBJECT_DESCRIPTION = _dcm("113012", "Key Object Description")
+PROCESSING_EQUIPMENT = _dcm("109102", "Processing Equipment")
+ARTIFICIAL_INTELLIGENCE = _dcm("123110", "Artificial Intelligence")
+
+# The study
+DEVICE = _dcm("121007", "Device")
+PROCEDURE_REPORTED = _dcm("121058", "Procedure reported")
+CT = CodedConcept("25045-6", "LN", "CT unspecified body region")
+IMAGING_MEASUREMENTS = _dcm("126010", "Imaging Measurements")
+QUALITATIVE_EVALUATIONS = CodedConcept("C0034375", "UMLS", "Qualitative Evaluations")
+CONCLUSION = _dcm("121077", "Conclusion")
+SUMMARY_OF_DETECTIONS = _dcm("111064", "Summary of Detections")
+SUCCEEDED = _dcm("111222", "Succeeded")
+PARTIALLY_SUCCEEDED = _dcm("111223", "Partially Succeeded")
+FAILED = _dcm("111224", "Failed")
+REASON = _ours("REASON", "Reason")
+COMMENT = _dcm("121106", "Comment")
+ASSESSMENT_CATEGORY = _dcm("111005", "Assessment Category")
+FOLLOW_UP = _dcm("111053", "Recommended Follow-up")
+
+# A nodule
+MEASUREMENT_GROUP = _dcm("125007", "Measurement Group")
+FINDING = _dcm("121071", "Finding")
+ABNORMAL_STRUCTURE = _sct("49755003", "Morphologically Abnormal Structure")
+NODULE = _sct("27925004", "Nodule")
+MASS = _sct("4147007", "Mass")
+LUNG = _sct("39607008", "Lung")
+SIDES = {Side.RIGHT: _sct("24028007", "Right"), Side.LEFT: _sct("7771000", "Left")}
+ZONES = {
+    Zone.UPPER: _sct("281392002", "Upper zone of lung"),
+    Zone.MIDDLE: _sct("281393007", "Middle zone of lung"),
+    Zone.LOWER: _sct("281394001", "Lower zone of lung"),
+}
+TEXTURE = _ours("TEXTURE", "Texture")
+TEXTURES = {
+    Texture.SOLID: _radlex("RID50151", "solid pulmonary nodule"),
+    Texture.PART_SOLID: _radlex("RID50152", "part-solid pulmonary nodule"),
+    Texture.NON_SOLID: _radlex("RID50153", "non-solid pulmonary nodule"),
+}
+CALCIFIED = _sct("237897009", "Calcified")
+TOUCHES_PLEURA = _ours("PLEURA", "Touches the pleura")
+ANSWERS = {True: _sct("373066001", "Yes"), False: _sct("373067005", "No")}
+IMAGE_NUMBER = _ours("IMAGE", "Image number")
+
+# OHIF matches these two by their meanings, capitals included.
+LONG_AXIS = _sct("103339001", "Long Axis")
+SHORT_AXIS = _sct("103340004", "Short Axis")
+MEAN_DIAMETER = _radlex("RID50155", "Average diameter")
+VOLUME = _sct("118565006", "Volume")
+MEAN_ATTENUATION = _dcm("112181", "Mean Attenuation Coefficient")
+SOLID_PART = _radlex("RID50154", "Solid component")
+CERTAINTY = _dcm("111012", "Certainty of Finding")
+SUSPICION = _ours("SUSPICION", "Predicted radiologists' suspicion (not a risk of cancer)")
+SUSPICION_DEGREES = _ours("DEGREES", "Chance of each degree of radiologists' suspicion")
+RATINGS = {
+    name: _ours(f"LIDC-{index}", f"Predicted LIDC rating of {name.replace('_', ' ')}")
+    for index, name in enumerate(
+        (
+            "calcification",
+            "internal_structure",
+            "lobulation",
+            "margin",
+            "sphericity",
+            "spiculation",
+            "texture",
+        ),
+        1,
+    )
+}
+
+MM = _unit("mm", "millimeter")
+MM3 = _unit("mm3", "cubic millimeter")
+HU = _unit("[hnsf'U]", "Hounsfield unit")
+PERCENT = _unit("%", "percent")
+NO_UNITS = _unit("1", "no units")

@@ -1,0 +1,29 @@
+"""The pictures of one result, which the summary's pages and the web page both show."""
+
+from worker.cad.lungs import Lungs
+from worker.cad.nodule import Nodule
+from worker.findings import Findings
+from worker.intake.scan import Scan
+from worker.results import wording
+from worker.results.overview import overview
+from worker.results.sections import Plane, close_up, whole_slice
+from worker.results.summary import OVERVIEW_SIZE, VIEW_SIZE, Illustrations, Views
+from worker.results.surface import surface_view
+
+
+def illustrate(findings: Findings, scan: Scan, lungs: Lungs) -> Illustrations:
+    pictured = findings.nodules[: wording.PICTURED]
+    lungs_picture = overview(scan.volume, lungs, pictured, OVERVIEW_SIZE)
+    return Illustrations(scan, lungs_picture, {nodule.number: _views(scan, nodule) for nodule in pictured})
+
+
+def _views(scan: Scan, nodule: Nodule) -> Views:
+    axial, coronal, sagittal = (close_up(scan.volume, nodule, plane, VIEW_SIZE) for plane in Plane)
+    caption = f"Image {wording.facts(nodule, scan)['Image']}"
+    return Views(
+        axial,
+        coronal,
+        sagittal,
+        whole_slice(scan.volume, nodule, caption, VIEW_SIZE),
+        surface_view(scan.volume, nodule, VIEW_SIZE),
+    )

@@ -1,0 +1,63 @@
+"""Where a nodule lies on the images that were received, which viewers know by UID and not by slice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worker.cad.nodule import Nodule
+from worker.cad.volume import Volume
+from worker.intake.header import numbers
+from worker.intake.scan import Scan, Source
+from worker.results.identity import Reference
+
+RING_MARGIN_MM = 3.0  # leaves the nodule's edge in view
+
+
+@dataclass(frozen=True)
+class Ring:
+    """A circle that encloses a nodule on each of its slices. The centre is a fractional index."""
+
+    row: float
+    column: float
+    radius_mm: float
+
+
+def image_of(source: Source) -> tuple[Reference, int | None]:
+    """The object, and the frame if it is of a multi-frame class."""
+    dataset = source.dataset
+    is_multi_frame = "PerFrameFunctionalGroupsSequence" in dataset
+    return Reference.to(dataset), source.frame if is_multi_frame else None
+
+
+def key_image(scan: Scan, nodule: Nodule) -> Source:
+    """The image on which the axes are drawn."""
+    return scan.source_of(nodule.measurements.slice_index)
+
+
+def image_number(scan: Scan, nodule: Nodule) -> int | None:
+    """The number by which a viewer shows the key image: its frame number, or else its instance number."""
+    source = key_image(scan, nodule)
+    instance = numbers(source.dataset, "InstanceNumber", 1)
+    return image_of(source)[1] or (int(instance[0]) if instance else None)
+
+
+def sections(scan: Scan, nodule: Nodule) -> dict[Source, NDArray[np.bool_]]:
+    """The outline's section, within its box, on each image that shows it; never none.
+
+    Where the volume has slices that no image shows, the key image may stand in for the measured one.
+    """
+    first, mask = nodule.outline.corner[0], nodule.outline.mask
+    shown = {
+        source: mask[source.slice_index - first]
+        for source in scan.sources
+        if 0 <= source.slice_index - first < len(mask) and mask[source.slice_index - first].any()
+    }
+    return {key_image(scan, nodule): mask[nodule.measurements.slice_index - first]} | shown
+
+
+def ring(volume: Volume, nodule: Nodule) -> Ring:
+    shadow = np.argwhere(nodule.outline.mask.any(axis=0)) + nodule.outline.corner[1:]
+    center = (shadow.min(axis=0) + shadow.max(axis=0)) / 2
+    reach_mm = np.linalg.norm((shadow - center) * volume.spacing_mm[1:], axis=1).max()
+    return Ring(float(center[0]), float(center[1]), float(reach_mm + RING_MARGIN_MM))

@@ -1,0 +1,238 @@
+"""The summary: a page for the study, then one for each nodule. It lays out pictures and reads no pixels."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from PIL import Image
+from pydicom import Dataset
+from pydicom.valuerep import PersonName
+
+from worker import __version__
+from worker.cad.nodule import Nodule
+from worker.findings import Findings, Status
+from worker.intake.scan import Scan
+from worker.results import wording
+from worker.results.canvas import BOLD, INK, MUTED, PANEL, PAPER, RULE, Canvas, Colour, Style
+from worker.results.envelope import Envelope
+from worker.results.identity import PRODUCT
+
+WIDTH, HEIGHT = 1280, 1280
+LEFT, RIGHT = 32, WIDTH - 32
+TOP, BOTTOM = 112, HEIGHT - 76
+GAP = 20
+VIEW_SIZE = (RIGHT - LEFT - 2 * GAP) // 3
+OVERVIEW_SIZE = 560
+BANNER_HEIGHT = 124
+ROW_HEIGHT = 33
+
+GREEN, BLUE, AMBER, RED = (88, 214, 141), (125, 190, 255), (255, 193, 59), (200, 38, 45)
+HEADING, LEAD, BODY, ASIDE = Style(22, BLUE, BOLD), Style(23), Style(20), Style(18, MUTED)
+WARNING = Style(22, AMBER, BOLD)
+SMALL = Style(16, MUTED)
+
+# Where each column of the table stands, and whether by its left or its right edge.
+_COLUMNS = ((62, 0.5), (100, 0), (300, 0), (650, 1), (762, 1), (900, 1), (988, 1), (1116, 1), (1234, 1))
+_TICK = ((0.24, 0.52, 0.43, 0.7, 0.76, 0.32),)
+_CROSS = ((0.3, 0.3, 0.7, 0.7), (0.7, 0.3, 0.3, 0.7))
+_EXCLAMATION = ((0.5, 0.24, 0.5, 0.56), (0.5, 0.76, 0.5, 0.76))
+
+Paragraph = tuple[str, Style]
+
+
+class Views(NamedTuple):
+    axial: Image.Image
+    coronal: Image.Image
+    sagittal: Image.Image
+    whole_slice: Image.Image
+    surface: Image.Image
+
+
+@dataclass(frozen=True)
+class Illustrations:
+    """`views` are by nodule number."""
+
+    scan: Scan
+    overview: Image.Image
+    views: Mapping[int, Views]
+
+
+def summary(
+    envelope: Envelope, findings: Findings, pictures: Illustrations | None = None
+) -> list[Image.Image]:
+    pages = _study_pages(envelope, findings, pictures)
+    if pictures:
+        for nodule in findings.nodules[: wording.PICTURED]:
+            pages += _nodule_pages(findings, nodule, pictures)
+    for number, page in enumerate(pages, 1):
+        _header(page, envelope, pictures)
+        _footer(page, envelope, findings, f"Page {number} of {len(pages)}")
+    return [page.image for page in pages]
+
+
+def patient(subject: Dataset) -> tuple[str, str]:
+    """The name in each script that it was sent in, and a line of what else identifies the study."""
+    groups = PersonName(subject.PatientName).components
+    name = "  ·  ".join(" ".join(group.replace("^", " ").split()) for group in groups if group.strip("^ "))
+    dates = [
+        day and f"{day[:4]}-{day[4:6]}-{day[6:]}" for day in (subject.PatientBirthDate, subject.StudyDate)
+    ]
+    details = {
+        "ID": subject.PatientID,
+        "Born": dates[0],
+        "Study": dates[1],
+        "Accession": subject.AccessionNumber,
+    }
+    return name or "Name not given", "  ·  ".join(f"{key} {value}" for key, value in details.items() if value)
+
+
+def _page() -> Canvas:
+    return Canvas(Image.new("RGB", (WIDTH, HEIGHT), PAPER))
+
+
+def _header(page: Canvas, envelope: Envelope, pictures: Illustrations | None) -> None:
+    name, details = patient(envelope.subject)
+    title = Style(26, INK, BOLD)
+    page.text(LEFT, 48, title.shorten(name, 1000), title)
+    page.text(RIGHT, 48, PRODUCT, Style(26, BLUE, BOLD), align=1)
+    end = page.text(LEFT, 78, ASIDE.shorten(details, 860), ASIDE)
+    if pictures:
+        page.text(
+            RIGHT, 78, ASIDE.shorten(wording.series(pictures.scan), int(RIGHT - end - 30)), ASIDE, align=1
+        )
+    page.draw.line((LEFT, 94, RIGHT, 94), RULE)
+
+
+def _footer(page: Canvas, envelope: Envelope, findings: Findings, place: str) -> None:
+    page.draw.line((LEFT, HEIGHT - 66, RIGHT, HEIGHT - 66), RULE)
+    issued = f"Issued {envelope.issued:%Y-%m-%d %H:%M:%S}  ·  Version {__version__}  ·  {place}"
+    page.text(LEFT, HEIGHT - 18, wording.DISCLAIMER, SMALL)
+    page.text(RIGHT, HEIGHT - 18, issued, SMALL, align=1)
+    if findings.nodules:
+        page.text(LEFT, HEIGHT - 42, wording.SUSPICION_MEANS, SMALL)
+    if earlier := envelope.predecessor:
+        replaces = f"Replaces the result of {earlier.issued:%Y-%m-%d %H:%M:%S}"
+        page.text(RIGHT, HEIGHT - 42, replaces, Style(SMALL.size, AMBER), align=1)
+
+
+def _study_pages(envelope: Envelope, findings: Findings, pictures: Illustrations | None) -> list[Canvas]:
+    page = _page()
+    _banner(page, findings)
+    top = TOP + BANNER_HEIGHT + GAP
+    paragraphs = list(statements(envelope, findings))
+    if pictures is None:
+        larger = [(text, Style(style.size + 6, style.colour, style.weight)) for text, style in paragraphs]
+        return _flow(page, larger, LEFT, top + GAP, BOTTOM)
+    page.image.paste(pictures.overview, (LEFT, top))
+    bottom = top + OVERVIEW_SIZE if findings.nodules else BOTTOM
+    if findings.nodules:
+        _table(page, findings, pictures.scan, bottom + 8)
+    return _flow(page, paragraphs, LEFT + OVERVIEW_SIZE + 28, top, bottom)
+
+
+def _banner(page: Canvas, findings: Findings) -> None:
+    """The outcomes differ in words, sign and brightness as well as colour, for a grey monitor's sake."""
+    fill: Colour
+    ink: Colour
+    if findings.status is Status.NOT_ANALYSED:
+        fill, ink, sign = RED, (255, 255, 255), _CROSS
+    elif findings.status is Status.PARTLY_ANALYSED:
+        fill, ink, sign = AMBER, PAPER, _EXCLAMATION
+    elif findings.nodules:
+        fill, ink, sign = (20, 42, 72), INK, None
+    else:
+        fill, ink, sign = (14, 44, 32), GREEN, _TICK
+    page.draw.rounded_rectangle((LEFT, TOP, RIGHT, TOP + BANNER_HEIGHT), 10, fill)
+    x, y = LEFT + 66, TOP + BANNER_HEIGHT // 2
+    if sign:
+        page.disc(x, y, 38, ink)
+        page.strokes(x - 38, y - 38, 76, sign, fill)
+    else:
+        page.disc(x, y, 38, BLUE, line=7)
+        page.disc(x, y, 14, BLUE)
+    text = wording.headline(findings)
+    style = next(s for size in range(54, 0, -2) if (s := Style(size, ink, 700)).width(text) < RIGHT - x - 84)
+    page.text(x + 64, TOP + 64, text, style)
+    page.text(x + 66, TOP + 102, wording.meaning(findings), Style(23, ink))
+
+
+def statements(envelope: Envelope, findings: Findings) -> Iterator[Paragraph]:
+    """What is said of the study, most urgent first."""
+    if findings.reasons:
+        yield "Why" if findings.status is Status.NOT_ANALYSED else "What was not analysed", WARNING
+        yield from ((reason, LEAD) for reason in findings.reasons)
+    if envelope.predecessor:
+        yield "Updated result", WARNING
+        yield wording.replaces(envelope.predecessor), BODY
+    if findings.notes:
+        yield "Caution", WARNING
+        yield from ((note, BODY) for note in findings.notes)
+    if advice := findings.advice:
+        yield wording.advice_title(advice), HEADING
+        yield advice.action, LEAD
+        yield from ((caveat, BODY) for caveat in advice.caveats)
+        yield f"{wording.advice_basis(findings)} {advice.scope}", ASIDE
+
+
+def _flow(page: Canvas, paragraphs: list[Paragraph], left: int, y: int, bottom: int) -> list[Canvas]:
+    """Sets text down a column. Nothing is cut: what does not fit goes on to pages of its own."""
+    pages, top = [page], y
+    for text, style in paragraphs:
+        is_heading = style.weight == BOLD
+        y += 16 if is_heading and y > top else 0
+        while lines := style.wrap(text, RIGHT - left) if text.strip() else []:
+            room = max(0, (bottom - ASIDE.leading - y) // style.leading)
+            if room < min(len(lines), 4) + 2 * is_heading:
+                room = 0
+            for line in lines[:room]:
+                y += style.leading
+                pages[-1].text(left, y - style.size * 0.35, line, style)
+            if not (text := " ".join(lines[room:])):
+                break
+            pages[-1].text(left, y + ASIDE.size, "Continued on the next page.", Style(ASIDE.size, AMBER))
+            pages.append(_page())
+            left, y, top, bottom = LEFT, TOP, TOP, BOTTOM
+        y += 2 if is_heading else 8
+    return pages
+
+
+def _table(page: Canvas, findings: Findings, scan: Scan, y: int) -> None:
+    y += ROW_HEIGHT
+    for heading, (x, align) in zip(wording.COLUMNS, _COLUMNS, strict=True):
+        page.text(x, y - 10, heading, Style(17, MUTED), align)
+    for index, nodule in enumerate(findings.nodules[: wording.PICTURED]):
+        if index % 2 == 0:
+            page.draw.rounded_rectangle((LEFT, y, RIGHT, y + ROW_HEIGHT), 4, PANEL)
+        page.badge(_COLUMNS[0][0], y + ROW_HEIGHT / 2, 13, nodule.number, wording.colour(nodule.number))
+        for text, (x, align) in zip(wording.row(nodule, scan)[1:], _COLUMNS[1:], strict=True):
+            page.text(x, y + 24, text, BODY, align)
+        y += ROW_HEIGHT
+    if more := wording.not_pictured(findings):
+        page.text(_COLUMNS[1][0], y + 18, more, Style(18, AMBER, BOLD))
+
+
+def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -> list[Canvas]:
+    page, colour = _page(), wording.colour(nodule.number)
+    page.badge(LEFT + 28, TOP + 30, 28, nodule.number, colour)
+    end = page.text(LEFT + 72, TOP + 44, wording.name(nodule), Style(40, colour, 700))
+    page.text(end + 24, TOP + 44, f"{wording.place(nodule)}  ·  {wording.kind(nodule)}", Style(28))
+    if findings.status is Status.PARTLY_ANALYSED:
+        page.text(RIGHT, TOP + 42, "Partly analysed", WARNING, align=1)
+    top, step = TOP + 78, VIEW_SIZE + GAP
+    for index, view in enumerate(pictures.views[nodule.number]):
+        page.image.paste(view, (LEFT + index % 3 * step, top + index // 3 * step))
+    _facts(page, wording.facts(nodule, pictures.scan), LEFT + 2 * step, top + step)
+    paragraphs = []
+    if findings.advice and (advice := wording.advice_for(findings, nodule)):
+        title = f"{findings.advice.guideline.label}: {advice.category}"
+        paragraphs = [(title, HEADING), (advice.action, BODY), (wording.nodule_basis(advice), ASIDE)]
+    return _flow(page, paragraphs, LEFT, top + 2 * step - 6, BOTTOM + ASIDE.leading)
+
+
+def _facts(page: Canvas, facts: Mapping[str, str], left: int, top: int) -> None:
+    page.draw.rectangle((left, top, left + VIEW_SIZE - 1, top + VIEW_SIZE - 1), PANEL)
+    step = (VIEW_SIZE - 24) / len(facts)
+    for index, (name, value) in enumerate(facts.items()):
+        baseline = top + 19 + (index + 0.5) * step
+        page.text(left + 18, baseline, name, Style(19, MUTED))
+        page.text(left + VIEW_SIZE - 18, baseline, value, Style(21, INK, BOLD if index < 2 else 400), align=1)
