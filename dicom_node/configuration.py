@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import secrets
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -91,3 +92,14 @@ def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
             annotation = model.model_fields[part].annotation
             model = getattr(annotation, "__args__", [annotation])[0]
     return list(model.model_fields)
+
+
+def write_template(path: Path) -> None:
+    template = Path(__file__).with_name("template.toml").read_text()
+    text = template.format(client_token=secrets.token_urlsafe(24), worker_token=secrets.token_urlsafe(24))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600, exist_ok=False)  # it will hold passwords
+        path.write_text(text)
+    except OSError as error:
+        raise Fault(f"Cannot write {path}: {error.strerror}.") from None

@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic.networks import AnyUrl, HttpUrl, IPvAnyNetwork, UrlConstraints
 
+from worker.intake.rules import Rules as SeriesRules
 from worker.options import Options
 from worker.results.identity import DEFAULT_KINDS, Kind
 from worker.tls import Tls
@@ -181,11 +182,20 @@ class Destination(Section):
 class Rules(Section):
     callers: tuple[str, ...] = ()
     urgent_callers: tuple[str, ...] = ()
-    include_descriptions: tuple[re.Pattern[str], ...] = ()
-    exclude_descriptions: tuple[re.Pattern[str], ...] = ()
-    max_thickness_mm: Positive | None = None
+    description_includes: tuple[str, ...] = ()
+    description_excludes: tuple[str, ...] = ()
+    max_thickness_mm: Positive = SeriesRules.max_thickness_mm
     min_patient_age_years: Amount | None = None
     max_study_age_days: Whole | None = None
+
+    @property
+    def for_choice(self) -> SeriesRules:
+        return SeriesRules(**self.model_dump(exclude={"urgent_callers"}))
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        assert self.for_choice
+        return self
 
 
 class Timing(Section):

@@ -1,6 +1,6 @@
 """Real peers for tests and benchmarks, on free loopback ports. Each is a context manager.
 
-with Orthanc(tmp_path / "pacs") as pacs, Service(tmp_path / "node", destinations=[pacs.destination()]) as node:
+with Orthanc(tmp_path / "pacs") as pacs, Service(tmp_path, destinations=[pacs.destination()]) as node:
     storescu(node.dicom_port, folder)
     node.wait_for("done")
     report, *_ = pacs.datasets(Modality="SR")

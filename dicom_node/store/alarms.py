@@ -13,6 +13,7 @@ class Alarm(StrEnum):
     IMAGE_CONFLICT = "image-conflict"
     STUDY_FAILED = "study-failed"
     RESULT_REFUSED = "result-refused"
+    STUDY_MISSING = "study-missing"
     DESTINATION_DOWN = "destination-down"
     QUEUE_STALLED = "queue-stalled"
     BROKER_DOWN = "broker-down"

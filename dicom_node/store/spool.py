@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import shutil
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -59,6 +60,7 @@ class Spool:
         self.root = root
         self._limit_bytes = limit_bytes
         self._incoming = root / "incoming"
+        self._new_folder = threading.Lock()
         root.mkdir(mode=0o700, exist_ok=True)
         shutil.rmtree(self._incoming, ignore_errors=True)  # none of it was acknowledged
         self._incoming.mkdir(mode=0o700)
@@ -73,9 +75,10 @@ class Spool:
         if incoming.error:
             raise incoming.error
         folder = self.folder(study_uid)
-        if not folder.exists():
-            folder.mkdir(mode=0o700, exist_ok=True)
-            _sync(self.root)
+        with self._new_folder:
+            if not folder.exists():
+                folder.mkdir(mode=0o700)
+                _sync(self.root)
         path = folder / f"{secrets.token_hex(8)}.dcm"
         try:
             if isinstance(incoming.file, io.BytesIO):
@@ -96,6 +99,9 @@ class Spool:
 
     def folder(self, study_uid: str) -> Path:
         return self.root / hashlib.sha256(study_uid.encode()).hexdigest()[:32]
+
+    def study_folders(self) -> list[Path]:
+        return list(self.root.glob("[0-9a-f]" * 32))
 
     def path(self, name: str) -> Path:
         return self.root / name

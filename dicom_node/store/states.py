@@ -1,5 +1,6 @@
 """Every state that the ledger knows, and the legal moves between them."""
 
+import json
 from enum import StrEnum
 
 from dicom_node.store.ledger import Row, Transaction
@@ -33,7 +34,8 @@ MOVES: dict[str, dict[str, set[str]]] = {
     "jobs": {
         Job.QUEUED: {Job.RUNNING, Job.SUPERSEDED, Job.CANCELLED},
         Job.RUNNING: {Job.DONE, Job.QUEUED, Job.FAILED, Job.SUPERSEDED, Job.CANCELLED},
-        Job.DONE: {Job.SUPERSEDED, Job.CANCELLED},  # while its result is still held
+        Job.DONE: {Job.SUPERSEDED, Job.CANCELLED},
+        Job.FAILED: {Job.SUPERSEDED, Job.CANCELLED},
     },
     "results": {
         Result.HELD: {Result.CURRENT, Result.DISCARDED},
@@ -67,6 +69,10 @@ class Study(StrEnum):
 # Nothing more is owed for these, so retention may remove their files.
 SETTLED = (Study.DONE, Study.IGNORED, Study.CANCELLED, Study.WITHDRAWN)
 
+# A subquery on `studies`. A rejection note may still be on its way for a study that is settled.
+PENDING_FOR_STUDY = """SELECT 1 FROM results JOIN objects ON result_id = results.id
+    JOIN deliveries ON object_id = objects.id WHERE study_id = studies.id AND deliveries.state = 'pending'"""
+
 
 def move(db: Transaction, table: str, row_id: int, state: str, study_id: int, text: str) -> None:
     """The only way a job, result or delivery changes state. `text` goes into the study's timeline."""
@@ -95,6 +101,10 @@ def last_released(db: Transaction, study_id: int) -> Row | None:
     )
 
 
+def reasons_of(result: Row) -> tuple[str, ...]:
+    return tuple(json.loads(result["findings"])["reasons"])
+
+
 def deliveries_of(db: Transaction, result_id: int) -> list[Row]:
     return db.all(
         """SELECT deliveries.*, kind, uid FROM objects JOIN deliveries ON object_id = objects.id
@@ -114,8 +124,8 @@ def restate(db: Transaction, study_id: int) -> None:
 def _state_of(db: Transaction, study: Row) -> Study:
     job = latest_job(db, study["id"])
     job_state = job["state"] if job else None
-    if study["verdict"] == Study.CONFLICT:
-        return Study.CONFLICT
+    if study["verdict"] in (Study.CONFLICT, Study.CANCELLED):
+        return Study(study["verdict"])
     if job_state == Job.QUEUED:
         return Study.QUEUED
     if job_state == Job.RUNNING:

@@ -13,14 +13,15 @@ CREATE TABLE studies (
     caller            TEXT NOT NULL,              -- who sent the first image
     priority          INTEGER NOT NULL DEFAULT 0, -- highest first
     state             TEXT NOT NULL,              -- states.Study, derived from the tables below
-    verdict           TEXT,                       -- 'ignored' or 'conflict' while the headers rule out a result
+    verdict           TEXT,                       -- 'ignored', 'conflict' or 'cancelled' while no result is due
     reason            TEXT NOT NULL DEFAULT '',   -- why, in words
-    chosen_series     TEXT,                       -- an administrator's choice, which overrides the rules
+    exempt            INTEGER NOT NULL DEFAULT 0, -- an administrator wants it analysed, whatever the site's rules
+    chosen_series     TEXT,                       -- an administrator's choice
+    ordered           INTEGER NOT NULL DEFAULT 0, -- an administrator awaits a result, even one that says the same
     outcome           TEXT,                       -- status of the current result
     nodule_count      INTEGER,
     image_count       INTEGER NOT NULL DEFAULT 0,
     revision          INTEGER NOT NULL DEFAULT 0, -- counts changes to the set of images
-    chosen_revision   INTEGER NOT NULL DEFAULT 0, -- the revision that series.reason describes
     pace_seconds      REAL NOT NULL DEFAULT 0,    -- recent time between two images
     first_image_at    REAL NOT NULL,
     last_image_at     REAL NOT NULL,
@@ -47,7 +48,8 @@ CREATE TABLE series (
     description  TEXT NOT NULL,
     caller       TEXT NOT NULL,
     image_count  INTEGER NOT NULL DEFAULT 0,
-    rank         INTEGER,                  -- 1 for the best candidate; NULL if it cannot be analysed
+    candidate    INTEGER NOT NULL DEFAULT 0, -- it could be analysed
+    chosen       INTEGER NOT NULL DEFAULT 0,
     reason       TEXT NOT NULL DEFAULT '', -- why it was or was not chosen
     UNIQUE (study_id, uid)
 );
@@ -75,9 +77,8 @@ CREATE TABLE jobs (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     study_id    INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
     state       TEXT NOT NULL,              -- states.Job
-    basis       TEXT NOT NULL,              -- JSON: fingerprints of the stacks that the answer rests on
-    stacks      TEXT NOT NULL,              -- JSON: the candidates, best first; emptied when the job ends
-    ordered     INTEGER NOT NULL DEFAULT 0, -- by an administrator: its result leaves even if it is the same
+    basis       TEXT NOT NULL,              -- JSON: basis.Basis
+    stacks      TEXT NOT NULL,              -- JSON: the candidates, best first; emptied by retention
     failures    INTEGER NOT NULL DEFAULT 0,
     created_at  REAL NOT NULL,
     offered_at  REAL NOT NULL               -- no worker gets it before then
@@ -109,6 +110,7 @@ CREATE TABLE results (
     complete     INTEGER NOT NULL, -- nothing better is expected, so the short wait is enough
     created_at   REAL NOT NULL,
     released_at  REAL,
+    last_image_at REAL,            -- when the images that it answers had come; NULL if an administrator ordered it
     findings     TEXT NOT NULL,    -- findings.json
     identity     TEXT NOT NULL     -- JSON: what a later result or a rejection note must know of this one
 );

@@ -1,0 +1,96 @@
+"""`pulmonode check`: tries everything that the settings name, and says a line about each."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from ipaddress import ip_address
+from shutil import disk_usage
+
+from dicom_node import workers
+from dicom_node.fault import Fault
+from dicom_node.pacs import outbox
+from dicom_node.pacs.remote import NO_STUDY, Unreachable
+from dicom_node.ports import claiming, listen
+from dicom_node.schedule import broker as brokers
+from dicom_node.settings import Destination, Settings
+from dicom_node.store.home import Home
+from dicom_node.store.spool import MB
+from worker import logs
+from worker.client import NodeClient, NodeUnavailable
+
+Trial = Callable[[], str]
+
+
+def run(settings: Settings, say: Callable[[str], None]) -> bool:
+    logs.set_up()
+    passed = True
+    for name, trial in _trials(settings):
+        try:
+            say(f"ok    {name}: {trial()}")
+        except (Fault, Unreachable, NodeUnavailable) as error:
+            say(f"FAIL  {name}: {error}")
+            passed = False
+    return passed
+
+
+def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
+    if settings.worker.node_url:
+        yield "node", partial(_node, settings)
+        only_a_worker = not settings.destinations
+        if only_a_worker:
+            yield "broker", partial(_broker, settings)
+            return
+    yield "disk", partial(_disk, settings)
+    yield "DICOM", partial(_port, settings, "dicom")
+    yield "web", partial(_port, settings, "web")
+    yield "broker", partial(_broker, settings)
+    for destination in settings.destinations:
+        yield f"destination {destination.name}", partial(_destination, settings, destination)
+    if not settings.destinations:
+        yield "destinations", lambda: "none, so results will stay on this node"
+
+
+def _disk(settings: Settings) -> str:
+    Home(settings.data_dir).create()
+    free_mb = disk_usage(settings.data_dir).free // MB
+    if free_mb < settings.storage.min_free_mb:
+        raise Fault(f"{free_mb:,} MB free is under storage.min_free_mb, so images would be refused")
+    return f"{free_mb / 1024:,.1f} GB free in {settings.data_dir}"
+
+
+def _port(settings: Settings, section: str) -> str:
+    listener = getattr(settings, section)
+    where = f"{listener.host}:{listener.port}"
+    if Home(settings.data_dir).is_occupied():
+        return f"{where} was not tried, because the node is running"
+    with claiming(section, listener.host, listener.port):
+        listen(listener.host, listener.port).close()
+    exposed = not listener.tls and not ip_address(listener.host).is_loopback
+    return f"{where} is free" + (f"; without {section}.tls, nothing on it is encrypted" if exposed else "")
+
+
+def _broker(settings: Settings) -> str:
+    if not settings.broker.url:
+        Home(settings.data_dir).create()
+    broker, _ = brokers.choose(settings)
+    if settings.broker.url:
+        try:
+            brokers.Bell(broker, 0).ring(0)
+        except Exception as error:  # each transport has errors of its own
+            raise Fault(f"cannot use {brokers.describe(broker)}: {error}") from error
+    return brokers.describe(broker)
+
+
+def _destination(settings: Settings, destination: Destination) -> str:
+    remote = outbox.connect(destination, settings)
+    text = remote.echo()
+    if destination.wait_for_study:
+        remote.has_study(NO_STUDY)
+    return text
+
+
+def _node(settings: Settings) -> str:
+    setup = workers.separate(settings)
+    with closing(NodeClient(setup.node)) as node:
+        node.announce(setup.presence)
+    return f"{settings.worker.node_url} takes our token"

@@ -1,0 +1,176 @@
+"""The `pulmonode` command. Each command imports what it needs, so that --help is quick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dicom_node.fault import Fault
+from worker import __version__
+from worker.options import METHODS, Options
+
+app = typer.Typer(
+    help="Finds lung nodules in chest CT and sends the results to the PACS. Research software.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Config = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", envvar="PULMONODE_CONFIG", help="Default: pulmonode.toml, if there is one."),
+]
+Method = Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(METHODS)}.")]
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", exists=True, file_okay=False, help="Scans with their labels.")
+]
+Out = Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Where to write.")]
+
+
+@contextmanager
+def plainly() -> Iterator[None]:
+    """Print a `Fault` without a traceback."""
+    try:
+        yield
+    except Fault as fault:
+        typer.echo(str(fault), err=True)
+        raise typer.Exit(1) from None
+
+
+def _options(**chosen: object) -> Options:
+    try:
+        return Options(**chosen)  # type: ignore[arg-type]
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"pulmonode {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", exists=True, help="DICOM to send. Default: a phantom.")
+    ] = None,
+    once: Annotated[bool, typer.Option("--once", help="Exit once the results are back.")] = False,
+) -> None:
+    """Send a study through the real service to a stand-in PACS."""
+    from dicom_node.demo.tour import run
+
+    with plainly():
+        raise typer.Exit(run(folder, once))
+
+
+@app.command()
+def analyze(
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", exists=True, help="A DICOM file, or a folder of any depth.")
+    ],
+    out: Out,
+    method: Method = Options.method,
+    min_confidence: Annotated[
+        float, typer.Option(help="Report nodules from this confidence.")
+    ] = Options.min_confidence,
+    guideline: Annotated[str, typer.Option(metavar="NAME", help="For follow-up advice.")] = Options.guideline,
+    models: Annotated[
+        Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="A site's own weights.")
+    ] = None,
+    stages: Annotated[bool, typer.Option("--stages", help="Also write a picture of each stage.")] = False,
+) -> None:
+    """Analyse studies on disk, with no services.
+
+    Exits with 3 if any study was not analysed, or none was found.
+    """
+    options = _options(method=method, min_confidence=min_confidence, guideline=guideline, models=models)
+    from worker.analyze import run
+
+    raise typer.Exit(run(path, out, options, stages))
+
+
+@app.command()
+def init(
+    config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("pulmonode.toml"),
+) -> None:
+    """Write a commented configuration."""
+    from dicom_node.configuration import write_template
+
+    with plainly():
+        write_template(config)
+    typer.echo(f"Wrote {config}. Fill in your PACS, then run: pulmonode check --config {config}")
+
+
+@app.command()
+def check(config: Config = None) -> None:
+    """Test the configuration against the PACS, the broker and the disk."""
+    from dicom_node.check import run
+    from dicom_node.configuration import load
+
+    with plainly():
+        raise typer.Exit(0 if run(load(config), typer.echo) else 1)
+
+
+@app.command()
+def serve(config: Config = None) -> None:
+    """Run the node, its broker and its local workers."""
+    from dicom_node.configuration import load
+
+    with plainly():
+        settings = load(config)
+        from dicom_node import service
+
+        service.serve(settings)
+
+
+@app.command()
+def worker(config: Config = None) -> None:
+    """Run more workers, on any machine."""
+    from dicom_node import workers
+    from dicom_node.configuration import load
+
+    with plainly():
+        setup = workers.separate(load(config))
+    from worker.tasks import run
+
+    raise typer.Exit(run(setup))
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    split: Annotated[str, typer.Option(metavar="NAME", help="Which patients, such as validation.")],
+    out: Out,
+    method: Method = Options.method,
+) -> None:
+    """Measure detection and outlines against the reference."""
+    _options(method=method)
+    from worker.training.evaluate import run
+
+    raise typer.Exit(run(data, split, out, method) or 0)
+
+
+@app.command()
+def train(data: Data, out: Out = Path("pulmonode-training"), method: Method = Options.method) -> None:
+    """Rebuild the shipped models, or train a site's own."""
+    _options(method=method)
+    with plainly():
+        if not find_spec("torch"):
+            raise Fault("Training needs more packages: pip install 'pulmonode[train]'")
+    from worker.training.train import run
+
+    raise typer.Exit(run(data, out, method) or 0)

@@ -1,0 +1,42 @@
+"""The node's parts, wired together. Nothing here listens or runs by itself: `service` sees to that."""
+
+import time
+
+from dicom_node.pacs import outbox
+from dicom_node.receive.reception import Reception
+from dicom_node.schedule import broker
+from dicom_node.schedule.leases import Leases
+from dicom_node.schedule.results import Results
+from dicom_node.schedule.review import Reviewer
+from dicom_node.schedule.waker import Waker
+from dicom_node.settings import Settings
+from dicom_node.store.home import Home
+from dicom_node.store.ledger import Clock, Ledger
+from dicom_node.store.retention import Retention
+from dicom_node.store.spool import MB, Spool
+
+
+class Node:
+    def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
+        self.settings = settings
+        self.home = Home(settings.data_dir)
+        self.home.create()
+        self.ledger = Ledger(self.home.ledger, clock)
+        self.spool = Spool(self.home.spool, settings.limits.object_mb * MB)
+        self.reception = Reception(settings, self.ledger, self.spool)
+        self.results = Results(settings, self.spool)
+        self.reviewer = Reviewer(settings, self.ledger, self.spool, self.results)
+        self.leases = Leases(settings, self.ledger, self.results)
+        self.broker, self.broker_command = broker.choose(settings)
+        self.bell = broker.Bell(self.broker, settings.jobs.time_limit_seconds)
+        self.waker = Waker(self.ledger, self.bell)
+        self.retention = Retention(settings, self.ledger, self.spool)
+        self.outboxes = {
+            each.name: outbox.Outbox(each, outbox.connect(each, settings), self.ledger, self.spool)
+            for each in settings.destinations
+        }
+        outbox.notice_orphans(self.ledger, settings)
+
+    def close(self) -> None:
+        self.bell.close()
+        self.ledger.close()

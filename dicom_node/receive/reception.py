@@ -1,0 +1,137 @@
+"""From an object's bytes to a durable, recorded image. C-STORE and STOW-RS both come through here."""
+
+import errno
+import logging
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydicom.uid import UID
+
+from dicom_node.receive import reading
+from dicom_node.receive.refusal import Refusal, Status
+from dicom_node.receive.registry import Arrival, Sender, register
+from dicom_node.settings import Settings
+from dicom_node.store.ledger import Ledger
+from dicom_node.store.spool import MB, Incoming, Spool
+from worker.results.identity import is_ours
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Offer:
+    """One object's progress. It may be acknowledged after `Reception.commit`, if it has no refusal."""
+
+    sender: Sender
+    read: reading.Reading | None = None
+    file: str | None = None
+    refusal: Refusal | None = None
+
+
+class Reception:
+    def __init__(self, settings: Settings, ledger: Ledger, spool: Spool) -> None:
+        self._settings = settings
+        self._ledger = ledger
+        self._spool = spool
+
+    @property
+    def disk_is_full(self) -> bool:
+        """What is left is kept for results and the ledger, so that work in hand can finish."""
+        return self._spool.free_bytes() < self._settings.storage.min_free_mb * MB
+
+    def incoming(self) -> Incoming:
+        incoming = self._spool.incoming()
+        if self.disk_is_full:
+            incoming.error = OSError(errno.ENOSPC, "the disk is nearly full")
+        return incoming
+
+    def take(self, data: bytes, sender: Sender) -> Refusal | None:
+        """Both steps, for one DICOM file that is already in memory."""
+        incoming = self.incoming()
+        incoming.write(data)
+        offer = self.admit(incoming, sender)
+        self.commit([offer])
+        return offer.refusal
+
+    def admit(
+        self,
+        incoming: Incoming,
+        sender: Sender,
+        syntax: UID | None = None,
+        offset: int = 0,
+        study_uid: str = "",
+    ) -> Offer:
+        """Check an object and put it in the spool. Given `syntax`, its data set starts at `offset`."""
+        offer = Offer(sender)
+        try:
+            if incoming.too_large:
+                limit = self._settings.limits.object_mb
+                raise Refusal(Status.CANNOT_UNDERSTAND, f"it is larger than the limit of {limit} MB")
+            if incoming.error:
+                raise incoming.error
+            incoming.file.seek(offset)
+            offer.read = reading.read(incoming.file, syntax)
+            if study_uid and offer.read.header.study_uid != study_uid:
+                raise Refusal(Status.DOES_NOT_MATCH, "it belongs to another study than the URL names")
+            if not is_ours(offer.read.dataset):
+                offer.file = self._spool.keep(offer.read.header.study_uid, incoming)
+        except Refusal as refusal:
+            offer.refusal = refusal
+        except OSError as error:
+            offer.refusal = _out_of_resources(error)
+        finally:
+            incoming.close()
+        return offer
+
+    def commit(self, offers: Sequence[Offer]) -> None:
+        """Make the admitted objects durable, and record them all at once."""
+        admitted = [offer for offer in offers if offer.file]
+        try:
+            spare = self._record(admitted) if admitted else []
+        except (OSError, sqlite3.OperationalError) as error:
+            spare = [offer.file for offer in admitted if offer.file]
+            for offer in admitted:
+                offer.refusal = _out_of_resources(error)
+        self._spool.remove(spare)
+        if refused := [(offer.sender, offer.refusal) for offer in offers if offer.refusal]:
+            self.record_refusals(refused)
+
+    def record_refusals(self, refused: Sequence[tuple[Sender, Refusal]]) -> None:
+        with suppress(sqlite3.OperationalError), self._ledger.write() as db:
+            for sender, refusal in refused:
+                study_uid = refusal.header.study_uid if refusal.header else ""
+                key = study_uid, sender.name, refusal.reason
+                last_at = db.value(
+                    "SELECT last_at FROM refusals WHERE (study_uid, caller, reason) = (?, ?, ?)", *key
+                )
+                if last_at is None or db.now - last_at > 60:
+                    log.warning("refused what %r sent: %s", sender.name, refusal.reason)
+                    if study_id := db.value("SELECT id FROM studies WHERE uid = ?", study_uid):
+                        db.note(study_id, "image-refused", f"An image was refused: {refusal.reason}.")
+                db.run(
+                    """INSERT INTO refusals (study_uid, caller, reason, first_at, last_at) VALUES (?, ?, ?, ?4, ?4)
+                       ON CONFLICT (study_uid, caller, reason) DO UPDATE SET count = count + 1, last_at = ?4""",
+                    *key,
+                    db.now,
+                )
+
+    def _record(self, offers: Sequence[Offer]) -> list[str]:
+        """The files that turned out not to be needed."""
+        self._spool.sync(offer.file for offer in offers if offer.file)
+        spare = []
+        with self._ledger.write() as db:
+            for offer in offers:
+                assert offer.read and offer.file
+                try:
+                    unneeded = register(db, Arrival(offer.read, offer.file, offer.sender), self._settings)
+                except Refusal as refusal:
+                    offer.refusal, unneeded = refusal, offer.file
+                if unneeded:
+                    spare.append(unneeded)
+        return spare
+
+
+def _out_of_resources(error: Exception) -> Refusal:
+    return Refusal(Status.OUT_OF_RESOURCES, f"it cannot be stored ({getattr(error, 'strerror', error)})")

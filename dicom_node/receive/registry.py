@@ -1,0 +1,153 @@
+"""Enters an image in the ledger: as new, as one that we already have, or as one that contradicts it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydicom import Dataset, uid
+
+from dicom_node.receive.reading import Reading
+from dicom_node.receive.refusal import Refusal, Status
+from dicom_node.schedule import halt
+from dicom_node.schedule.waits import Waits, next_pace
+from dicom_node.settings import Settings
+from dicom_node.store import images, states
+from dicom_node.store.alarms import Alarm, raise_alarm
+from dicom_node.store.ledger import Row, Transaction
+from worker.findings import Status as Outcome
+from worker.intake.header import ImageHeader
+
+URGENT = 1
+_SAME_PIXEL_BYTES = {
+    uid.ImplicitVRLittleEndian,
+    uid.ExplicitVRLittleEndian,
+    uid.DeflatedExplicitVRLittleEndian,
+}
+
+
+@dataclass(frozen=True)
+class Sender:
+    name: str  # a calling AE title, or the name that goes with a credential
+    urgent: bool = False
+
+
+@dataclass(frozen=True)
+class Arrival:
+    read: Reading
+    file: str
+    sender: Sender
+
+
+def register(db: Transaction, arrival: Arrival, settings: Settings) -> str | None:
+    """Returns a file that is not needed after all. Raises `Refusal`."""
+    header, sender = arrival.read.header, arrival.sender
+    study = db.one("SELECT * FROM studies WHERE uid = ?", header.study_uid) or _open_study(db, arrival)
+    if study["files_removed_at"] is not None:
+        images.unfold(db, study["id"])
+
+    # Any image, even a known one, shows that the sender is still at work.
+    pace = next_pace(study["pace_seconds"], db.now - study["last_image_at"])
+    urgent = sender.urgent or sender.name in settings.rules.urgent_callers
+    db.update(
+        "studies",
+        study["id"],
+        last_image_at=db.now,
+        pace_seconds=pace,
+        review_at=db.now + Waits.of(settings.timing, pace).pause_seconds,
+        **({"priority": URGENT} if urgent and study["priority"] < URGENT else {}),
+    )
+    if known := db.one("SELECT * FROM images WHERE study_id = ? AND uid = ?", study["id"], header.sop_uid):
+        return _sent_again(db, study, known, arrival)
+    if study["image_count"] >= (limit := settings.limits.images_per_study):
+        reason = f"the study has reached the limit of {limit:,} images"
+        raise Refusal(Status.CANNOT_UNDERSTAND, reason, header)
+    _add(db, study, arrival)
+    return None
+
+
+def _open_study(db: Transaction, arrival: Arrival) -> Row:
+    header, dataset = arrival.read.header, arrival.read.dataset
+    study_id = db.insert(
+        "studies",
+        uid=header.study_uid,
+        patient_id=header.patient_id,
+        patient_name=_text(dataset, "PatientName"),
+        accession=_text(dataset, "AccessionNumber"),
+        description=header.study_description,
+        study_date=header.study_date.isoformat().replace("-", "") if header.study_date else "",
+        study_time=_text(dataset, "StudyTime"),
+        caller=arrival.sender.name,
+        state=states.Study.RECEIVING,
+        first_image_at=db.now,
+        last_image_at=db.now,
+    )
+    db.note(study_id, "first-image", f"The first image came from {arrival.sender.name}.")
+    return db.get("studies", study_id)
+
+
+def _add(db: Transaction, study: Row, arrival: Arrival) -> None:
+    header = arrival.read.header
+    db.insert(
+        "images",
+        study_id=study["id"],
+        uid=header.sop_uid,
+        series_uid=header.series_uid,
+        sop_class=header.sop_class_uid,
+        header=header.to_json(),
+        **_encoding(arrival),
+    )
+    db.run(
+        """INSERT INTO series (study_id, uid, number, modality, description, caller, image_count)
+           VALUES (?, ?, ?, ?, ?, ?, 1) ON CONFLICT (study_id, uid) DO UPDATE SET image_count = image_count + 1""",
+        *(study["id"], header.series_uid, header.series_number),
+        *(header.modality, header.series_description, arrival.sender.name),
+    )
+    db.update("studies", study["id"], image_count=study["image_count"] + 1, revision=study["revision"] + 1)
+
+
+def _sent_again(db: Transaction, study: Row, known: Row, arrival: Arrival) -> str | None:
+    first, read = ImageHeader.from_json(known["header"]), arrival.read
+    comparable = {known["syntax"], read.syntax} <= _SAME_PIXEL_BYTES
+    same_bytes = known["pixel_crc"] == read.pixel_crc
+    if not first.same_place(read.header):
+        raise _contradiction(db, study, read.header, "another position or series")
+    if comparable and not same_bytes:
+        raise _contradiction(db, study, read.header, "other pixel values")
+    if first.patient_id and read.header.patient_id not in (first.patient_id, ""):
+        patients = {first.patient_id, read.header.patient_id}
+        if states.last_released(db, study["id"]):  # the PACS has corrected it since, and our result with it
+            _note_once(db, study, "patient-changed", f"Sent again with patient ID {read.header.patient_id}.")
+        else:
+            halt.for_conflict(db, study["id"], patients)
+
+    # An encoding that could not be decoded gives way to another.
+    second_chance = not same_bytes and study["outcome"] == Outcome.NOT_ANALYSED
+    if second_chance:
+        halt.retire_job(db, study["id"], "An image came again in another encoding, which is used instead.")
+    if second_chance or known["file"] is None:
+        db.update("images", known["id"], **_encoding(arrival))
+        return known["file"]
+    kept = "" if same_bytes else " in another encoding"
+    _note_once(db, study, "sent-again", f"Images were sent again{kept}; the first copies are kept.")
+    return arrival.file
+
+
+def _contradiction(db: Transaction, study: Row, header: ImageHeader, difference: str) -> Refusal:
+    reason = f"its instance UID is known with {difference}"
+    text = f"An image was refused because {reason}. The first copy is kept."
+    raise_alarm(db, Alarm.IMAGE_CONFLICT, text, study_id=study["id"])
+    return Refusal(Status.CONFLICTING_DUPLICATE, reason, header)
+
+
+def _encoding(arrival: Arrival) -> dict[str, object]:
+    return {"syntax": str(arrival.read.syntax), "pixel_crc": arrival.read.pixel_crc, "file": arrival.file}
+
+
+def _note_once(db: Transaction, study: Row, kind: str, text: str) -> None:
+    if not db.one("SELECT 1 FROM events WHERE study_id = ? AND text = ?", study["id"], text):
+        db.note(study["id"], kind, text)
+
+
+def _text(dataset: Dataset, keyword: str) -> str:
+    with suppress(Exception):  # pydicom parses a value on first use
+        return "".join(c for c in str(dataset.get(keyword) or "")[:256] if c.isprintable() or c.isspace())
+    return ""

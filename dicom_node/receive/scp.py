@@ -1,0 +1,211 @@
+"""The DICOM listener: C-ECHO and C-STORE."""
+
+import io
+import ipaddress
+import logging
+import socket
+import socketserver
+import threading
+import time
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.uid import UID
+from pynetdicom import evt
+from pynetdicom.association import Association
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
+from pynetdicom.events import Event
+from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
+
+from dicom_node import link
+from dicom_node.receive import contexts
+from dicom_node.receive.reception import Reception
+from dicom_node.receive.refusal import Refusal, Status
+from dicom_node.receive.registry import Sender
+from dicom_node.settings import Settings
+from dicom_node.store.spool import IN_MEMORY_BYTES, Incoming
+
+log = logging.getLogger(__name__)
+
+HANDSHAKE_SECONDS = 10
+HIGH_PRIORITY = 1
+PREAMBLE = bytes(128) + b"DICM"
+
+
+class Scp:
+    def __init__(self, settings: Settings, reception: Reception) -> None:
+        """Binds the port, or raises OSError."""
+        self._dicom = settings.dicom
+        self._reception = reception
+        self._tls = self._dicom.tls.files.server() if self._dicom.tls else None
+        entity = link.application_entity(self._dicom.ae_title)
+        entity.maximum_associations = settings.limits.associations
+        entity.acse_timeout = HANDSHAKE_SECONDS
+        entity.require_called_aet = True
+        self._server = entity.make_server(
+            (self._dicom.host, self._dicom.port),
+            contexts=contexts.supported(set()),
+            evt_handlers=[(evt.EVT_CONN_OPEN, self._on_connection)],
+            server_class=_Server,
+            request_handler=self._handle,
+        )
+        self._server.connections = threading.BoundedSemaphore(2 * settings.limits.associations)
+
+    def serve(self) -> None:
+        self._server.serve_forever(poll_interval=0.2)
+
+    def stop(self, grace_seconds: float) -> None:
+        """Take no new associations, and give the open ones time to end."""
+        self._server.stop()
+        deadline = time.monotonic() + grace_seconds
+        while self._server.active_associations and time.monotonic() < deadline:
+            time.sleep(0.05)
+        for association in self._server.active_associations:
+            association.abort()
+
+    def _titles_at(self, address: str) -> set[str]:
+        ip = ipaddress.ip_address(address.partition("%")[0])
+        ip = getattr(ip, "ipv4_mapped", None) or ip
+        return {caller.ae_title for caller in self._dicom.callers if ip in caller.address}
+
+    def _handle(self, connection: socket.socket, peer: tuple[str, int], server: "_Server") -> None:
+        """In a thread of the connection's own, so that a slow handshake holds up no one else."""
+        if self._dicom.callers and not self._titles_at(peer[0]):
+            connection.close()
+            self._turned_away(peer[0], "its address is not in dicom.callers")
+            return
+        if self._tls:
+            try:
+                connection.settimeout(HANDSHAKE_SECONDS)
+                connection = self._tls.wrap_socket(connection, server_side=True)
+            except OSError as error:
+                connection.close()
+                self._turned_away(
+                    peer[0], f"the TLS handshake failed ({getattr(error, 'reason', 'no answer')})"
+                )
+                return
+        RequestHandler(connection, peer, server)
+
+    def _turned_away(self, caller: str, reason: str) -> None:
+        self._reception.record_refusals([(Sender(caller), Refusal(Status.PROCESSING_FAILURE, reason))])
+
+    def _on_connection(self, event: Event) -> None:
+        link.tune(event)
+        transfers = _Transfers(event.assoc, self._reception)
+        event.assoc.bind(evt.EVT_REQUESTED, self._on_request)
+        event.assoc.bind(evt.EVT_REJECTED, self._on_rejection)
+        event.assoc.bind(evt.EVT_PDU_RECV, transfers.on_pdu)
+        event.assoc.bind(evt.EVT_C_STORE, transfers.on_store)
+        event.assoc.bind(evt.EVT_CONN_CLOSE, transfers.on_close)
+
+    def _on_request(self, event: Event) -> None:
+        association, request = event.assoc, event.assoc.requestor.primitive
+        assert request
+        titles = self._titles_at(association.requestor.address)
+        if self._dicom.callers and not titles & {request.calling_ae_title.strip(), "*"}:
+            # Permanent, by the service user: calling AE title not recognised (PS3.8 table 9-21).
+            association.acse.send_reject(0x01, 0x01, 0x03)
+            self._on_rejection(event)
+            association.kill()
+            return
+        # Copying all our contexts for each association would take longer than receiving an image.
+        proposed = {str(each.abstract_syntax) for each in request.presentation_context_definition_list}
+        association.acceptor.supported_contexts = contexts.supported(proposed)
+
+    def _on_rejection(self, event: Event) -> None:
+        requestor, answer = event.assoc.requestor, event.assoc.acceptor.primitive
+        assert requestor.primitive and answer
+        caller = f"{requestor.primitive.calling_ae_title.strip()} at {requestor.address}"
+        self._turned_away(caller, f"the association was rejected ({answer.reason_str})")
+
+
+class _Server(ThreadedAssociationServer):
+    request_queue_size = 128
+    daemon_threads = True
+    block_on_close = False
+    connections: threading.BoundedSemaphore
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """pynetdicom counts associations only once they are requested; silent connections cost threads too."""
+        return len(self.active_associations) < 2 * self.ae.maximum_associations and self.connections.acquire(
+            blocking=False
+        )
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request_thread(request, client_address)
+        finally:
+            self.connections.release()
+
+    def stop(self) -> None:
+        socketserver.BaseServer.shutdown(self)
+        self.server_close()
+
+
+class _Transfers:
+    """The C-STOREs of one association. pynetdicom gathers each in memory; a large one is drained to disk."""
+
+    def __init__(self, association: Association, reception: Reception) -> None:
+        self._association = association
+        self._reception = reception
+        self._draining: dict[io.BytesIO, tuple[Incoming, int]] = {}
+
+    def on_pdu(self, event: Event) -> None:
+        message = self._association.dimse.message
+        if not message or not message.data_set:
+            return
+        try:
+            if (
+                message.encoded_command_set.tell() > IN_MEMORY_BYTES
+                or self._association.dimse.msg_queue.qsize() > 4
+            ):
+                raise ValueError("the caller does not keep to one operation at a time")
+            if message.data_set.tell() > IN_MEMORY_BYTES:
+                command = message.command_set
+                ids = (
+                    command.AffectedSOPClassUID,
+                    command.AffectedSOPInstanceUID,
+                    self._syntax(message.context_id),
+                )
+                self._drain(message.data_set, *ids)
+        except (AttributeError, LookupError, ValueError):
+            self._association.dul.socket.close()  # type: ignore[union-attr]
+
+    def on_store(self, event: Event) -> int | Dataset:
+        request, syntax = event.request, event.context.transfer_syntax
+        assert request.DataSet and request.AffectedSOPClassUID and request.AffectedSOPInstanceUID
+        self._drain(request.DataSet, request.AffectedSOPClassUID, request.AffectedSOPInstanceUID, syntax)
+        incoming, offset = self._draining.pop(request.DataSet)
+        sender = Sender(self._association.requestor.ae_title.strip(), request.Priority == HIGH_PRIORITY)
+        offer = self._reception.admit(incoming, sender, syntax, offset)
+        self._reception.commit([offer])
+        if not offer.refusal:
+            return int(Status.SUCCESS)
+        answer = Dataset()
+        answer.Status = int(offer.refusal.status)
+        answer.ErrorComment = offer.refusal.reason[:64]
+        return answer
+
+    def on_close(self, event: Event) -> None:
+        while self._draining:
+            self._draining.popitem()[1][0].close()
+
+    def _syntax(self, context_id: int | None) -> UID:
+        accepted = {context.context_id: context for context in self._association.accepted_contexts}
+        return accepted[context_id].transfer_syntax[0]
+
+    def _drain(self, gathered: io.BytesIO, sop_class: UID, sop_instance: UID, syntax: UID) -> None:
+        if gathered not in self._draining:
+            meta = create_file_meta(
+                sop_class_uid=sop_class,
+                sop_instance_uid=sop_instance,
+                transfer_syntax=syntax,
+                implementation_uid=link.IMPLEMENTATION_UID,
+                implementation_version=link.IMPLEMENTATION_NAME,
+            )
+            incoming = self._reception.incoming()
+            incoming.write(PREAMBLE + encode_file_meta(meta))
+            self._draining[gathered] = incoming, incoming.size
+        self._draining[gathered][0].write(gathered.getvalue())
+        gathered.seek(0)
+        gathered.truncate()

@@ -1,0 +1,81 @@
+"""Which broker to use, and waking workers through it."""
+
+import shutil
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from kombu import Connection
+from kombu.exceptions import ChannelError
+
+from dicom_node.settings import Settings
+from dicom_node.store.home import Home
+from worker.broker import QUEUE, WAKE, Broker
+
+# After the worker's own watchdog, for a job that holds the interpreter so that the watchdog cannot run.
+KILL_GRACE_SECONDS = 30
+
+
+def choose(settings: Settings) -> tuple[Broker, list[str] | None]:
+    """The broker, and the command that starts it if it is our own."""
+    if settings.broker.url:
+        return Broker(
+            str(settings.broker.url), settings.broker.tls.files if settings.broker.tls else None
+        ), None
+    home = Home(settings.data_dir)
+    if server := shutil.which("redis-server") or shutil.which("valkey-server"):
+        options = ["--port", "0", "--unixsocket", str(home.redis_socket), "--unixsocketperm", "600"]
+        options += ["--save", "", "--dir", str(home.run), "--logfile", "redis.log", "--loglevel", "warning"]
+        return Broker(f"redis+socket://{home.redis_socket}"), [server, *options]
+    for name in ("queue", "drafts", "control"):
+        (home.run / name).mkdir(exist_ok=True)
+    return Broker(folder=home.run), None
+
+
+def describe(broker: Broker) -> str:
+    """Without its password."""
+    if broker.folder:
+        return "files in the data folder (no redis-server or valkey-server is installed)"
+    if broker.url.startswith("redis+socket"):
+        return "a private Redis on a unix socket"
+    return f"Redis at {urlsplit(broker.url).netloc.rpartition('@')[2]}"
+
+
+class Bell:
+    """Sends the tasks that wake workers. They carry no data, so losing one loses nothing."""
+
+    def __init__(self, broker: Broker, time_limit_seconds: float) -> None:
+        self._broker = broker
+        self._app = broker.celery()
+        self._time_limit_seconds = time_limit_seconds + KILL_GRACE_SECONDS
+        self._connection: Connection | None = None
+
+    def ring(self, wanted: int) -> None:
+        """Top the broker's queue up to `wanted` tasks. Raises whatever the broker's library does."""
+        try:
+            if not self._connection:
+                self._connection = self._app.connection_for_write()
+                self._connection.ensure_connection(max_retries=0)
+            for _ in range(wanted - self._waiting(self._connection)):
+                self._app.send_task(
+                    WAKE, connection=self._connection, retry=False, time_limit=self._time_limit_seconds
+                )
+        except Exception:
+            self.close()
+            raise
+        if self._broker.folder:
+            # The filesystem transport would let a worker read a message that is half written.
+            for draft in (self._broker.folder / "drafts").iterdir():
+                draft.rename(self._broker.folder / "queue" / draft.name)
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            with suppress(Exception):
+                connection.release()
+
+    @staticmethod
+    def _waiting(connection: Connection) -> int:
+        try:
+            return connection.default_channel.queue_declare(QUEUE, passive=True).message_count
+        except ChannelError:  # in Redis an empty queue does not exist
+            return 0

@@ -1,0 +1,125 @@
+"""`pulmonode serve`: the node with its listeners, its duties, its broker and its local workers."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from dicom_node import workers
+from dicom_node.child import Child
+from dicom_node.duty import Duty
+from dicom_node.node import Node
+from dicom_node.ports import claiming, listen
+from dicom_node.receive.scp import Scp
+from dicom_node.schedule import broker
+from dicom_node.settings import Settings
+from dicom_node.store.home import Home
+from dicom_node.store.retention import DAY_SECONDS
+from dicom_node.web.app import create_app
+from dicom_node.web.server import WebServer
+from worker import __version__, logs
+
+log = logging.getLogger(__name__)
+
+SENDER_GRACE_SECONDS = 5
+WORKER_GRACE_SECONDS = 20
+
+
+def serve(settings: Settings) -> None:
+    logs.set_up()
+    stop = stop_signal()
+    with running(settings):
+        stop.wait()
+        log.info("stopping")
+
+
+def stop_signal() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Node]:
+    """Things stop in the reverse of this order: senders first, and the ledger last."""
+    os.umask(0o077)
+    home = Home(settings.data_dir)
+    home.create()
+    with ExitStack() as stack:
+        stack.enter_context(home.occupied())
+        node = Node(settings)
+        stack.callback(node.close)
+        dicom, web = settings.dicom, settings.web
+        with claiming("web", web.host, web.port):
+            web_socket = stack.enter_context(listen(web.host, web.port))
+        with claiming("dicom", dicom.host, dicom.port):
+            scp = Scp(settings, node.reception)
+        home.node_socket.unlink(missing_ok=True)
+        local_socket = stack.enter_context(socket.create_server(str(home.node_socket), family=socket.AF_UNIX))
+
+        def start(name: str, step: Callable[[], bool | None], rest_seconds: float) -> None:
+            stack.callback(Duty(name, step, rest_seconds).stop)
+
+        app = create_app(node)
+        stack.callback(WebServer(app, web_socket, web.tls.files.server() if web.tls else None).stop)
+        stack.callback(WebServer(app, local_socket).stop)
+        for name, outbox in node.outboxes.items():
+            start(f"the outbox of {name}", outbox.step, 0.05)
+        start("the review of studies", node.reviewer.step, 0.05)
+        start("the watch on leases", node.leases.expire, 1)
+        start("retention", node.retention.step, 2)
+        start("the sweep of the spool", node.retention.sweep, DAY_SECONDS)
+        if node.broker_command:
+            redis = Child("Redis", node.broker_command)
+            stack.callback(redis.stop, 2)
+            start("the watch on Redis", redis.revive, 0.5)
+        node.leases.worker_ended(workers.LOCAL, blameless=False)
+        if settings.worker.processes:
+            stack.enter_context(_local_workers(node))
+        start("waking workers", node.waker.step, 0.05)
+        threading.Thread(target=scp.serve, name="dicom", daemon=True).start()
+        stack.callback(scp.stop, SENDER_GRACE_SECONDS)
+        _greet(node)
+        yield node
+
+
+@contextmanager
+def _local_workers(node: Node) -> Iterator[None]:
+    setup = workers.local(node.settings, node.broker)
+    # The set-up holds secrets, so it travels in the environment and not on the command line.
+    child = Child(
+        "The worker", [sys.executable, "-P", "-m", "worker.tasks"], os.environ | setup.as_environment()
+    )
+
+    def watch() -> None:
+        if child.has_ended():
+            node.leases.worker_ended(workers.LOCAL, blameless=False)
+            child.revive()
+
+    duty = Duty("the watch on the worker", watch, 0.5)
+    try:
+        yield
+    finally:
+        duty.stop()
+        child.stop(WORKER_GRACE_SECONDS)
+        node.leases.worker_ended(workers.LOCAL, blameless=True)
+
+
+def _greet(node: Node) -> None:
+    settings, dicom = node.settings, node.settings.dicom
+    log.info("Pulmonode %s keeps its data in %s", __version__, settings.data_dir)
+    log.info(
+        "DICOM: %s at %s:%d%s", dicom.ae_title, dicom.host, dicom.port, ", with TLS" if dicom.tls else ""
+    )
+    log.info("Web: %s", settings.web.url)
+    log.info("Broker: %s", broker.describe(node.broker))
+    log.info("Workers here: %d", settings.worker.processes)
+    if settings.destinations:
+        log.info("Results go to: %s", ", ".join(node.outboxes))
+    else:
+        log.warning("No destination is configured, so results stay here. Add a [[destinations]] section.")

@@ -1,0 +1,70 @@
+"""A study's image rows, which retention folds away and a new arrival brings back."""
+
+import json
+import zlib
+
+from pydicom import Dataset, dcmread
+
+from dicom_node.store.ledger import Row, Transaction
+from dicom_node.store.spool import Spool
+
+_KEPT_COLUMNS = "uid, series_uid, sop_class, syntax, pixel_crc, header"
+
+# The columns of `studies` that come from the first image's header.
+STUDY_ATTRIBUTES = {
+    "uid": "StudyInstanceUID",
+    "patient_id": "PatientID",
+    "patient_name": "PatientName",
+    "accession": "AccessionNumber",
+    "description": "StudyDescription",
+    "study_date": "StudyDate",
+    "study_time": "StudyTime",
+}
+
+
+def files_of(db: Transaction, study_id: int) -> list[str]:
+    """Images and result objects."""
+    rows = db.all(
+        """SELECT file FROM images WHERE study_id = ?1
+           UNION ALL SELECT file FROM results JOIN objects ON result_id = results.id WHERE study_id = ?1""",
+        study_id,
+    )
+    return [row["file"] for row in rows if row["file"]]
+
+
+def fold(db: Transaction, study_id: int) -> list[str]:
+    """Forget where the study's files are, and return them for removal."""
+    files = files_of(db, study_id)
+    rows = [dict(row) for row in db.all(f"SELECT {_KEPT_COLUMNS} FROM images WHERE study_id = ?", study_id)]
+    db.insert("folded_images", study_id=study_id, images=zlib.compress(json.dumps(rows).encode()))
+    db.run("DELETE FROM images WHERE study_id = ?", study_id)
+    db.run(
+        "UPDATE objects SET file = NULL WHERE result_id IN (SELECT id FROM results WHERE study_id = ?)",
+        study_id,
+    )
+    db.run("UPDATE jobs SET stacks = '[]' WHERE study_id = ?", study_id)
+    db.update("studies", study_id, files_removed_at=db.now, review_at=None)
+    return files
+
+
+def unfold(db: Transaction, study_id: int) -> None:
+    folded = db.value("SELECT images FROM folded_images WHERE study_id = ?", study_id)
+    for row in json.loads(zlib.decompress(folded)):
+        db.insert("images", study_id=study_id, **row)
+    db.run("DELETE FROM folded_images WHERE study_id = ?", study_id)
+    db.update("studies", study_id, files_removed_at=None)
+
+
+def source_header(db: Transaction, spool: Spool, study: Row) -> Dataset:
+    """A header to copy the patient and the study from: a CT image's, or failing that the ledger's."""
+    file = db.value(
+        """SELECT file FROM images JOIN series ON series.study_id = images.study_id AND series.uid = series_uid
+           WHERE images.study_id = ? AND file IS NOT NULL ORDER BY modality != 'CT', images.id LIMIT 1""",
+        study["id"],
+    )
+    if file and spool.path(file).exists():
+        return dcmread(spool.path(file), stop_before_pixels=True)
+    header = Dataset()
+    header.SpecificCharacterSet = "ISO_IR 192"
+    header.update({keyword: study[column] for column, keyword in STUDY_ATTRIBUTES.items()})
+    return header

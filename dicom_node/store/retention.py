@@ -1,0 +1,77 @@
+"""Removes files that are no longer owed to anyone, and watches the disk."""
+
+from contextlib import suppress
+
+from dicom_node.settings import Settings
+from dicom_node.store import alarms, images, states
+from dicom_node.store.alarms import Alarm
+from dicom_node.store.ledger import Ledger, Transaction
+from dicom_node.store.spool import MB, Spool
+
+DAY_SECONDS = 86400
+ROOM_FACTOR = 4  # with less than this many times storage.min_free_mb, settled studies go early
+HISTORY_DAYS = 90  # of refusals, past alarms and absent workers
+
+
+class Retention:
+    def __init__(self, settings: Settings, ledger: Ledger, spool: Spool) -> None:
+        self._keep_seconds = max(settings.storage.keep_days * DAY_SECONDS, settings.timing.long_wait_seconds)
+        self._least_seconds = settings.timing.long_wait_seconds
+        self._min_free_bytes = settings.storage.min_free_mb * MB
+        self._ledger = ledger
+        self._spool = spool
+
+    def step(self) -> bool:
+        """Remove the files of the oldest study that can go. False if there is none."""
+        free = self._spool.free_bytes()
+        tight = free < ROOM_FACTOR * self._min_free_bytes
+        age_seconds = self._least_seconds if tight else self._keep_seconds
+        with self._ledger.read() as db:
+            due = _oldest_settled(db, age_seconds)
+        if due:
+            with self._ledger.write() as db:
+                files = []
+                if study_id := _oldest_settled(db, age_seconds):
+                    files = images.fold(db, study_id)
+                    why = " early, because the disk is filling" if tight else ""
+                    db.note(study_id, "files-removed", f"Images and result files were removed{why}.")
+            self._spool.remove(files)
+            return True
+        left = f"{free // MB:,} MB are free, and all the images kept are still needed"
+        full = free < self._min_free_bytes
+        alarms.watch(self._ledger, Alarm.DISK_FILLING, f"The disk is filling: {left}." if tight else None)
+        alarms.watch(self._ledger, Alarm.DISK_FULL, f"New images are refused: {left}." if full else None)
+        return False
+
+    def sweep(self) -> None:
+        """Daily: what a crash left between writing a file and recording it, and old history."""
+        # A ledger restored from a backup does not know the newest files; they get their full time.
+        old = self._ledger.clock() - self._keep_seconds - DAY_SECONDS
+        with self._ledger.read() as db:
+            owners = {
+                self._spool.folder(row["uid"]): row["id"]
+                for row in db.run("SELECT id, uid FROM studies WHERE files_removed_at IS NULL")
+            }
+        for folder in self._spool.study_folders():
+            with self._ledger.read() as db:
+                known = set(map(self._spool.path, images.files_of(db, owners.get(folder, 0))))
+            with suppress(OSError):  # something was added or removed meanwhile
+                for path in set(folder.iterdir()) - known:
+                    if path.stat().st_mtime < old:
+                        path.unlink()
+                if not known and folder.stat().st_mtime < self._ledger.clock() - DAY_SECONDS:
+                    folder.rmdir()
+        with self._ledger.write() as db:
+            for table, column in (("refusals", "last_at"), ("alarms", "cleared_at"), ("workers", "seen_at")):
+                db.run(f"DELETE FROM {table} WHERE {column} < ?", db.now - HISTORY_DAYS * DAY_SECONDS)
+
+
+def _oldest_settled(db: Transaction, age_seconds: float) -> int | None:
+    return db.value(
+        f"""SELECT id FROM studies INDEXED BY studies_with_files
+            WHERE files_removed_at IS NULL AND last_image_at <= ? AND review_at IS NULL
+              AND state IN ({", ".join("?" * len(states.SETTLED))}) AND NOT EXISTS ({states.PENDING_FOR_STUDY})
+            ORDER BY last_image_at LIMIT 1""",
+        db.now - age_seconds,
+        *states.SETTLED,
+    )

@@ -1,0 +1,63 @@
+"""Request bodies: small unless a route has said otherwise, and read as a stream when large."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from fastapi import HTTPException, Request
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dicom_node.store.spool import MB
+
+DEFAULT_LIMIT_BYTES = 1 * MB
+SILENCE_SECONDS = 120
+_LIMIT = "pulmonode.body_limit"
+
+
+class BodyLimit:
+    """FastAPI reads a JSON or form body before it asks who is calling, so the limit must lie below it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        limit = scope[_LIMIT] = [DEFAULT_LIMIT_BYTES]
+        declared, seen, more = int(Headers(scope=scope).get("Content-Length", 0)), 0, True
+
+        async def limited() -> Message:
+            nonlocal seen, more
+            if not more:  # a long response is watching for a disconnect
+                return await receive()
+            if declared <= limit[0]:
+                try:
+                    async with asyncio.timeout(SILENCE_SECONDS):
+                        message = await receive()
+                except TimeoutError:
+                    raise HTTPException(408, "The request stalled.", {"Connection": "close"}) from None
+                seen, more = seen + len(message.get("body", b"")), message.get("more_body", False)
+                if seen <= limit[0]:
+                    return message
+            raise HTTPException(
+                413, f"The request is over the limit of {limit[0] // MB} MB.", {"Connection": "close"}
+            )
+
+        return await self._app(scope, limited, send)
+
+
+def allow(request: Request, limit_bytes: int) -> None:
+    """Call it once the caller is known, and before the body is read."""
+    request.scope[_LIMIT][0] = limit_bytes
+
+
+async def blocks(request: Request) -> AsyncIterator[bytes]:
+    """The body in pieces that are worth the trip to another thread."""
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size >= MB // 2:
+            yield b"".join(chunks)
+            chunks, size = [], 0
+    yield b"".join(chunks)

@@ -1,0 +1,31 @@
+"""All that a worker knows when it starts. What to do with a study comes with each job."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from worker.broker import Broker
+from worker.client import NodeAddress
+from worker.job import Message, Presence
+
+_VARIABLE = "_PULMONODE_WORKER_SETUP"
+
+
+class Setup(Message):
+    name: str
+    node: NodeAddress
+    broker: Broker
+    processes: int
+    threads: int
+    models: Path | None
+
+    @property
+    def presence(self) -> Presence:
+        return Presence(name=self.name, slots=self.processes)
+
+    def as_environment(self) -> dict[str, str]:
+        return {_VARIABLE: self.model_dump_json()}
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls.model_validate_json(os.environ[_VARIABLE])

@@ -1,0 +1,60 @@
+"""The Celery worker. Its one task means "there may be work": the job itself comes from the node."""
+
+import logging
+from contextlib import closing
+from typing import Any
+
+from celery import bootsteps, signals
+
+from worker import logs
+from worker.attempt import take_a_job
+from worker.broker import WAKE
+from worker.client import NodeClient, NodeUnavailable
+from worker.setup import Setup
+
+log = logging.getLogger("worker.tasks")
+
+PRESENCE_SECONDS = 10
+
+
+def run(setup: Setup) -> int:
+    """Work until SIGTERM, then finish the job in hand. Libraries load before the fork, and models after it."""
+    logs.set_up()
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing it
+    app = setup.broker.celery()
+    app.task(name=WAKE)(lambda: take_a_job(setup))
+
+    class Announcer(bootsteps.StartStopStep):
+        """Tells the node that we are here, even while the broker is away."""
+
+        requires = ("celery.worker.components:Timer",)
+
+        def start(self, worker: Any) -> None:
+            _announce(setup)
+            worker.timer.call_repeatedly(PRESENCE_SECONDS, _announce, (setup,))
+
+    app.steps["worker"].add(Announcer)
+    worker = app.Worker(
+        concurrency=setup.processes,
+        pool="prefork",
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    log.info("worker %s is ready for %d at a time", setup.name, setup.processes)
+    worker.start()
+    return worker.exitcode or 0
+
+
+def _announce(setup: Setup) -> None:
+    with closing(NodeClient(setup.node)) as node:
+        try:
+            node.announce(setup.presence)
+        except NodeUnavailable as error:
+            log.warning("%s", error)
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(Setup.from_environment()))
