@@ -16,7 +16,7 @@ from worker.results.notice import notice
 from worker.results.presentation import presentation_state
 from worker.results.segmentation import segmentation
 from worker.results.structured_report import structured_report
-from worker.results.summary import summary
+from worker.results.summary import Illustrations, summary
 
 
 def build(
@@ -26,8 +26,12 @@ def build(
     lungs: Lungs | None,
     kinds: Collection[Kind] = DEFAULT_KINDS,
     predecessor: Predecessor | None = None,
+    pictures: Illustrations | None = None,
 ) -> list[Dataset]:
-    """In the order to send them: the SEG before the SR that refers to it. SEG and KO need a nodule."""
+    """In the order to send them: the SEG before the SR that refers to it. SEG and KO need a nodule.
+
+    A caller that has `illustrate`d the findings already can pass the `pictures`.
+    """
     if findings.status is Status.NOT_ANALYSED:
         return notice(findings, source, kinds, predecessor)
     if scan is None or lungs is None:
@@ -43,5 +47,5 @@ def build(
     if nodules and Kind.KO in kinds:
         objects.append(key_images(envelope, nodules, scan))
     return objects + summary_objects(
-        envelope, kinds, lambda: summary(envelope, findings, illustrate(findings, scan, lungs))
+        envelope, kinds, lambda: summary(envelope, findings, pictures or illustrate(findings, scan, lungs))
     )

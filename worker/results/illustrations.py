@@ -7,13 +7,13 @@ from worker.intake.scan import Scan
 from worker.results import wording
 from worker.results.overview import overview
 from worker.results.sections import Plane, close_up, whole_slice
-from worker.results.summary import OVERVIEW_SIZE, VIEW_SIZE, Illustrations, Views
+from worker.results.summary import VIEW_SIZE, Illustrations, Views, overview_size
 from worker.results.surface import surface_view
 
 
 def illustrate(findings: Findings, scan: Scan, lungs: Lungs) -> Illustrations:
     pictured = findings.nodules[: wording.PICTURED]
-    lungs_picture = overview(scan.volume, lungs, pictured, OVERVIEW_SIZE)
+    lungs_picture = overview(scan.volume, lungs, pictured, overview_size(findings))
     return Illustrations(scan, lungs_picture, {nodule.number: _views(scan, nodule) for nodule in pictured})
 
 

@@ -13,13 +13,14 @@ from worker.cad.morphology import bounding_box, eroded
 from worker.cad.nodule import Nodule
 from worker.cad.resample import AIR_HU, bounds_mm, onto, upright
 from worker.cad.volume import Volume
-from worker.results.canvas import BOLD, INK, Canvas, Style
+from worker.results.canvas import BOLD, INK, PAPER, Canvas, Style
 from worker.results.sections import grey, label, outline_volume
 from worker.results.wording import colour
 
 GRID_MM = 1.25
 MARGIN_MM = 22
-MIP_WINDOW_HU = (-330, 1250)
+MIP_WINDOW_HU = (-230, 1500)
+LUNG_HU = -860
 BADGE = 15
 
 
@@ -64,7 +65,7 @@ def overview(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule], size: int) -
     shadow = cv2.GaussianBlur((lungs.labels.voxels > 0).any(axis=1).astype(np.float32), (0, 0), 0.9)
     inside = (4 * frontal.show(shadow, lungs.labels) - 1.5).clip(0, 1)
     image = _projection(scan, lungs, nodules)
-    vessels = grey(frontal.show(image.voxels[:, 0], image, AIR_HU), MIP_WINDOW_HU)
+    vessels = grey(frontal.show(image.voxels[:, 0].clip(LUNG_HU), image, LUNG_HU), MIP_WINDOW_HU)
     body = cv2.merge([cv2.convertScaleAbs(frontal.radiograph(lungs), alpha=tint) for tint in (62, 72, 90)])
     canvas = Canvas(Image.fromarray(cv2.blendLinear(vessels, body, inside, 1 - inside)))
     mark(canvas, frontal, nodules)
@@ -97,11 +98,13 @@ def mark(canvas: Canvas, frontal: Frontal, nodules: Sequence[Nodule]) -> None:
         best = np.minimum(room, BADGE + 4).argmax()
         taken.append((*places[best], BADGE))
         badges.append((nodule.number, places[best]))
+        canvas.disc(x, y, radius + 1.25, PAPER, line=5)
         canvas.disc(x, y, radius, colour(nodule.number), line=2.5)
         canvas.draw.line(
             (*((x, y) + directions[best] * (radius - 1)), *places[best]), colour(nodule.number), 2
         )
     for number, (x, y) in badges:
+        canvas.disc(x, y, BADGE + 1.5, PAPER)
         canvas.badge(x, y, BADGE, number, colour(number))
 
 
@@ -115,7 +118,7 @@ def _projection(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> Volume
     The lungs' rim is left out, as chest wall would outshine everything; nodules that lie there are put back.
     """
     image = upright(scan, GRID_MM, lung_bounds_mm(lungs))
-    core = Volume(eroded(lungs.labels.voxels > 0, 1).view(np.uint8) * np.uint8(2), lungs.labels.affine)
+    core = Volume(eroded(lungs.labels.voxels > 0, 2).view(np.uint8) * np.uint8(2), lungs.labels.affine)
     shown = onto(core, image, 0).voxels > 1
     for nodule in nodules:
         outline = outline_volume(scan, nodule)

@@ -50,7 +50,7 @@ def presentation_state(envelope: Envelope, findings: Findings, scan: Scan) -> Da
 
 
 def _set_lung_window(state: Dataset, scan: Scan) -> None:
-    """A state replaces the images' rescale and has only one, so images that differ get a window of their own."""
+    """A state's one rescale replaces the images', so images that differ get a window of their own."""
     by_rescale: dict[tuple[float, float], list[Source]] = {}
     for source in scan.sources:
         transform = functional_group(source.dataset, source.frame, "PixelValueTransformationSequence")

@@ -1,4 +1,4 @@
-"""Axial, coronal and sagittal pictures of a nodule, turned as radiologists read them whatever the scan's grid."""
+"""Axial, coronal and sagittal pictures, turned as radiologists read them whatever the scan's grid."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -18,6 +18,7 @@ from worker.results.wording import LUNG_WINDOW_HU, colour
 
 SMALLEST_FIELD_MM = 50
 LABEL = Style(17, INK, BOLD)
+_AXIS = (0, 0, 0)  # the one shade that shows on both solid tissue and ground glass
 _SUBPIXEL_BITS = 4
 
 
@@ -68,21 +69,19 @@ class Section:
         return offsets @ np.array([self.right, self.down]).T * self.pixels_per_mm + (self.size - 1) / 2
 
 
-def close_up(scan: Volume, nodule: Nodule, plane: Plane, size: int) -> Image.Image:
+def close_up(scan: Volume, nodule: Nodule, plane: Plane, size: int, caption: str = "") -> Image.Image:
     """The nodule with its outline, and on the axial view with its two axes."""
     measured = nodule.measurements
     mask = outline_volume(scan, nodule)
     field_mm = max(SMALLEST_FIELD_MM, 1.8 * (nodule.outline.mask.shape * scan.spacing_mm).max())
     section = Section.through(scan, _heart(nodule), plane, field_mm, size)
     pixels = grey(section.sample(scan, AIR_HU))
-    _trace(pixels, section.sample(mask, 0), colour(nodule.number))
+    trace(pixels, section.sample(mask, 0), colour(nodule.number))
     if plane is Plane.AXIAL:
         for axis in measured.long_axis, measured.short_axis:
-            ends = section.to_screen([axis.start_mm, axis.end_mm])
-            _polyline(pixels, ends, (0, 0, 0), 2, closed=False)
-            _polyline(pixels, ends, colour(nodule.number), 1, closed=False)
+            _polyline(pixels, section.to_screen([axis.start_mm, axis.end_mm]), _AXIS, 1, closed=False)
     canvas = Canvas(Image.fromarray(pixels))
-    label(canvas, plane.name.title(), plane.value[2])
+    label(canvas, caption or plane.name.title(), plane.value[2])
     scale_bar(canvas, section.pixels_per_mm, 10)
     return canvas.image
 
@@ -135,7 +134,7 @@ def _heart(nodule: Nodule) -> NDArray[np.int_]:
     return np.array([slice_index, *(nearest + corner[1:])])
 
 
-def _trace(pixels: NDArray[np.uint8], share: NDArray[np.float32], ink: Colour) -> None:
+def trace(pixels: NDArray[np.uint8], share: NDArray[np.float32], ink: Colour) -> None:
     contours, _ = cv2.findContours((share > 0.5).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     for contour in contours:
         smooth = ndimage.gaussian_filter1d(contour[:, 0].astype(float), 3, axis=0, mode="wrap")

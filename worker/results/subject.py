@@ -47,6 +47,15 @@ def subject_of(source: Dataset) -> Dataset:
     return subject
 
 
+def patient(subject: Dataset) -> tuple[str, str]:
+    """For display: the name in each script that it was sent in, and what else identifies the study."""
+    groups = (" ".join(group.replace("^", " ").split()) for group in str(subject.PatientName).split("="))
+    born, day = (d and f"{d[:4]}-{d[4:6]}-{d[6:]}" for d in (subject.PatientBirthDate, subject.StudyDate))
+    details = {"ID": subject.PatientID, "Born": born, "Study": day, "Accession": subject.AccessionNumber}
+    line = "  ·  ".join(f"{key} {' '.join(str(value).split())}" for key, value in details.items() if value)
+    return "  ·  ".join(filter(None, groups)) or "Name not given", line
+
+
 def _character_set(source: Dataset) -> str | list[str]:
     """The source's own, so that a PACS which compares bytes, or knows no Unicode, finds the same name."""
     declared = source.get("SpecificCharacterSet") or LATIN_1

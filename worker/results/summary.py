@@ -1,12 +1,10 @@
 """The summary: a page for the study, then one for each nodule. It lays out pictures and reads no pixels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from PIL import Image
-from pydicom import Dataset
-from pydicom.valuerep import PersonName
 
 from worker import __version__
 from worker.cad.nodule import Nodule
@@ -16,23 +14,28 @@ from worker.results import wording
 from worker.results.canvas import BOLD, INK, MUTED, PANEL, PAPER, RULE, Canvas, Colour, Style
 from worker.results.envelope import Envelope
 from worker.results.identity import PRODUCT
+from worker.results.statements import Tone, nodule_statements, study_statements
+from worker.results.subject import patient
 
 WIDTH, HEIGHT = 1280, 1280
 LEFT, RIGHT = 32, WIDTH - 32
 TOP, BOTTOM = 112, HEIGHT - 76
 GAP = 20
 VIEW_SIZE = (RIGHT - LEFT - 2 * GAP) // 3
-OVERVIEW_SIZE = 560
 BANNER_HEIGHT = 124
-ROW_HEIGHT = 33
 
 GREEN, BLUE, AMBER, RED = (88, 214, 141), (125, 190, 255), (255, 193, 59), (200, 38, 45)
-HEADING, LEAD, BODY, ASIDE = Style(22, BLUE, BOLD), Style(23), Style(20), Style(18, MUTED)
-WARNING = Style(22, AMBER, BOLD)
-SMALL = Style(16, MUTED)
+BODY, ASIDE, SMALL, WARNING = Style(20), Style(18, MUTED), Style(16, MUTED), Style(22, AMBER, BOLD)
+_STYLES = {
+    Tone.WARNING: WARNING,
+    Tone.HEADING: Style(22, BLUE, BOLD),
+    Tone.LEAD: Style(23),
+    Tone.BODY: BODY,
+    Tone.ASIDE: ASIDE,
+}
 
 # Where each column of the table stands, and whether by its left or its right edge.
-_COLUMNS = ((62, 0.5), (100, 0), (300, 0), (650, 1), (762, 1), (900, 1), (988, 1), (1116, 1), (1234, 1))
+_COLUMNS = ((62, 0.5), (100, 0), (296, 0), (662, 1), (768, 1), (900, 1), (988, 1), (1116, 1), (1234, 1))
 _TICK = ((0.24, 0.52, 0.43, 0.7, 0.76, 0.32),)
 _CROSS = ((0.3, 0.3, 0.7, 0.7), (0.7, 0.3, 0.3, 0.7))
 _EXCLAMATION = ((0.5, 0.24, 0.5, 0.56), (0.5, 0.76, 0.5, 0.76))
@@ -70,20 +73,9 @@ def summary(
     return [page.image for page in pages]
 
 
-def patient(subject: Dataset) -> tuple[str, str]:
-    """The name in each script that it was sent in, and a line of what else identifies the study."""
-    groups = PersonName(subject.PatientName).components
-    name = "  ·  ".join(" ".join(group.replace("^", " ").split()) for group in groups if group.strip("^ "))
-    dates = [
-        day and f"{day[:4]}-{day[4:6]}-{day[6:]}" for day in (subject.PatientBirthDate, subject.StudyDate)
-    ]
-    details = {
-        "ID": subject.PatientID,
-        "Born": dates[0],
-        "Study": dates[1],
-        "Accession": subject.AccessionNumber,
-    }
-    return name or "Name not given", "  ·  ".join(f"{key} {value}" for key, value in details.items() if value)
+def overview_size(findings: Findings) -> int:
+    """As large as the table below it allows."""
+    return 660 if len(findings.nodules) <= 7 else 560
 
 
 def _page() -> Canvas:
@@ -119,15 +111,15 @@ def _study_pages(envelope: Envelope, findings: Findings, pictures: Illustrations
     page = _page()
     _banner(page, findings)
     top = TOP + BANNER_HEIGHT + GAP
-    paragraphs = list(statements(envelope, findings))
+    paragraphs = [(text, _STYLES[tone]) for tone, text in study_statements(findings, envelope.predecessor)]
     if pictures is None:
         larger = [(text, Style(style.size + 6, style.colour, style.weight)) for text, style in paragraphs]
         return _flow(page, larger, LEFT, top + GAP, BOTTOM)
     page.image.paste(pictures.overview, (LEFT, top))
-    bottom = top + OVERVIEW_SIZE if findings.nodules else BOTTOM
+    bottom = top + pictures.overview.height if findings.nodules else BOTTOM
     if findings.nodules:
         _table(page, findings, pictures.scan, bottom + 8)
-    return _flow(page, paragraphs, LEFT + OVERVIEW_SIZE + 28, top, bottom)
+    return _flow(page, paragraphs, LEFT + pictures.overview.width + 28, top, bottom)
 
 
 def _banner(page: Canvas, findings: Findings) -> None:
@@ -156,24 +148,6 @@ def _banner(page: Canvas, findings: Findings) -> None:
     page.text(x + 66, TOP + 102, wording.meaning(findings), Style(23, ink))
 
 
-def statements(envelope: Envelope, findings: Findings) -> Iterator[Paragraph]:
-    """What is said of the study, most urgent first."""
-    if findings.reasons:
-        yield "Why" if findings.status is Status.NOT_ANALYSED else "What was not analysed", WARNING
-        yield from ((reason, LEAD) for reason in findings.reasons)
-    if envelope.predecessor:
-        yield "Updated result", WARNING
-        yield wording.replaces(envelope.predecessor), BODY
-    if findings.notes:
-        yield "Caution", WARNING
-        yield from ((note, BODY) for note in findings.notes)
-    if advice := findings.advice:
-        yield wording.advice_title(advice), HEADING
-        yield advice.action, LEAD
-        yield from ((caveat, BODY) for caveat in advice.caveats)
-        yield f"{wording.advice_basis(findings)} {advice.scope}", ASIDE
-
-
 def _flow(page: Canvas, paragraphs: list[Paragraph], left: int, y: int, bottom: int) -> list[Canvas]:
     """Sets text down a column. Nothing is cut: what does not fit goes on to pages of its own."""
     pages, top = [page], y
@@ -197,18 +171,19 @@ def _flow(page: Canvas, paragraphs: list[Paragraph], left: int, y: int, bottom: 
 
 
 def _table(page: Canvas, findings: Findings, scan: Scan, y: int) -> None:
-    y += ROW_HEIGHT
+    nodules, more = findings.nodules[: wording.PICTURED], wording.not_pictured(findings)
+    step = min(46, (BOTTOM - y - 22 * bool(more)) // (len(nodules) + 1))
+    y += step
     for heading, (x, align) in zip(wording.COLUMNS, _COLUMNS, strict=True):
         page.text(x, y - 10, heading, Style(17, MUTED), align)
-    for index, nodule in enumerate(findings.nodules[: wording.PICTURED]):
+    for index, nodule in enumerate(nodules):
         if index % 2 == 0:
-            page.draw.rounded_rectangle((LEFT, y, RIGHT, y + ROW_HEIGHT), 4, PANEL)
-        page.badge(_COLUMNS[0][0], y + ROW_HEIGHT / 2, 13, nodule.number, wording.colour(nodule.number))
+            page.draw.rounded_rectangle((LEFT, y, RIGHT, y + step), 4, PANEL)
+        page.badge(_COLUMNS[0][0], y + step / 2, 14, nodule.number, wording.colour(nodule.number))
         for text, (x, align) in zip(wording.row(nodule, scan)[1:], _COLUMNS[1:], strict=True):
-            page.text(x, y + 24, text, BODY, align)
-        y += ROW_HEIGHT
-    if more := wording.not_pictured(findings):
-        page.text(_COLUMNS[1][0], y + 18, more, Style(18, AMBER, BOLD))
+            page.text(x, y + step / 2 + 7, text, BODY, align)
+        y += step
+    page.text(_COLUMNS[1][0], y + 22, more, Style(19, AMBER, BOLD))
 
 
 def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -> list[Canvas]:
@@ -222,10 +197,7 @@ def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -
     for index, view in enumerate(pictures.views[nodule.number]):
         page.image.paste(view, (LEFT + index % 3 * step, top + index // 3 * step))
     _facts(page, wording.facts(nodule, pictures.scan), LEFT + 2 * step, top + step)
-    paragraphs = []
-    if findings.advice and (advice := wording.advice_for(findings, nodule)):
-        title = f"{findings.advice.guideline.label}: {advice.category}"
-        paragraphs = [(title, HEADING), (advice.action, BODY), (wording.nodule_basis(advice), ASIDE)]
+    paragraphs = [(text, _STYLES[tone]) for tone, text in nodule_statements(findings, nodule)]
     return _flow(page, paragraphs, LEFT, top + 2 * step - 6, BOTTOM + ASIDE.leading)
 
 

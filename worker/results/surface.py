@@ -24,7 +24,7 @@ _LIGHT = np.array([-0.74, -0.52, -0.42])
 
 
 def solid(scan: Volume, nodule: Nodule, axes: ArrayLike, steps: int) -> Volume:
-    """The outline on a cube of `steps` along `axes`, its voxels' corners rounded off; inside is over `LEVEL`."""
+    """The outline on a cube of `steps` along `axes`, with its corners rounded; inside is over `LEVEL`."""
     mask = outline_volume(scan, nodule)
     points = mask.to_patient(np.argwhere(nodule.outline.mask))
     center = (points.min(axis=0) + points.max(axis=0)) / 2

@@ -1,0 +1,44 @@
+"""What the summary and the web page say, in order and each with its weight."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from worker.cad.nodule import Nodule
+from worker.findings import Findings, Status
+from worker.results import wording
+from worker.results.identity import Predecessor
+
+
+class Tone(StrEnum):
+    """The first two are headings."""
+
+    WARNING = "warning"
+    HEADING = "heading"
+    LEAD = "lead"
+    BODY = "body"
+    ASIDE = "aside"
+
+
+def study_statements(findings: Findings, predecessor: Predecessor | None) -> Iterator[tuple[Tone, str]]:
+    """Most urgent first."""
+    if findings.reasons:
+        yield Tone.WARNING, "Why" if findings.status is Status.NOT_ANALYSED else "What was not analysed"
+        yield from ((Tone.LEAD, reason) for reason in findings.reasons)
+    if predecessor:
+        yield Tone.WARNING, "Updated result"
+        yield Tone.BODY, wording.replaces(predecessor)
+    if findings.notes:
+        yield Tone.WARNING, "Caution"
+        yield from ((Tone.BODY, note) for note in findings.notes)
+    if advice := findings.advice:
+        yield Tone.HEADING, wording.advice_title(advice)
+        yield Tone.LEAD, advice.action
+        yield from ((Tone.BODY, caveat) for caveat in advice.caveats)
+        yield Tone.ASIDE, f"{wording.advice_basis(findings)} {advice.scope}"
+
+
+def nodule_statements(findings: Findings, nodule: Nodule) -> Iterator[tuple[Tone, str]]:
+    if findings.advice and (advice := wording.advice_for(findings, nodule)):
+        yield Tone.HEADING, f"{findings.advice.guideline.label}: {advice.category}"
+        yield Tone.LEAD, advice.action
+        yield Tone.ASIDE, wording.nodule_basis(advice)
