@@ -1,0 +1,210 @@
+"""Small studies of spheres whose findings are known exactly, so that results are tested without a model."""
+
+import io
+import subprocess
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, FileMetaDataset, uid
+
+from tests.needs import program
+from tests.peers import encoded
+from worker.cad.morphology import bounding_box
+from worker.cad.nodule import Axis, Character, Location, Measurements, Nodule, Outline, Side, Texture, Zone
+from worker.cad.resample import upright
+from worker.cad.volume import Volume
+from worker.findings import Findings, Status
+from worker.guidelines.advice import Advice, Guideline, NoduleAdvice, RiskRange
+from worker.intake.header import ImageHeader
+from worker.intake.scan import Scan, load
+from worker.intake.stack import Image, assemble
+from worker.results.build import build
+from worker.results.codes import RATINGS
+from worker.results.envelope import item
+from worker.results.identity import Kind
+
+MIDDLE = np.array([10.0, -20.0, -150.0])
+THREE = [
+    (MIDDLE + offset, mm) for offset, mm in (((34, 12, 14), 16), ((-30, -14, -12), 11), ((-38, 10, 14), 8))
+]
+SIXTY = [
+    (MIDDLE + np.array((x, y, z)), 6)
+    for x in (-40, -28, 28, 40)
+    for y in (-14, 0, 14)
+    for z in range(-20, 21, 10)
+]
+REASON = "The bases of both lungs lie outside the images."
+
+
+@dataclass(frozen=True)
+class Study:
+    images: list[Dataset]
+    findings: Findings
+    scan: Scan
+    lungs: SimpleNamespace
+
+    def results(self, kinds=tuple(Kind), predecessor=None):
+        """As a PACS would get them: written and read again."""
+        objects = build(self.findings, self.scan, self.images[0], self.lungs, kinds, predecessor)
+        return [pydicom.dcmread(io.BytesIO(encoded(each))) for each in objects]
+
+    def with_findings(self, **changes):
+        return replace(self, findings=replace(self.findings, **changes))
+
+    def partly(self):
+        return self.with_findings(status=Status.PARTLY_ANALYSED, reasons=(REASON,))
+
+    def failed(self):
+        return replace(self, findings=Findings.not_analysed(self.findings.study_uid, "No worker answered."))
+
+
+def of_kind(objects, kind):
+    return [each for each in objects if each.SOPClassUID == kind.sop_class_uid]
+
+
+def errors(dataset, folder):
+    """What dciodvfy finds wrong."""
+    dataset.save_as(path := folder / "checked.dcm", enforce_file_format=True)
+    said = subprocess.run(
+        [program("dciodvfy"), path], capture_output=True, text=True, errors="replace"
+    ).stderr
+    assert said
+    return [line for line in said.splitlines() if "Error" in line or "Abort" in line]
+
+
+def walk(document):
+    for child in document.get("ContentSequence", ()):
+        yield child
+        yield from walk(child)
+
+
+def named(document, meaning):
+    titled = (each for each in walk(document) if "ConceptNameCodeSequence" in each)
+    return [each for each in titled if each.ConceptNameCodeSequence[0].CodeMeaning == meaning]
+
+
+def study(spheres=THREE, enhanced=False, edit=None, **geometry):
+    """`spheres` are (centre, diameter) in mm. `edit` changes each image as it is in its file."""
+    images = _slices(spheres, **geometry)
+    images = [_enhanced(images)] if enhanced else images
+    for image in images if edit else ():
+        edit(image)
+    images = [pydicom.dcmread(io.BytesIO(encoded(image))) for image in images]
+    headers = [ImageHeader.from_dataset(image) for image in images]
+    frames = [Image(header, frame) for header in headers for frame in header.frames]
+    scan = load(assemble(frames, [header.instance_number for header in headers]), images)
+    coarse = upright(scan.volume, 2)
+    points = _points(coarse)
+    labels = (_in_lung(points) * np.where(points[..., 0] < MIDDLE[0], 1, 2)).astype(np.uint8)
+    lungs = SimpleNamespace(labels=Volume(labels, coarse.affine), hu=coarse.voxels, airway=labels > 2)
+    nodules = tuple(_nodule(number, scan.volume, *sphere) for number, sphere in enumerate(spheres, 1))
+    brock = RiskRange(0.02, 0.11, ("emphysema",))
+    each = [
+        NoduleAdvice(n.number, "Solid", "Over 8 mm", "If confirmed, CT soon.", True, brock) for n in nodules
+    ]
+    advice = Advice(
+        Guideline.FLEISCHNER, True, "Multiple", "A rule", "CT at 3 months.", 1, nodules=tuple(each)
+    )
+    findings = Findings(Status.ANALYSED, scan.stack.study_uid, scan.stack.series_uid, (), (), nodules, advice)
+    return Study(images, findings, scan, lungs)
+
+
+def _points(volume):
+    return volume.to_patient(np.moveaxis(np.indices(volume.voxels.shape), 0, -1))
+
+
+def _in_lung(points):
+    offsets = np.abs(points - MIDDLE) - (34, 0, 0)
+    return np.linalg.norm(offsets / (26, 40, 38), axis=-1) < 1
+
+
+def _slices(
+    spheres,
+    orientation=(1, 0, 0, 0, 1, 0),
+    step=(0, 0, 2.5),
+    places=range(-16, 17),
+    shape=(96, 96),
+    spacing=(1.5, 1.5),
+    numbers=None,
+    rescale=lambda place: (1, -1024),
+):
+    shared = item(
+        SOPClassUID=uid.CTImageStorage,
+        StudyInstanceUID=uid.generate_uid(),
+        SeriesInstanceUID=uid.generate_uid(),
+        FrameOfReferenceUID=uid.generate_uid(),
+        Modality="CT",
+        PatientName="Sphere^Test",
+        PatientID="S1",
+        PatientBirthDate="19600102",
+        PatientSex="F",
+        AccessionNumber="A1",
+        StudyID="1",
+        StudyDate="20240304",
+        StudyTime="101112",
+        ReferringPhysicianName="",
+        SeriesNumber=2,
+        ImageOrientationPatient=[round(x, 6) for x in orientation],
+        PixelSpacing=list(spacing),
+        SliceThickness=2.5,
+    )
+    right, down = np.reshape(orientation, (2, 3)) * np.array(spacing)[::-1, None]
+    rows, columns = np.indices(shape)
+    images = []
+    for index, place in enumerate(places):
+        corner = MIDDLE + place * np.array(step) - (shape[1] - 1) / 2 * right - (shape[0] - 1) / 2 * down
+        points = corner + columns[..., None] * right + rows[..., None] * down
+        hu = np.where(_in_lung(points), -850, -100)
+        for center, diameter in spheres:
+            hu[np.linalg.norm(points - center, axis=-1) < diameter / 2] = 100
+        image = item(**{element.keyword: element.value for element in shared})
+        image.SOPInstanceUID = uid.generate_uid()
+        image.InstanceNumber = index + 1 if numbers is None else numbers[index]
+        image.ImagePositionPatient = corner.round(4).tolist()
+        image.RescaleSlope, image.RescaleIntercept = slope, intercept = rescale(place)
+        image.file_meta = FileMetaDataset()
+        stored = np.rint((hu - intercept) / slope).astype(np.uint16)
+        image.set_pixel_data(stored, "MONOCHROME2", 16, generate_instance_uid=False)
+        images.append(image)
+    return images
+
+
+def _enhanced(images):
+    groups = {
+        "PlanePositionSequence": ["ImagePositionPatient"],
+        "PlaneOrientationSequence": ["ImageOrientationPatient"],
+        "PixelMeasuresSequence": ["PixelSpacing", "SliceThickness"],
+        "PixelValueTransformationSequence": ["RescaleSlope", "RescaleIntercept"],
+    }
+    whole = images[0]
+    whole.PerFrameFunctionalGroupsSequence = [
+        item(**{name: [item(**{key: image.pop(key).value for key in keys})] for name, keys in groups.items()})
+        for image in images
+    ]
+    whole.SOPClassUID = uid.EnhancedCTImageStorage
+    whole.NumberOfFrames = len(images)
+    whole.PixelData = b"".join(image.PixelData for image in images)
+    return whole
+
+
+def _nodule(number, volume, center, diameter):
+    inside = np.linalg.norm(_points(volume) - center, axis=-1) < diameter / 2
+    box = bounding_box(inside)
+    index = volume.to_index(center)
+    right, down = (volume.affine[:3, axis] / volume.spacing_mm[axis] for axis in (2, 1))
+    to_slice = volume.to_patient([round(index[0]), *index[1:]]) - center
+    middle = center + (to_slice @ np.cross(right, down)) * np.cross(right, down)
+    long, short = (
+        Axis(tuple(middle - half), tuple(middle + half))
+        for half in np.outer((0.5, 0.45), [diameter]) * (right, down)
+    )
+    return Nodule(
+        number,
+        0.9,
+        Outline(tuple(each.start for each in box), inside[box]),
+        Measurements(tuple(center), round(index[0]), long, short, np.pi / 6 * diameter**3, 100.0),
+        Location(Side.RIGHT if center[0] < MIDDLE[0] else Side.LEFT, Zone.UPPER, touches_pleura=False),
+        Character(Texture.SOLID, diameter, False, dict.fromkeys(RATINGS, 2.0), (0.1, 0.1, 0.2, 0.3, 0.3)),
+    )
