@@ -2,26 +2,45 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from worker.cad.characterise import characterise
 from worker.cad.detect import Mark
 from worker.cad.lungs import Lungs
-from worker.cad.measure import locate, measure
+from worker.cad.measure import locate, measure, without
 from worker.cad.networks import Models
-from worker.cad.nodule import LIKELY, Nodule
-from worker.cad.outline import outline
+from worker.cad.nodule import LIKELY, Character, Measurements, Nodule, Outline
+from worker.cad.outline import Shape, outline
 from worker.cad.volume import Volume
 
 
+class Described(NamedTuple):
+    shape: Shape
+    outline: Outline
+    measurements: Measurements
+    character: Character
+
+
+def describe_mark(scan: Volume, mark: Mark, models: Models) -> Described:
+    shape = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
+    voxels, measurements = measure(scan, shape)
+    return Described(shape, voxels, measurements, characterise(shape, measurements, models["ratings"]))
+
 
 def describe(scan: Volume, lungs: Lungs, marks: Iterable[Mark], models: Models) -> tuple[Nodule, ...]:
-    """Numbered by significance: likely marks before doubtful ones, and then by suspicion."""
+    """Numbered by significance: likely marks before doubtful ones, masses first, and then by suspicion."""
+    described = [(describe_mark(scan, mark, models), mark.confidence) for mark in marks]
     nodules: list[Nodule] = []
-    # Largest first, so that a mass takes in the marks on its own bumps.
-    for mark in sorted(marks, key=lambda mark: -mark.diameter_mm):
-        shape = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
-        if measured := measure(scan, shape, [nodule.outline for nodule in nodules]):
-            character = characterise(shape, measured[1], models["ratings"])
-            nodules.append(Nodule(0, mark.confidence, *measured, locate(shape, lungs), character))
+    # Largest first, so that a lesion takes in the marks on its own bumps.
+    for found, confidence in sorted(described, key=lambda pair: -pair[0].measurements.volume_mm3):
+        own = found.outline
+        for index, other in enumerate(nodules):
+            if not (rest := without(own, other.outline)):
+                nodules[index] = replace(other, confidence=max(confidence, other.confidence))
+                break
+            own = rest
+        else:
+            location = locate(found.shape, lungs)
+            nodules.append(Nodule(0, confidence, own, found.measurements, location, found.character))
     nodules.sort(key=lambda n: (n.confidence < LIKELY, not n.is_mass, -n.character.suspicion))
     return tuple(replace(nodule, number=number) for number, nodule in enumerate(nodules, 1))

@@ -14,9 +14,8 @@ from worker.cad.resample import bounds_mm, upright
 from worker.cad.screen import screen
 from worker.cad.volume import Point, Volume, point
 
-RANKED = 64  # peaks that are always ranked
-STRONG_PEAK = -1.0  # so is any with a higher logit, for a lung full of nodules
-MOST_RANKED = 400
+MOST_RANKED = 400  # peaks; only a lung full of nodules has as many
+SCREEN_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,10 @@ def round_lungs(scan: Volume, lungs: Lungs) -> Volume:
 def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
     """In an upright 1 mm image: within the lungs' `parts`, or everywhere."""
     indices, screened = screen(image, parts, models["screen"])
-    count = np.clip(np.count_nonzero(screened > STRONG_PEAK), RANKED, MOST_RANKED)
-    indices, screened = indices[:count], screened[:count]
+    indices, screened = indices[:MOST_RANKED], screened[:MOST_RANKED]
     ranked, diameters_mm = rank(image.voxels, indices, models["rank"])
-    confidences = special.expit(1.0 * ranked + 0.0 * screened)
+    slope, offset = models.calibration
+    confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
     marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
     return _one_per_lesion([Mark(point(center), float(size), float(chance)) for center, size, chance in marks])
 

@@ -19,8 +19,7 @@ CONTACT_MM = 2.0
 CONTACT_SHARE = 0.05  # of a nodule's surface
 
 
-def measure(scan: Volume, shape: Shape, taken: list[Outline]) -> tuple[Outline, Measurements] | None:
-    """None if outlines already `taken` hold most of this one, so that it is the same lesion marked twice."""
+def measure(scan: Volume, shape: Shape) -> tuple[Outline, Measurements]:
     reach = scan.to_index(shape.share.corners_mm)
     low = np.clip(np.floor(reach.min(axis=0)).astype(int), 0, np.array(scan.voxels.shape) - 1)
     high = np.maximum(np.ceil(reach.max(axis=0)).astype(int) + 1, low + 1)
@@ -29,14 +28,8 @@ def measure(scan: Volume, shape: Shape, taken: list[Outline]) -> tuple[Outline, 
 
     # The likeliest voxels, as many as make up the volume: a fixed cut would lose small nodules on thick slices.
     count = int(np.clip(round(shape.volume_mm3 / scan.voxel_volume_mm3), 1, max(1, np.count_nonzero(share))))
-    whole = np.zeros(share.shape, bool)
-    whole.flat[np.argpartition(-share, count - 1, axis=None)[:count]] = True
-    mask = whole.copy()
-    for other in taken:
-        indices = np.argwhere(other.mask) + other.corner - low
-        mask[tuple(indices[((indices >= 0) & (indices < mask.shape)).all(axis=1)].T)] = False
-    if mask.sum() <= count / 2:
-        return None
+    mask = np.zeros(share.shape, bool)
+    mask.flat[np.argpartition(-share, count - 1, axis=None)[:count]] = True
 
     section = int(np.argmax((share * mask).sum(axis=(1, 2))))
     level = min(0.5, share[section].max() / 2)
@@ -48,9 +41,19 @@ def measure(scan: Volume, shape: Shape, taken: list[Outline]) -> tuple[Outline, 
         slice_index=int(low[0]) + section,
         long_axis=long_axis,
         short_axis=short_axis,
-        volume_mm3=shape.volume_mm3 * float(mask.sum()) / count,
+        volume_mm3=shape.volume_mm3,
         mean_hu=float(part.voxels[mask].mean()),
     )
+
+
+def without(outline: Outline, other: Outline) -> Outline | None:
+    """What another outline leaves of this one; None if less than half, so that both are one lesion."""
+    if any(a.stop <= b.start or b.stop <= a.start for a, b in zip(outline.box, other.box, strict=True)):
+        return outline
+    mask = outline.mask.copy()
+    indices = np.argwhere(other.mask) + other.corner - outline.corner
+    mask[tuple(indices[((indices >= 0) & (indices < mask.shape)).all(axis=1)].T)] = False
+    return Outline(outline.corner, mask) if mask.sum() > outline.mask.sum() / 2 else None
 
 
 def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) -> tuple[Axis, Axis]:

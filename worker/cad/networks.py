@@ -1,6 +1,7 @@
 """The trained models, run by ONNX Runtime. Load them after any fork: a forked session hangs."""
 
 import functools
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 SHIPPED = Path(__file__).parent.parent / "models"
 NAMES = ("screen", "rank", "opacities", "outline", "ratings")
+CALIBRATION = "calibration.json"
 
 Network = Callable[[NDArray], Sequence[NDArray]]
 """From one float32 array, such as (batch, 1, z, y, x) in HU, to the model's outputs."""
@@ -29,6 +31,15 @@ class Models:
 
     def __getitem__(self, name: str) -> Network:
         return _open(self.folder / f"{name}.onnx", self.threads)
+
+    @property
+    def calibration(self) -> tuple[float, float]:
+        """Slope and offset from the detector's score to the log odds of a nodule."""
+        try:
+            fitted = json.loads((self.folder / CALIBRATION).read_bytes())
+            return float(fitted["slope"]), float(fitted["offset"])
+        except (OSError, ValueError, KeyError) as error:
+            raise ModelError(f"cannot load {self.folder / CALIBRATION}: {error}") from error
 
 
 @functools.cache

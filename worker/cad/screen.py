@@ -14,15 +14,16 @@ STRIDE = 2  # the heat map's voxel i lies between the image's voxels 2i and 2i +
 PHASE = 4  # the network's deepest stride: tiles that start on multiples of it agree where they overlap
 SLAB_MM = 96
 HALO_MM = 12
-FLOOR = -4.5  # logit under which a peak is dropped
+FLOOR = -1.5  # logit under which a peak is dropped; leaves some 60 in a scan
+UNSEEN = -9.0
 
 
-def screen(image: Volume, parts: list[Volume] | None, network: Network) -> tuple[NDArray, NDArray]:
+def screen(image: Volume, parts: list[Volume] | None, network: Network, floor: float = FLOOR) -> tuple[NDArray, NDArray]:
     """Peaks in an upright 1 mm image, strongest first: (n, 3) indices and n logits.
 
     `parts` are upright masks, one per lung. Only their surroundings are computed, and only peaks in them count.
     """
-    heat = np.full([-(-n // PHASE) * PHASE // STRIDE for n in image.voxels.shape], 2 * FLOOR, np.float32)
+    heat = np.full([-(-n // PHASE) * PHASE // STRIDE for n in image.voxels.shape], UNSEEN, np.float32)
     for start, stop, own in _tiles(image, parts):
         tile = image.voxels[tuple(map(slice, start, stop))]
         tile = np.pad(tile, [(0, -n % PHASE) for n in tile.shape], mode="edge")
@@ -31,7 +32,7 @@ def screen(image: Volume, parts: list[Volume] | None, network: Network) -> tuple
         view = heat[tuple(map(slice, low, high))]
         np.maximum(view, logits[tuple(map(slice, low - start // STRIDE, high - start // STRIDE))], out=view)
 
-    indices, logits = _peaks(heat)
+    indices, logits = _peaks(heat, floor)
     indices = indices * STRIDE + (STRIDE - 1) / 2
     keep = (indices < image.voxels.shape).all(axis=1)
     if parts is not None:
@@ -59,10 +60,10 @@ def _tiles(image: Volume, parts: list[Volume] | None) -> Iterator[tuple[NDArray,
             yield start, np.minimum(-(-(own[1] + halo) // PHASE) * PHASE, shape), own
 
 
-def _peaks(heat: NDArray) -> tuple[NDArray, NDArray]:
+def _peaks(heat: NDArray, floor: float) -> tuple[NDArray, NDArray]:
     """Local maxima of the lightly smoothed logits, placed between voxels by their neighbours' weight."""
-    padded = np.pad(ndimage.gaussian_filter(heat, 0.5, radius=1, mode="nearest"), 1, constant_values=-99)
-    indices = np.argwhere(padded > FLOOR)
+    padded = np.pad(ndimage.gaussian_filter(heat, 0.5, radius=1, mode="nearest"), 1, constant_values=UNSEEN)
+    indices = np.argwhere(padded > floor)
     steps = np.argwhere(np.ones((3, 3, 3))) - 1
     around = padded[tuple(np.moveaxis(indices[:, None] + steps, -1, 0))]
     is_peak = around.argmax(axis=1) == len(steps) // 2

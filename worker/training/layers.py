@@ -37,7 +37,8 @@ class UNet(nn.Module):
 
     def levels(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The logits, then each level's last features from fine to deep."""
-        x = x.contiguous(memory_format=torch.channels_last_3d)
+        if self.training:
+            x = x.contiguous(memory_format=torch.channels_last_3d)
         fine = self.fine(x)
         mid = self.mid(fine)
         deep = self.deep(mid)

@@ -18,7 +18,7 @@ from worker.training.fit import export, fit
 from worker.training.layers import Residual, batch_of, conv, middle, windowed
 from worker.training.screen import false_peaks
 
-STEPS = 6000
+STEPS = 7000
 PER_BATCH = {"real": 10, "pasted": 3, "minority": 1, "scan": 9, "cube": 9}
 CENTER = np.s_[PATCH // 4 : -PATCH // 4 : 2]
 
@@ -59,7 +59,7 @@ class Negatives:
 
     def draw(self, rng: Generator, count: int) -> NDArray:
         # The cap keeps a real lesion that no reader listed from being drilled in as a negative.
-        weight = np.minimum(self.error, 0.3) + 0.015
+        weight = np.minimum(self.error, 0.3) + 0.01
         return rng.choice(len(weight), count, p=weight / weight.sum())
 
     def example(self, rng: Generator, number: int) -> Example:

@@ -18,6 +18,7 @@ from worker.training.layers import Residual, batch_of, conv, windowed
 
 STEPS = 4500
 CROP = 32
+MINING_FLOOR = -2.7  # lower than the product's, for more varied negatives
 MINE_AT = (0.1, 0.25, 0.5, 0.75)  # shares of the training
 
 
@@ -41,7 +42,7 @@ def false_peaks(cases: list[Case], network: Network, most: int) -> list[tuple[Ca
     """Each case's strongest peaks away from all findings, with their logits."""
     found = []
     for case in cases:
-        indices, logits = screen(case.image, case.parts, network)
+        indices, logits = screen(case.image, case.parts, network, MINING_FLOOR)
         found += [(case, indices[i], float(logits[i])) for i in np.flatnonzero(case.is_clear(indices))[:most]]
     return found
 

@@ -1,0 +1,79 @@
+"""The whole analysis of one study, from its candidate series to its findings."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from pydicom import Dataset
+
+from worker.cad.describe import describe
+from worker.cad.detect import Mark, detect
+from worker.cad.lungs import Lungs
+from worker.cad.networks import NAMES, SHIPPED, Models
+from worker.cad.opacities import find_opacities, poorly_aerated
+from worker.coverage import Unusable, first_that_covers, shortfalls
+from worker.findings import Findings, Status
+from worker.guidelines import advise
+from worker.intake.scan import Scan
+from worker.intake.stack import Stack
+from worker.options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """`marks` include those too weak to report. `source` is an image's header, if any could be read."""
+
+    findings: Findings
+    source: Dataset | None
+    scan: Scan | None = None
+    lungs: Lungs | None = None
+    marks: Sequence[Mark] = ()
+
+    @property
+    def covers_lungs(self) -> bool:
+        return self.lungs is not None and not self.lungs.cut_off
+
+
+def analyse(
+    stacks: Sequence[Stack],
+    fetch: Callable[[Stack], Iterable[Dataset]],
+    options: Options,
+    progress: Callable[[str], object] | None = None,
+) -> Analysis:
+    """Bad images give "not analysed". Any other error, such as a missing model, is raised."""
+    report, models = progress or (lambda stage: None), models_for(options)
+    found = first_that_covers(stacks, fetch, report)
+    if isinstance(found, Unusable):
+        return Analysis(Findings.not_analysed(stacks[0].study_uid, *found.reasons), found.source)
+    scan, lungs, notes = found
+    stack = scan.stack
+
+    report("Looking for nodules")
+    opacities = find_opacities(lungs, models["opacities"])
+    marks = [mark for mark in detect(scan.volume, lungs, opacities, models) if _is_imaged(mark, scan)]
+
+    report("Measuring")
+    nodules = describe(scan.volume, lungs, (m for m in marks if m.confidence >= options.min_confidence), models)
+    reasons = stack.reasons + shortfalls(lungs, poorly_aerated(lungs, opacities))
+    advice = advise(
+        options.guideline, nodules, partial=bool(reasons), age_years=stack.patient_age_years, sex=stack.patient_sex
+    )
+
+    status = Status.PARTLY_ANALYSED if reasons else Status.ANALYSED
+    findings = Findings(status, stack.study_uid, stack.series_uid, reasons, stack.notes + notes, nodules, advice)
+    return Analysis(findings, scan.sources[0].dataset, scan, lungs, marks)
+
+
+def models_for(options: Options) -> Models:
+    return Models(options.models or SHIPPED, options.threads)
+
+
+def warm_up(options: Options) -> None:
+    """Opens every model, so that a damaged one is found before the first study. Call it after any fork."""
+    for name in NAMES:
+        models_for(options)[name]
+
+
+def _is_imaged(mark: Mark, scan: Scan) -> bool:
+    """False in the slices that only fill a gap."""
+    index = round(scan.volume.to_index(mark.center_mm)[0])
+    return not scan.blank[min(max(index, 0), len(scan.blank) - 1)]

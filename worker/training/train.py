@@ -1,0 +1,46 @@
+"""The `train` command: every model, in the order in which they depend on each other."""
+
+from pathlib import Path
+
+import torch
+from rich.console import Console
+from rich.text import Text
+
+from worker.cad.networks import CALIBRATION
+from worker.training.calibrate import calibrate
+from worker.training.cases import TrainingSet
+from worker.training.fit import SEED
+from worker.training.labels import DataError, Labels
+from worker.training.opacities import train_opacities
+from worker.training.outline import train_outline
+from worker.training.rank import train_rank
+from worker.training.ratings import train_ratings
+from worker.training.screen import train_screen
+
+STAGES = {
+    "screen.onnx": train_screen,
+    "rank.onnx": train_rank,
+    "opacities.onnx": train_opacities,
+    "outline.onnx": train_outline,
+    "ratings.onnx": train_ratings,
+    CALIBRATION: calibrate,
+}
+
+
+def run(data: Path, out: Path, effort: float = 1.0) -> int:
+    """Makes whichever models `out` lacks, from its checkpoints if it has any. Returns the exit status."""
+    console, training_set = Console(soft_wrap=True), TrainingSet(Labels(data))
+    out.mkdir(parents=True, exist_ok=True)
+    torch.set_flush_denormal(True)
+    for name, stage in STAGES.items():
+        if (out / name).exists():
+            console.print(Text(f"{out / name} is kept; delete it and its checkpoint to train it again."))
+            continue
+        torch.manual_seed(SEED)
+        try:
+            stage(training_set, out, effort)
+        except DataError as error:
+            Console(stderr=True).print(Text(f"error: {error}"), soft_wrap=True)
+            return 2
+    console.print(Text(f"The models are in {out}. Use them with --models, or the setting analysis.models."))
+    return 0
