@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +26,10 @@ Config = Annotated[
 Method = Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(METHODS)}.")]
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", exists=True, file_okay=False, help="Scans with their labels.")
+]
+Confidence = Annotated[float, typer.Option(metavar="0..1", help="Report nodules from this confidence up.")]
+Models = Annotated[
+    Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="A site's own weights.")
 ]
 Out = Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Where to write.")]
 
@@ -84,13 +87,9 @@ def analyze(
     ],
     out: Out,
     method: Method = Options.method,
-    min_confidence: Annotated[
-        float, typer.Option(help="Report nodules from this confidence.")
-    ] = Options.min_confidence,
+    min_confidence: Confidence = Options.min_confidence,
     guideline: Annotated[str, typer.Option(metavar="NAME", help="For follow-up advice.")] = Options.guideline,
-    models: Annotated[
-        Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="A site's own weights.")
-    ] = None,
+    models: Models = None,
     stages: Annotated[bool, typer.Option("--stages", help="Also write a picture of each stage.")] = False,
 ) -> None:
     """Analyse studies on disk, with no services.
@@ -156,21 +155,28 @@ def evaluate(
     split: Annotated[str, typer.Option(metavar="NAME", help="Which patients, such as validation.")],
     out: Out,
     method: Method = Options.method,
+    min_confidence: Confidence = Options.min_confidence,
+    models: Models = None,
 ) -> None:
     """Measure detection and outlines against the reference."""
-    _options(method=method)
+    options = _options(method=method, min_confidence=min_confidence, models=models)
     from worker.training.evaluate import run
 
-    raise typer.Exit(run(data, split, out, method) or 0)
+    raise typer.Exit(run(data, split, out, options))
 
 
 @app.command()
-def train(data: Data, out: Out = Path("pulmonode-training"), method: Method = Options.method) -> None:
+def train(
+    data: Data,
+    out: Out = Path("pulmonode-training"),
+    method: Method = Options.method,
+    effort: Annotated[float, typer.Option(min=0.001, help="Share of the full training length.")] = 1.0,
+) -> None:
     """Rebuild the shipped models, or train a site's own."""
     _options(method=method)
     with plainly():
-        if not find_spec("torch"):
-            raise Fault("Training needs more packages: pip install 'pulmonode[train]'")
-    from worker.training.train import run
-
-    raise typer.Exit(run(data, out, method) or 0)
+        try:
+            from worker.training.train import run
+        except ModuleNotFoundError as error:
+            raise Fault(f'Training needs {error.name}. In the checkout: pip install ".[train]"') from None
+    raise typer.Exit(run(data, out, effort))

@@ -2,12 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from functools import partial
 
 from pydicom import Dataset
 
 from worker import pipeline
+from worker.cad.networks import ModelError
 from worker.client import LeaseLost, NodeClient
 from worker.intake.stack import Stack
 from worker.job import Assignment, Interrupted, Report
@@ -33,7 +35,9 @@ def take_a_job(setup: Setup) -> None:
         started = time.monotonic()
         try:
             with Watchdog(node, job) as watchdog:
-                _work(setup, node, job, watchdog)
+                options = Options(**job.analysis, models=setup.models, threads=setup.threads)
+                fetch = partial(_fetch, node, job)
+                node.finish(job, *answer(job, fetch, options, watchdog.progress))
         except LeaseLost:
             log.info("job %d: the node has taken it back", job.job)
         except (Exception, Interrupted) as error:
@@ -44,16 +48,17 @@ def take_a_job(setup: Setup) -> None:
             log.info("job %d: done in %.1f s", job.job, time.monotonic() - started)
 
 
-def _work(setup: Setup, node: NodeClient, job: Assignment, watchdog: Watchdog) -> None:
-    def fetch(stack: Stack) -> Iterator[Dataset]:
-        datasets = node.series(job, stack.series_uid)
-        while datasets:  # each is let go as soon as its pixels are in the volume
-            yield datasets.pop()
-
+def answer(
+    job: Assignment,
+    fetch: Callable[[Stack], Iterable[Dataset]],
+    options: Options,
+    progress: Callable[[str], object],
+) -> tuple[Report, list[Dataset]]:
     stacks = [Stack.from_json(text) for text in job.stacks]
-    options = Options(**job.analysis, models=setup.models, threads=setup.threads)
-    analysis = pipeline.analyse(stacks, fetch, options, watchdog.progress)
-    watchdog.progress("results")
+    analysis = pipeline.analyse(stacks, fetch, options, progress)
+    if analysis.source is None:
+        raise FileNotFoundError("the node sent none of the images")
+    progress("Writing the results")
     predecessor = Predecessor.from_json(job.predecessor) if job.predecessor else None
     objects = build(analysis.findings, analysis.scan, analysis.source, analysis.lungs, job.kinds, predecessor)
     report = Report(
@@ -61,4 +66,15 @@ def _work(setup: Setup, node: NodeClient, job: Assignment, watchdog: Watchdog) -
         stack=stacks.index(analysis.scan.stack) if analysis.scan else None,
         covers_lungs=analysis.covers_lungs,
     )
-    node.finish(job, report, objects)
+    return report, objects
+
+
+def warm_up(setup: Setup) -> None:
+    try:
+        pipeline.warm_up(Options(models=setup.models, threads=setup.threads))
+    except ModelError as error:
+        log.error("%s", error)
+
+
+def _fetch(node: NodeClient, job: Assignment, stack: Stack) -> Iterable[Dataset]:
+    return node.series(job, stack.series_uid)

@@ -2,10 +2,9 @@
 
 import io
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import httpx
 from pydicom import Dataset, dcmread
@@ -14,14 +13,16 @@ from worker import multipart
 from worker.job import Assignment, Failure, Interrupted, Message, Presence, Progress, Report
 from worker.tls import Tls
 
-T = TypeVar("T")
-
 PATIENCE_SECONDS = 60  # long enough for the node to restart
 TIMEOUT = httpx.Timeout(30, connect=5)
 
 
 class NodeUnavailable(Interrupted):
     pass
+
+
+class NodeRefuses(NodeUnavailable):
+    """Asking again would not help."""
 
 
 class LeaseLost(Interrupted):
@@ -58,19 +59,17 @@ class NodeClient:
     def fail(self, job: Assignment, error: str) -> None:
         self._post("/work/failure", job.lease, Failure(error=error[:2000]), timeout_seconds=5)
 
-    def series(self, job: Assignment, series_uid: str) -> list[Dataset]:
-        """Every instance of a series, by WADO-RS, as the node received it."""
+    def series(self, job: Assignment, series_uid: str) -> Iterator[Dataset]:
+        """Every instance of a series as it streams in by WADO-RS. After a break, all of them come again."""
         path = f"/dicom-web/studies/{job.study_uid}/series/{series_uid}"
         accept = {"Accept": f'multipart/related; type="{multipart.DICOM}"; transfer-syntax=*'}
-
-        def fetch() -> list[Dataset]:
-            with self._http.stream("GET", path, headers=_bearer(job.lease) | accept) as response:
+        patience = _Patience()
+        while True:
+            with patience, self._http.stream("GET", path, headers=_bearer(job.lease) | accept) as response:
                 splitter = multipart.Splitter(_checked(response).headers["Content-Type"], io.BytesIO)
-                datasets = [_parse(part) for chunk in response.iter_bytes() for part in splitter.feed(chunk)]
-                splitter.finish()
-                return datasets
-
-        return _patiently(fetch)
+                for chunk in response.iter_bytes():
+                    yield from map(_parse, splitter.feed(chunk))
+                return splitter.finish()
 
     def finish(self, job: Assignment, report: Report, objects: Iterable[Dataset]) -> None:
         parts = [("application/json", [report.model_dump_json().encode()])]
@@ -79,12 +78,13 @@ class NodeClient:
             dataset.save_as(file, enforce_file_format=True)
             parts.append((multipart.DICOM, [file.getvalue()]))
 
-        def post() -> None:
-            content_type, body = multipart.join(parts, "application/json")
-            headers = _bearer(job.lease) | {"Content-Type": content_type}
-            _checked(self._http.post("/work/result", content=body, headers=headers))
-
-        _patiently(post)
+        patience = _Patience()
+        while True:
+            with patience:
+                content_type, body = multipart.join(parts, "application/json")
+                headers = _bearer(job.lease) | {"Content-Type": content_type}
+                _checked(self._http.post("/work/result", content=body, headers=headers))
+                return
 
     def close(self) -> None:
         self._http.close()
@@ -114,16 +114,26 @@ def _checked(response: httpx.Response) -> httpx.Response:
         raise LeaseLost("the node has taken the job back")
     if not response.is_success:
         response.read()
-        raise NodeUnavailable(f"the node answers HTTP {response.status_code}: {response.text[:200]}")
+        kind = NodeRefuses if response.is_client_error else NodeUnavailable
+        raise kind(f"the node answers HTTP {response.status_code}: {response.text[:200]}")
     return response
 
 
-def _patiently(request: Callable[[], T]) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            return request()
-        except (httpx.HTTPError, multipart.BadMultipart, NodeUnavailable) as error:
-            if time.monotonic() > deadline:
-                raise NodeUnavailable(f"cannot reach the node: {error}") from error
-            time.sleep(1)
+class _Patience:
+    """Swallows a failure to reach the node, and rests, until the node has been away too long."""
+
+    def __init__(self) -> None:
+        self._deadline: float | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        passing = isinstance(error, httpx.HTTPError | multipart.BadMultipart | NodeUnavailable)
+        if not passing or isinstance(error, NodeRefuses):
+            return False
+        self._deadline = self._deadline or time.monotonic() + PATIENCE_SECONDS
+        if time.monotonic() > self._deadline:
+            raise NodeUnavailable(f"cannot reach the node: {error}") from error
+        time.sleep(1)
+        return True

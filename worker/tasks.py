@@ -1,13 +1,14 @@
 """The Celery worker. Its one task means "there may be work": the job itself comes from the node."""
 
 import logging
+import threading
 from contextlib import closing
 from typing import Any
 
 from celery import bootsteps, signals
 
 from worker import logs
-from worker.attempt import take_a_job
+from worker.attempt import take_a_job, warm_up
 from worker.broker import WAKE
 from worker.client import NodeClient, NodeUnavailable
 from worker.setup import Setup
@@ -18,11 +19,16 @@ PRESENCE_SECONDS = 10
 
 
 def run(setup: Setup) -> int:
-    """Work until SIGTERM, then finish the job in hand. Libraries load before the fork, and models after it."""
+    """Work until SIGTERM, then finish the job in hand."""
     logs.set_up()
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing it
     app = setup.broker.celery()
     app.task(name=WAKE)(lambda: take_a_job(setup))
+
+    @signals.worker_process_init.connect(weak=False)
+    def load_models(**_: Any) -> None:
+        """After the fork, and in a thread, because Celery gives a child only 4 s to start."""
+        threading.Thread(target=warm_up, args=(setup,), daemon=True).start()
 
     class Announcer(bootsteps.StartStopStep):
         """Tells the node that we are here, even while the broker is away."""

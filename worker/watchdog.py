@@ -22,7 +22,7 @@ class Watchdog:
     def __init__(self, node: NodeClient, job: Assignment) -> None:
         self._node = node
         self._job = job
-        self._stage = "starting"
+        self._stage = "Starting"
         self._lost = False
         self._over = threading.Event()
 

@@ -91,7 +91,7 @@ def _read(file: BinaryIO, syntax: UID) -> Reading:
 
 def _inflate(file: BinaryIO) -> BinaryIO:
     inflater, inflated = zlib.decompressobj(-zlib.MAX_WBITS), io.BytesIO()
-    while not inflater.eof and (chunk := file.read(MB)):
+    while not inflater.eof and (chunk := file.read(4096)):  # deflate packs up to 1,000 to 1
         inflated.write(inflater.decompress(chunk, MAX_INFLATED_BYTES + 1 - inflated.tell()))
         if inflated.tell() > MAX_INFLATED_BYTES:
             reason = f"it inflates to more than the limit of {MAX_INFLATED_BYTES // MB} MB"

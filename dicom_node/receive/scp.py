@@ -2,9 +2,9 @@
 
 import io
 import ipaddress
-import logging
 import socket
 import socketserver
+import ssl
 import threading
 import time
 from typing import Any
@@ -24,8 +24,6 @@ from dicom_node.receive.refusal import Refusal, Status
 from dicom_node.receive.registry import Sender
 from dicom_node.settings import Settings
 from dicom_node.store.spool import IN_MEMORY_BYTES, Incoming
-
-log = logging.getLogger(__name__)
 
 HANDSHAKE_SECONDS = 10
 HIGH_PRIORITY = 1
@@ -70,21 +68,21 @@ class Scp:
 
     def _handle(self, connection: socket.socket, peer: tuple[str, int], server: "_Server") -> None:
         """In a thread of the connection's own, so that a slow handshake holds up no one else."""
-        if self._dicom.callers and not self._titles_at(peer[0]):
-            connection.close()
-            self._turned_away(peer[0], "its address is not in dicom.callers")
-            return
-        if self._tls:
-            try:
-                connection.settimeout(HANDSHAKE_SECONDS)
+        connection.settimeout(HANDSHAKE_SECONDS)
+        try:
+            if not connection.recv(1, socket.MSG_PEEK):  # a monitor that only tries the port
+                raise ConnectionResetError
+            if self._dicom.callers and not self._titles_at(peer[0]):
+                self._turned_away(peer[0], "its address is not in dicom.callers")
+                raise ConnectionRefusedError
+            if self._tls:
                 connection = self._tls.wrap_socket(connection, server_side=True)
-            except OSError as error:
-                connection.close()
-                self._turned_away(
-                    peer[0], f"the TLS handshake failed ({getattr(error, 'reason', 'no answer')})"
-                )
-                return
-        RequestHandler(connection, peer, server)
+        except OSError as error:
+            connection.close()
+            if isinstance(error, ssl.SSLError):
+                self._turned_away(peer[0], f"the TLS handshake failed ({error.reason})")
+        else:
+            RequestHandler(connection, peer, server)
 
     def _turned_away(self, caller: str, reason: str) -> None:
         self._reception.record_refusals([(Sender(caller), Refusal(Status.PROCESSING_FAILURE, reason))])

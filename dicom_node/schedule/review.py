@@ -25,6 +25,7 @@ from worker.intake.stack import Stack
 from worker.results.identity import Predecessor
 
 SHORTEST_CHEST_MM = 100  # a shorter stack is taken for the start of a series, and gets the long wait
+SCOUT_WAITS = 5  # long waits; a scanner sends its scout minutes before it has scanned
 RETRY_SECONDS = 10
 
 NO_WORKER = (
@@ -73,12 +74,12 @@ class Reviewer:
         return True
 
     def _review(self, study: Row) -> None:
-        choice, patients = self._choose(study)  # the slow part, so not while the ledger is locked
+        choice, headers = self._choose(study)  # the slow part, so not while the ledger is locked
         with self._ledger.write() as db:
             if not _unchanged(db, study):
                 return
             _record_series(db, study, choice)
-            step = self._decide(db, study, choice, patients)
+            step = self._decide(db, study, choice, headers)
             if not isinstance(step, Notice):
                 db.update("studies", study["id"], review_at=step)
             states.restate(db, study["id"])
@@ -86,7 +87,7 @@ class Reviewer:
         if isinstance(step, Notice):
             self._write_notice(study, step)
 
-    def _choose(self, study: Row) -> tuple[Choice, set[str]]:
+    def _choose(self, study: Row) -> tuple[Choice, list[ImageHeader]]:
         with self._ledger.read() as db:
             rows = db.run("SELECT header FROM images WHERE study_id = ?", study["id"])
             headers = [ImageHeader.from_json(row["header"]) for row in rows]
@@ -95,13 +96,13 @@ class Reviewer:
             }
         rules = None if study["exempt"] else self._settings.rules.for_choice
         choice = choose(headers, rules, callers=callers, today=date.fromtimestamp(study["first_image_at"]))
-        return choice, {header.patient_id for header in headers} - {""}
+        return choice, headers
 
-    def _decide(self, db: Transaction, study: Row, choice: Choice, patients: set[str]) -> Next:
+    def _decide(self, db: Transaction, study: Row, choice: Choice, headers: Sequence[ImageHeader]) -> Next:
         if study["verdict"] in (Study.CONFLICT, Study.CANCELLED):
             return None
         if choice.verdict is Verdict.PATIENT_CONFLICT:
-            halt.for_conflict(db, study["id"], patients)
+            halt.for_conflict(db, study["id"], {header.patient_id for header in headers} - {""})
             return None
         quiet_since = max(study["last_image_at"], self._up_since)
         waits = Waits.of(self._settings.timing, study["pace_seconds"])
@@ -119,6 +120,8 @@ class Reviewer:
             step = self._see_to_job(db, study, stacks, long_ends)
         else:
             halt.retire_job(db, study["id"], "The images that came since leave nothing to analyse.")
+            if all("LOCALIZER" in header.image_type for header in headers):
+                long_ends = quiet_since + SCOUT_WAITS * waits.long_seconds
             step = self._see_to_notice(db, study, choice.reasons, long_ends)
         if not (held := states.result_in(db, study["id"], Result.HELD)):
             return step

@@ -1,0 +1,82 @@
+"""Slices received per second, each durable and recorded, side by side with Orthanc.
+
+python -m benchmarks.receive FOLDER_OF_ONE_SERIES
+"""
+
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import httpx
+from pydicom import Dataset, dcmread
+from pydicom.uid import generate_uid
+
+from tests.peers import Orthanc, Service, encoded, save, storescu
+from worker import multipart
+
+ROUNDS = 3
+NO_DELAY = {"TCP_NODELAY": "1"}
+
+
+def renewed(images: list[Dataset]) -> list[Dataset]:
+    """The same images as a study that no one has seen."""
+    study_uid, series_uid = generate_uid(), generate_uid()
+    for image in images:
+        image.StudyInstanceUID, image.SeriesInstanceUID = study_uid, series_uid
+        image.SOPInstanceUID = generate_uid()
+    return images
+
+
+def by_c_store(folder: Path, port: int, called: str, env: dict[str, str], images: list[Dataset]) -> float:
+    shutil.rmtree(folder, ignore_errors=True)
+    save(renewed(images), folder)
+    os.sync()
+    started = time.perf_counter()
+    storescu(port, folder, called=called, env=os.environ | env)
+    return len(images) / (time.perf_counter() - started)
+
+
+def by_stow(http: httpx.Client, images: list[Dataset]) -> float:
+    content_type, chunks = multipart.join((multipart.DICOM, [encoded(image)]) for image in renewed(images))
+    body = b"".join(chunks)
+    os.sync()
+    started = time.perf_counter()
+    response = http.post("/dicom-web/studies", content=body, headers={"Content-Type": content_type})
+    assert response.status_code == 200
+    return len(images) / (time.perf_counter() - started)
+
+
+def compare(name: str, images: list[Dataset], *senders: Callable[[list[Dataset]], float]) -> None:
+    rounds = [[send(images) for send in senders] for _ in range(ROUNDS)]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    print(f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.1f} |", flush=True)
+
+
+def main(source: Path) -> None:
+    os.environ.pop("TCP_NODELAY", None)
+    images = [dcmread(path) for path in sorted(source.rglob("*.dcm"))]
+    print(f"{len(images)} slices, median of {ROUNDS} rounds\n")
+    print("| Slices per second | Pulmonode | Orthanc | Ratio |\n|---|---|---|---|")
+    for name, env in ("C-STORE, both ends at their defaults", {}), ("C-STORE, TCP_NODELAY=1", NO_DELAY):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Orthanc(Path(folder, "orthanc"), env) as pacs,
+            Service(Path(folder, "node"), env, timing={}, worker={"processes": 0}) as node,
+        ):
+            send = partial(by_c_store, Path(folder, "series"))
+            ours = partial(send, node.dicom_port, "PULMONODE", env)
+            compare(name, images, ours, partial(send, pacs.dicom_port, pacs.ae_title, env))
+            if env:
+                compare(
+                    "STOW-RS, one request", images, partial(by_stow, node.http), partial(by_stow, pacs.http)
+                )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

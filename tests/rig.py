@@ -1,0 +1,153 @@
+"""The real node in this process, with a clock that the test moves and destinations that are lists."""
+
+import json
+from unittest.mock import patch
+
+from pydicom import dcmread
+
+from dicom_node.node import Node
+from dicom_node.pacs.remote import Answer, Receipt, Unreachable
+from dicom_node.receive.registry import Sender
+from dicom_node.settings import Settings
+from tests import cheap
+from tests.peers import encoded
+from worker import attempt, pipeline
+from worker.job import Presence
+from worker.options import Options
+
+WORKER = Presence(name="test-worker", slots=1)
+
+
+def destination(name="pacs", **more):
+    return {"name": name, "ae_title": "PACS", "host": "127.0.0.1", "port": 1, "objects": ["sr"]} | more
+
+
+class Clock:
+    now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+class Pacs:
+    def __init__(self):
+        self.objects = []
+        self.studies = set()
+        self.up = True
+        self.answer = lambda dataset: Receipt(Answer.STORED)
+
+    def echo(self):
+        if not self.up:
+            raise Unreachable("it is switched off")
+        return "it answers"
+
+    def has_study(self, study_uid):
+        return self.echo() and study_uid in self.studies
+
+    def store(self, files):
+        self.echo()
+        for dataset in map(dcmread, files):
+            receipt = self.answer(dataset)
+            if receipt.answer is Answer.STORED:
+                self.objects.append(dataset)
+            yield receipt
+
+
+class Rig:
+    """Keyword arguments are sections of the settings. While `working` is true, a worker takes every job."""
+
+    def __init__(self, folder, analyse=cheap.analyse, **settings):
+        defaults = {
+            "data_dir": folder / "data",
+            "destinations": [destination()],
+            "storage": {"min_free_mb": 1},
+        }
+        self.settings = Settings.model_validate(defaults | settings)
+        self.clock = Clock()
+        self.analyse = analyse
+        self.working = True
+        self.remotes = {each.name: Pacs() for each in self.settings.destinations}
+        self.pacs = self.remotes.get("pacs")
+        self._start()
+
+    def _start(self):
+        self.node = Node(self.settings, self.clock)
+        for name, outbox in self.node.outboxes.items():
+            outbox.remote = self.remotes[name]
+
+    def restart(self, down_seconds=0):
+        self.node.close()
+        self.clock.now += down_seconds
+        self._start()
+
+    def send(self, datasets, every_seconds=0, caller="CT1", urgent=False):
+        """The refusals, if there were any."""
+        refusals = []
+        for dataset in datasets:
+            data = dataset if isinstance(dataset, bytes) else encoded(dataset)
+            refusals.append(self.node.reception.take(data, Sender(caller, urgent)))
+            if every_seconds:
+                self.wait(every_seconds)
+        return [refusal for refusal in refusals if refusal]
+
+    def wait(self, seconds):
+        """Let time pass, in steps that grow, and let the node do whatever falls due."""
+        start, end = self.clock.now, self.clock.now + seconds
+        while self.clock.now < end:
+            self.clock.now = min(self.clock.now + max(0.5, (self.clock.now - start) / 20), end)
+            self.node.leases.expire()
+            steps = [self.node.reviewer.step, self._work, self.node.retention.step]
+            while any([step() for step in steps + [outbox.step for outbox in self.node.outboxes.values()]]):
+                pass
+
+    def claim(self):
+        return self.node.leases.claim(WORKER)
+
+    def finish(self, job):
+        with patch.object(pipeline, "analyse", self.analyse):
+            report, objects = attempt.answer(job, self._fetch, Options(), lambda stage: None)
+        parts = [self.node.spool.incoming(encoded(each)) for each in objects]
+        self.node.leases.finish(job.lease, report, parts)
+
+    def rows(self, sql, *values):
+        with self.node.ledger.read() as db:
+            return [dict(row) for row in db.all(sql, *values)]
+
+    def act(self, action, *arguments, results=False):
+        """An administrator's action on the latest study."""
+        with self.node.ledger.write() as db:
+            study = db.one("SELECT * FROM studies ORDER BY id DESC")
+            return action(db, *[self.node.results] * results, study, *arguments)
+
+    @property
+    def study(self):
+        return self.rows("SELECT * FROM studies ORDER BY id DESC")[0]
+
+    @property
+    def jobs(self):
+        return [job["state"] for job in self.rows("SELECT state FROM jobs ORDER BY id")]
+
+    @property
+    def alarms(self):
+        return {
+            row["kind"]: row["text"] for row in self.rows("SELECT * FROM alarms WHERE cleared_at IS NULL")
+        }
+
+    @property
+    def findings(self):
+        """Of each result that has been released."""
+        rows = self.rows("SELECT findings FROM results WHERE released_at IS NOT NULL ORDER BY id")
+        return [json.loads(row["findings"]) for row in rows]
+
+    @property
+    def files(self):
+        return sorted(self.node.spool.root.glob("*/*"))
+
+    def _work(self):
+        if job := self.working and self.rows("SELECT 1 FROM jobs WHERE state = 'queued'") and self.claim():
+            self.finish(job)
+        return bool(job)
+
+    def _fetch(self, stack):
+        rows = self.rows("SELECT file FROM images WHERE series_uid = ? AND file NOT NULL", stack.series_uid)
+        return (dcmread(self.node.spool.path(row["file"])) for row in rows)
