@@ -23,5 +23,8 @@ FLAGS = (
 @contextmanager
 def chromium():
     executable = program("chromium")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=executable, args=FLAGS) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=executable, args=FLAGS) as browser,
+    ):
         yield browser

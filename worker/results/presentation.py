@@ -102,7 +102,7 @@ def _mark(nodule: Nodule, scan: Scan) -> Dataset:
     center = np.array([around.column, around.row]) + 0.5
     radii = around.radius_mm / scan.volume.spacing_mm[:0:-1]
     inward = np.where(center < size / 2, 1, -1)
-    is_round = np.isclose(*radii, rtol=1e-3)
+    is_round = np.isclose(radii[0], radii[1], rtol=1e-3)
     if is_round:
         points = np.array([center, center + inward * (radii[0], 0)])
     else:

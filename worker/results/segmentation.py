@@ -1,5 +1,7 @@
 """The outlines as a binary Segmentation on the grid of the source images; segment N is nodule N."""
 
+from copy import deepcopy
+
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
@@ -77,7 +79,7 @@ def _segment(envelope: Envelope, nodule: Nodule) -> hd.seg.SegmentDescription:
         tracking_uid=uid,
         tracking_id=identifier,
     )
-    lung = item(**{element.keyword: element.value for element in codes.LUNG})
+    lung = deepcopy(codes.LUNG)
     lung.AnatomicRegionModifierSequence = [codes.SIDES[nodule.location.side]]
     segment.AnatomicRegionSequence = [lung]
     segment.SegmentDescription = f"{wording.label(nodule)}, {wording.place(nodule).lower()}"

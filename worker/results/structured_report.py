@@ -1,6 +1,6 @@
 """The measurement report (TID 1500), laid out so that OHIF draws it and dcmqi joins it to the SEG."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from highdicom import sr
 from pydicom import Dataset
@@ -45,9 +45,9 @@ def structured_report(
     # Under the usual title OHIF expects something to draw, and fails. Under any other it shows the text.
     title = codes.MEASUREMENT_REPORT if findings.nodules else codes.IMAGING_REPORT
     root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
-    root.ContentSequence = content
     report = envelope.new(Kind.SR)
     report.update(root)
+    report.ContentSequence = content
     report.CompletionFlag = "COMPLETE" if findings.status is Status.ANALYSED else "PARTIAL"
     report.CompletionFlagDescription = envelope.headline
     report.VerificationFlag = "UNVERIFIED"
@@ -122,7 +122,9 @@ def _groups(
     ]
     drawn = [_drawn_axis(name, axis, scan, nodule) for name, axis in axes]
     rest = [*_character(nodule, scan), *_advice(wording.advice_for(findings, nodule))]
-    comment = _text(codes.COMMENT, wording.label(nodule))
+    # The comment is all the text that OHIF shows of a report with measurements.
+    caution = " (study partly analysed)" if findings.status is Status.PARTLY_ANALYSED else ""
+    comment = _text(codes.COMMENT, wording.label(nodule) + caution)
     yield _container(codes.MEASUREMENT_GROUP, [*identity, *drawn, *sizes, comment, *rest], "1501")
 
     if segmentation:
@@ -139,13 +141,14 @@ def _groups(
 def _drawn_axis(name: sr.CodedConcept, axis: Axis, scan: Scan, nodule: Nodule) -> sr.NumContentItem:
     """OHIF skips a number that has any child but its coordinates."""
     reference, frame = image_of(key_image(scan, nodule))
-    image = sr.SourceImageForRegion(reference.sop_class_uid, reference.sop_instance_uid, frame and [frame])
+    image = sr.SourceImageForRegion(
+        reference.sop_class_uid, reference.sop_instance_uid, [frame] if frame else None
+    )
     # Column first, and 0, 0 is the outer corner of the first pixel.
     ends = scan.volume.to_index([axis.start_mm, axis.end_mm])[:, :0:-1] + 0.5
     number = _number(name, axis.length_mm, codes.MM)
-    number.ContentSequence = [
-        sr.CoordinatesForMeasurement("POLYLINE", ends.clip(0, scan.volume.voxels.shape[:0:-1]), image)
-    ]
+    line = sr.CoordinatesForMeasurement("POLYLINE", ends.clip(0, scan.volume.voxels.shape[:0:-1]), image)
+    number.ContentSequence = sr.ContentSequence([line])
     return number
 
 
@@ -170,10 +173,10 @@ def _advice(advice: NoduleAdvice | None) -> Iterator[sr.ContentItem]:
 
 
 def _container(
-    name: sr.CodedConcept, content: list[sr.ContentItem], template: str | None = None
+    name: sr.CodedConcept, content: Sequence[sr.ContentItem], template: str | None = None
 ) -> sr.ContainerContentItem:
     container = sr.ContainerContentItem(name, False, template, _CONTAINS)
-    container.ContentSequence = content
+    container.ContentSequence = sr.ContentSequence(content)
     return container
 
 

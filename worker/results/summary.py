@@ -105,6 +105,8 @@ def _footer(page: Canvas, envelope: Envelope, findings: Findings, place: str) ->
     if earlier := envelope.predecessor:
         replaces = f"Replaces the result of {earlier.issued:%Y-%m-%d %H:%M:%S}"
         page.text(RIGHT, HEIGHT - 42, replaces, Style(SMALL.size, AMBER), align=1)
+    else:
+        page.text(RIGHT, HEIGHT - 42, "Any update follows in this series.", SMALL, align=1)
 
 
 def _study_pages(envelope: Envelope, findings: Findings, pictures: Illustrations | None) -> list[Canvas]:
@@ -126,6 +128,7 @@ def _banner(page: Canvas, findings: Findings) -> None:
     """The outcomes differ in words, sign and brightness as well as colour, for a grey monitor's sake."""
     fill: Colour
     ink: Colour
+    sign: tuple[tuple[float, ...], ...] | None
     if findings.status is Status.NOT_ANALYSED:
         fill, ink, sign = RED, (255, 255, 255), _CROSS
     elif findings.status is Status.PARTLY_ANALYSED:

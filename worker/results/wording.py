@@ -82,7 +82,7 @@ def meaning(findings: Findings) -> str:
         return f"{seen} in what was not analysed."
     if findings.nodules:
         return "Each mark needs a radiologist's confirmation."
-    return "Both lungs were searched for nodules of 3 mm or more."
+    return "The lungs were searched for nodules of 3 mm or more."
 
 
 def not_pictured(findings: Findings) -> str:

@@ -1,6 +1,7 @@
 """Every object, for every outcome, as validators and other toolkits see it."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -59,9 +60,7 @@ def test_every_object_is_valid_and_in_the_study(outcome, tmp_path):
         assert errors(each, tmp_path) == []
         assert each.StudyInstanceUID == made.images[0].StudyInstanceUID
         assert each.ContributingEquipmentSequence[0].SoftwareVersions == __version__
-    assert "E:" not in run("dsrdump", "-q", saved(objects, Kind.SR, tmp_path)).replace("CODE:", "").replace(
-        "IMAGE:", ""
-    )
+    assert not re.search("^[EW]:", run("dsrdump", saved(objects, Kind.SR, tmp_path)), re.MULTILINE)
     if of_kind(objects, Kind.PR):
         assert "Test passed" in run("dcmpschk", saved(objects, Kind.PR, tmp_path))
 
@@ -75,6 +74,8 @@ def test_every_form_states_the_outcome_and_only_a_whole_analysis_says_no_nodules
         "PARTIAL" if made.findings.reasons else "COMPLETE",
         "UNVERIFIED",
     )
+    for group in named(report, "Measurement Group")[::2]:
+        assert ("partly analysed" in named(group, "Comment")[0].TextValue) == bool(made.findings.reasons)
     assert findings_json(made.findings)["headline"] == headline
     for each in objects:
         assert headline in str(each)

@@ -1,0 +1,134 @@
+"""LIDC-IDRI-0003 goes through the running service to Orthanc, and is then read as a radiologist would.
+
+Set PULMONODE_SCREENSHOT to a file name to keep the picture that the README shows.
+"""
+
+import csv
+import os
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pydicom
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import chromium
+from tests.needs import real_data
+from tests.peers import Orthanc, Service, storescu
+from tests.worker.results import ohif
+from tests.worker.results.reader import Images
+from tests.worker.results.spheres import errors, of_kind, study
+from worker.results.identity import Kind
+from worker.results.wording import colour
+
+PATIENCE_MS = 120_000
+
+SHOWS_CT = """() => services.viewportGridService.getDisplaySetsUIDsForViewport("default")
+    .some(uid => services.displaySetService.getDisplaySetByUID(uid).Modality === "CT")"""
+
+# The colour of the canvas where a measurement's axes cross, once both are drawn there on the right image.
+COLOUR_UNDER_AXES = """index => {
+    const viewport = services.cornerstoneViewportService.getCornerstoneViewport("default");
+    const { points, referencedImageId } = services.measurementService.getMeasurements()[index];
+    if (viewport?.getCurrentImageId() !== referencedImageId) return null;
+    const ends = points.map(point => viewport.worldToCanvas(point));
+    const starts = [...viewport.element.querySelectorAll("svg.svg-layer line")]
+        .map(line => [line.x1.baseVal.value, line.y1.baseVal.value]);
+    const drawn = ([x, y]) => starts.some(([a, b]) => Math.hypot(a - x, b - y) < 1);
+    const [x, y] = [0, 1].map(axis => ends.reduce((sum, end) => sum + end[axis] / 4, 0));
+    const rgb = [...viewport.getCanvas().getContext("2d").getImageData(x, y, 1, 1).data.slice(0, 3)];
+    return drawn(ends[0]) && drawn(ends[2]) && Math.max(...rgb) - Math.min(...rgb) > 20 ? rgb : null;
+}"""
+
+
+@pytest.fixture(scope="module")
+def delivered(tmp_path_factory):
+    scan, folder = real_data("scans/LIDC-IDRI-0003"), tmp_path_factory.mktemp("viewer")
+    images = [pydicom.dcmread(path) for path in scan.iterdir()]
+    with real_data("labels/annotations.csv").open() as file:
+        rows = [row[1:] for row in csv.reader(file) if row[0] == images[0].SeriesInstanceUID]
+    with Orthanc(folder / "pacs") as pacs:
+        with Service(folder / "node", destinations=[pacs.destination()]) as node:
+            storescu(node.dicom_port, scan)
+            node.wait_for("done")
+        objects = pacs.datasets()
+        pacs.store(images)
+        yield SimpleNamespace(pacs=pacs, images=images, objects=objects, reference=np.array(rows, float))
+
+
+@pytest.fixture(scope="module")
+def viewer(delivered):
+    """Opens a study in OHIF. Gives the page, and the list that gathers its uncaught errors."""
+    with ohif.serving(ohif.distribution(), delivered.pacs) as url, chromium() as browser:
+        page, faults = browser.new_page(viewport={"width": 1500, "height": 820}), []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+
+        def show(study_uid):
+            page.goto(f"{url}/viewer?StudyInstanceUIDs={study_uid}")
+            page.wait_for_selector("canvas.cornerstone-canvas")
+            faults.clear()
+            return page, faults
+
+        yield show
+
+
+def test_axes_rings_and_segments_lie_on_the_reference_nodules(delivered, tmp_path):
+    images, objects = Images(delivered.images), delivered.objects
+    assert not any(errors(each, tmp_path) for each in objects)
+    axes = images.axes(*of_kind(objects, Kind.SR))
+    rings = images.rings(*of_kind(objects, Kind.PR))
+    segments = images.segments(*of_kind(objects, Kind.SEG))
+    assert len(axes) == len(rings) == len(segments)
+    assert len(delivered.reference) == 3
+    for *center, diameter in delivered.reference:
+        n = np.argmin([np.linalg.norm(voxels.mean(axis=0) - center) for voxels in segments])
+        assert np.linalg.norm(segments[n].mean(axis=0) - center) < diameter / 4
+        for stated, ends in axes[n]:
+            assert np.linalg.norm(ends.mean(axis=0) - center) < diameter / 2
+            assert np.linalg.norm(ends[1] - ends[0]) == pytest.approx(stated, abs=0.051)
+        assert 0.8 * diameter < axes[n][0][0] < 1.7 * diameter
+        middle, radius = min(rings[n], key=lambda ring: np.linalg.norm(ring[0] - center))
+        assert np.linalg.norm(middle - center) + diameter / 2 < radius < diameter + 3
+
+
+def test_ohif_lists_and_draws_the_measurements_and_overlays_the_segments(delivered, viewer):
+    axes = Images(delivered.images).axes(*of_kind(delivered.objects, Kind.SR))
+    page, faults = viewer(delivered.images[0].StudyInstanceUID)
+    page.get_by_text("Pulmonode measurements").dblclick()
+    expect(page.locator("svg.svg-layer")).to_contain_text(re.compile("(Nodule|Mass) 1"), timeout=PATIENCE_MS)
+    page.locator("[data-cy=yes-hydrate-btn]").click()
+    page.wait_for_function("services.measurementService.getMeasurements().length")
+    page.locator("[data-cy=cine-player-close]").click()
+    page.get_by_text("Pulmonode outlines").dblclick()
+    page.locator("[data-cy=yes-hydrate-btn]").click()
+    page.wait_for_function(SHOWS_CT)
+    page.locator("[data-cy=trackedMeasurements-btn]").click()
+    rows = page.locator("[data-cy=data-row]")
+    expect(rows).to_have_text(
+        [re.compile(f"(Nodule|Mass) {n + 1}: ") for n in range(len(axes))], timeout=PATIENCE_MS
+    )
+
+    listed = page.evaluate("services.measurementService.getMeasurements().map(each => each.points)")
+    np.testing.assert_allclose(listed, [[*long, *short] for (_, long), (_, short) in axes], atol=0.01)
+    for index in 2, 1, 0:
+        rows.nth(index).click()
+        seen = page.wait_for_function(COLOUR_UNDER_AXES, arg=index, polling=250).json_value()
+        assert np.corrcoef(seen, colour(index + 1))[0, 1] > 0.95
+    assert faults == []
+    if path := os.environ.get("PULMONODE_SCREENSHOT"):
+        page.screenshot(path=path)
+
+
+@pytest.mark.parametrize("headline", ["No nodules found", "Not analysed"])
+def test_ohif_shows_a_report_without_nodules_as_text(delivered, viewer, headline):
+    made = study([]) if headline == "No nodules found" else study([]).failed()
+    delivered.pacs.store([*made.images, *made.results({Kind.SR})])
+    page, faults = viewer(made.findings.study_uid)
+    page.get_by_text("Pulmonode measurements").dblclick()
+    expect(page.locator("[data-cy=viewport-pane]")).to_contain_text(
+        f"Conclusion: {headline}.", timeout=PATIENCE_MS
+    )
+    assert faults == []
