@@ -1,25 +1,22 @@
 """Reads the settings from one TOML file and from PULMONODE_* variables, and says what is wrong with them."""
 
 import difflib
+import json
 import os
 import secrets
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from dicom_node.fault import Fault
-from dicom_node.settings import Section, Settings
+from dicom_node.settings import Settings
 
 PREFIX = "PULMONODE_"
 DEFAULT_FILE = Path("pulmonode.toml")
-
-
-class _Environment(BaseSettings, Settings):  # type: ignore[misc]
-    """Tells pydantic-settings the shape of the settings."""
 
 
 def load(path: Path | None = None) -> Settings:
@@ -45,19 +42,26 @@ def _file(path: Path) -> dict[str, Any]:
 
 
 def _environment() -> dict[str, Any]:
-    for name in os.environ:
-        for section, field in Settings.model_fields.items():
-            start = f"{PREFIX}{section.upper()}_"
-            if (
-                isinstance(field.default, Section)
-                and name.startswith(start)
-                and name[len(start) :][:1] != "_"
-            ):
-                raise Fault(f"{name}: two underscores follow the section, as in {start}_{name[len(start) :]}")
-    try:
-        return EnvSettingsSource(_Environment, env_prefix=PREFIX, env_nested_delimiter="__")()
-    except SettingsError as error:
-        raise Fault(f"A {PREFIX}* variable that holds a list must be JSON: {error}") from None
+    """PULMONODE_DICOM__PORT is dicom.port. A list is written as JSON."""
+    values: dict[str, Any] = {}
+    for name, text in sorted(os.environ.items()):
+        if not name.startswith(PREFIX):
+            continue
+        keys = name.removeprefix(PREFIX).lower().split("__")
+        if len(keys) == 1 and keys[0] not in Settings.model_fields:
+            section, _, key = keys[0].partition("_")
+            if section in Settings.model_fields and key in _keys_beside((section, key)):
+                meant = f"{PREFIX}{section}__{key}".upper()
+                raise Fault(f"{name}: two underscores follow the section, as in {meant}")
+            continue  # not a setting: PULMONODE_CONFIG, or one that Kubernetes makes for a service of this name
+        value: Any = text
+        if text.startswith("["):
+            with suppress(ValueError):
+                value = json.loads(text)
+        for key in reversed(keys):
+            value = {key: value}
+        values = _merge(values, value)
+    return values
 
 
 def _merge(base: Any, override: Any) -> Any:
@@ -91,7 +95,7 @@ def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
         if isinstance(part, str):
             annotation = model.model_fields[part].annotation
             model = getattr(annotation, "__args__", [annotation])[0]
-    return list(model.model_fields)
+    return list(getattr(model, "model_fields", ()))
 
 
 def write_template(path: Path) -> None:

@@ -48,7 +48,7 @@ class WebRemote:
         with suppress(ValueError, LookupError, TypeError):
             failure = response.json()[FAILED_SOP_SEQUENCE]["Value"][0]
             return Receipt.for_status(int(failure[FAILURE_REASON]["Value"][0]))
-        if response.status_code in OBJECT_AT_FAULT:
+        if response.status_code in OBJECT_AT_FAULT or _names_a_failure(response):
             return Receipt(Answer.FAILED, f"HTTP {response.status_code}")
         if response.is_server_error:
             return Receipt(Answer.BUSY, f"HTTP {response.status_code}")
@@ -78,3 +78,13 @@ class WebRemote:
             timeout=TIMEOUT,
             trust_env=False,  # a proxy set for other programs must not see patient data
         )
+
+
+def _names_a_failure(response: httpx.Response) -> bool:
+    """202 is the answer both to a warning and to a failure."""
+    if response.status_code != 202:
+        return False
+    try:
+        return bool(response.json().get(FAILED_SOP_SEQUENCE, {}).get("Value"))
+    except (ValueError, AttributeError):
+        return FAILED_SOP_SEQUENCE in response.text

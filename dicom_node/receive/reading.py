@@ -3,9 +3,12 @@
 import io
 import zlib
 from dataclasses import dataclass
-from typing import BinaryIO
+from functools import lru_cache
+from typing import Any, BinaryIO
 
 from pydicom import Dataset
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.encaps import generate_fragments
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.tag import BaseTag
@@ -77,6 +80,7 @@ def _read(file: BinaryIO, syntax: UID) -> Reading:
         return number >= _PIXEL_DATA
 
     dataset = read_dataset(stream, syntax.is_implicit_VR, syntax.is_little_endian, stop_when=at_pixels)
+    dataset = _Remembering(dataset)
     header = ImageHeader.from_dataset(dataset)
     if header.sop_class_uid not in CT_CLASSES:  # kept for the record, and never decoded
         return Reading(dataset, header, syntax, None)
@@ -87,6 +91,34 @@ def _read(file: BinaryIO, syntax: UID) -> Reading:
     if crc is None:
         raise Refusal(Status.CANNOT_UNDERSTAND, "its pixel data is cut short or missing", header)
     return Reading(dataset, header, syntax, crc)
+
+
+class _Remembering(Dataset):
+    """Converting values costs more than all else here, and nearly all are the same as in the last slice."""
+
+    def __init__(self, read: Dataset) -> None:
+        super().__init__(read)
+        self.set_original_encoding(*read.original_encoding, read.original_character_set)
+        self._raw = {int(tag): element for tag, element in read.items()}
+        self._encodings = tuple([names] if isinstance(names := read.original_character_set, str) else names)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        if not isinstance(key, str) or (key.endswith("Sequence") and tag_for_keyword(key) in self._raw):
+            return super().get(key, default)
+        raw = self._raw.get(tag_for_keyword(key) or 0)
+        if raw is None:
+            return default
+        if not isinstance(raw, RawDataElement) or raw.length > 256:
+            return super().get(key, default)
+        return _converted(int(raw.tag), raw[1:4], raw[5:], self._encodings)
+
+
+@lru_cache(1024)
+def _converted(
+    tag: int, content: tuple[Any, ...], layout: tuple[Any, ...], encodings: tuple[str, ...]
+) -> Any:
+    raw = RawDataElement._make((BaseTag(tag), *content, 0, *layout))
+    return convert_raw_data_element(raw, encoding=list(encodings)).value
 
 
 def _inflate(file: BinaryIO) -> BinaryIO:

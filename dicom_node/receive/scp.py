@@ -1,6 +1,5 @@
 """The DICOM listener: C-ECHO and C-STORE."""
 
-import io
 import ipaddress
 import socket
 import socketserver
@@ -9,11 +8,7 @@ import threading
 import time
 from typing import Any
 
-from pydicom import Dataset
-from pydicom.uid import UID
 from pynetdicom import evt
-from pynetdicom.association import Association
-from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.events import Event
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
@@ -22,12 +17,10 @@ from dicom_node.receive import contexts
 from dicom_node.receive.reception import Reception
 from dicom_node.receive.refusal import Refusal, Status
 from dicom_node.receive.registry import Sender
+from dicom_node.receive.stores import Stores
 from dicom_node.settings import Settings
-from dicom_node.store.spool import IN_MEMORY_BYTES, Incoming
 
 HANDSHAKE_SECONDS = 10
-HIGH_PRIORITY = 1
-PREAMBLE = bytes(128) + b"DICM"
 
 
 class Scp:
@@ -89,12 +82,9 @@ class Scp:
 
     def _on_connection(self, event: Event) -> None:
         link.tune(event)
-        transfers = _Transfers(event.assoc, self._reception)
+        Stores(event.assoc, self._reception)
         event.assoc.bind(evt.EVT_REQUESTED, self._on_request)
         event.assoc.bind(evt.EVT_REJECTED, self._on_rejection)
-        event.assoc.bind(evt.EVT_PDU_RECV, transfers.on_pdu)
-        event.assoc.bind(evt.EVT_C_STORE, transfers.on_store)
-        event.assoc.bind(evt.EVT_CONN_CLOSE, transfers.on_close)
 
     def _on_request(self, event: Event) -> None:
         association, request = event.assoc, event.assoc.requestor.primitive
@@ -138,72 +128,3 @@ class _Server(ThreadedAssociationServer):
     def stop(self) -> None:
         socketserver.BaseServer.shutdown(self)
         self.server_close()
-
-
-class _Transfers:
-    """The C-STOREs of one association. pynetdicom gathers each in memory; a large one is drained to disk."""
-
-    def __init__(self, association: Association, reception: Reception) -> None:
-        self._association = association
-        self._reception = reception
-        self._draining: dict[io.BytesIO, tuple[Incoming, int]] = {}
-
-    def on_pdu(self, event: Event) -> None:
-        message = self._association.dimse.message
-        if not message or not message.data_set:
-            return
-        try:
-            if (
-                message.encoded_command_set.tell() > IN_MEMORY_BYTES
-                or self._association.dimse.msg_queue.qsize() > 4
-            ):
-                raise ValueError("the caller does not keep to one operation at a time")
-            if message.data_set.tell() > IN_MEMORY_BYTES:
-                command = message.command_set
-                ids = (
-                    command.AffectedSOPClassUID,
-                    command.AffectedSOPInstanceUID,
-                    self._syntax(message.context_id),
-                )
-                self._drain(message.data_set, *ids)
-        except (AttributeError, LookupError, ValueError):
-            self._association.dul.socket.close()  # type: ignore[union-attr]
-
-    def on_store(self, event: Event) -> int | Dataset:
-        request, syntax = event.request, event.context.transfer_syntax
-        assert request.DataSet and request.AffectedSOPClassUID and request.AffectedSOPInstanceUID
-        self._drain(request.DataSet, request.AffectedSOPClassUID, request.AffectedSOPInstanceUID, syntax)
-        incoming, offset = self._draining.pop(request.DataSet)
-        sender = Sender(self._association.requestor.ae_title.strip(), request.Priority == HIGH_PRIORITY)
-        offer = self._reception.admit(incoming, sender, syntax, offset)
-        self._reception.commit([offer])
-        if not offer.refusal:
-            return int(Status.SUCCESS)
-        answer = Dataset()
-        answer.Status = int(offer.refusal.status)
-        answer.ErrorComment = offer.refusal.reason[:64]
-        return answer
-
-    def on_close(self, event: Event) -> None:
-        while self._draining:
-            self._draining.popitem()[1][0].close()
-
-    def _syntax(self, context_id: int | None) -> UID:
-        accepted = {context.context_id: context for context in self._association.accepted_contexts}
-        return accepted[context_id].transfer_syntax[0]
-
-    def _drain(self, gathered: io.BytesIO, sop_class: UID, sop_instance: UID, syntax: UID) -> None:
-        if gathered not in self._draining:
-            meta = create_file_meta(
-                sop_class_uid=sop_class,
-                sop_instance_uid=sop_instance,
-                transfer_syntax=syntax,
-                implementation_uid=link.IMPLEMENTATION_UID,
-                implementation_version=link.IMPLEMENTATION_NAME,
-            )
-            incoming = self._reception.incoming()
-            incoming.write(PREAMBLE + encode_file_meta(meta))
-            self._draining[gathered] = incoming, incoming.size
-        self._draining[gathered][0].write(gathered.getvalue())
-        gathered.seek(0)
-        gathered.truncate()

@@ -1,0 +1,132 @@
+"""The C-STOREs of one association."""
+
+import io
+import queue
+import select
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from pydicom.uid import UID
+from pynetdicom import evt
+from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
+from pynetdicom.events import Event
+
+from dicom_node import link
+from dicom_node.receive.reception import Reception
+from dicom_node.receive.refusal import Status
+from dicom_node.receive.registry import Sender
+from dicom_node.store.spool import IN_MEMORY_BYTES, Incoming
+
+HIGH_PRIORITY = 1
+LINGER_SECONDS = 0.005
+MAX_WAITING_MESSAGES = 4
+
+
+class Stores(queue.Queue[Any]):
+    """Takes the place of the association's queue of DIMSE messages.
+
+    pynetdicom hands each message from its socket thread to its service thread and back, and each polls once
+    a millisecond. A C-STORE is answered in the socket thread instead; other messages go the usual way.
+    """
+
+    def __init__(self, association: Association, reception: Reception) -> None:
+        super().__init__()
+        self._association = association
+        self._reception = reception
+        self._underway: tuple[Incoming, int] | None = None
+        association.dimse.msg_queue = self
+        association.bind(evt.EVT_PDU_RECV, self._on_pdu)
+        association.bind(evt.EVT_DATA_SENT, self._linger)
+        association.bind(evt.EVT_CONN_CLOSE, self._forget)
+
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        context_id, message = item
+        if isinstance(message, C_STORE) and message.is_valid_request and (syntax := self._syntax(context_id)):
+            self._association.dimse.send_msg(self._store(message, syntax), context_id)
+            return
+        self._forget()
+        if self.qsize() >= MAX_WAITING_MESSAGES:
+            self._hang_up()
+        super().put(item)
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        """Slows the service thread's polling, which would compete with the work for the interpreter."""
+        return super().get(timeout=timeout if block else LINGER_SECONDS)
+
+    def _store(self, request: C_STORE, syntax: UID) -> C_STORE:
+        assert request.DataSet
+        incoming, offset = self._drain(request.DataSet, request, syntax)
+        self._underway = None
+        sender = Sender(self._association.requestor.ae_title.strip(), request.Priority == HIGH_PRIORITY)
+        offer = self._reception.admit(incoming, sender, syntax, offset)
+        self._reception.commit([offer])
+        response = C_STORE()
+        response.MessageIDBeingRespondedTo = request.MessageID
+        response.AffectedSOPClassUID = request.AffectedSOPClassUID
+        response.AffectedSOPInstanceUID = request.AffectedSOPInstanceUID
+        response.Status = int(offer.refusal.status if offer.refusal else Status.SUCCESS)
+        if offer.refusal:
+            response.ErrorComment = offer.refusal.reason[:64]
+        return response
+
+    def _on_pdu(self, event: Event) -> None:
+        """pynetdicom gathers a message in memory, however large; move it to the spool as it grows."""
+        message = self._association.dimse.message
+        if not message or not message.data_set:
+            return
+        if message.encoded_command_set.tell() + message.data_set.tell() <= IN_MEMORY_BYTES:
+            return
+        named = {"AffectedSOPClassUID", "AffectedSOPInstanceUID"} <= set(message.command_set.dir())
+        if named and message.data_set.tell() and (syntax := self._syntax(message.context_id)):
+            self._drain(message.data_set, message.command_set, syntax)
+        else:
+            self._hang_up()
+
+    def _drain(self, gathered: io.BytesIO, command: Any, syntax: UID) -> tuple[Incoming, int]:
+        """The object so far, and where its data set starts."""
+        if not self._underway:
+            incoming = self._reception.incoming()
+            instance = command.AffectedSOPInstanceUID.encode("ascii", "replace")[:64]
+            head = _file_head(command.AffectedSOPClassUID, syntax, len(instance))
+            incoming.write(head.replace(b"9" * len(instance), instance, 1))
+            self._underway = incoming, incoming.size
+        self._underway[0].write(gathered.getvalue())
+        gathered.seek(0)
+        gathered.truncate()
+        return self._underway
+
+    def _syntax(self, context_id: int | None) -> UID | None:
+        accepted = self._association.accepted_contexts
+        return next((each.transfer_syntax[0] for each in accepted if each.context_id == context_id), None)
+
+    def _linger(self, event: Event) -> None:
+        """The next image usually follows an answer at once: be awake for it."""
+        transport = self._association.dul.socket
+        if transport and transport.socket:
+            with suppress(OSError, ValueError):
+                select.select([transport.socket], [], [], LINGER_SECONDS)
+
+    def _forget(self, event: Event | None = None) -> None:
+        if self._underway:
+            self._underway[0].close()
+        self._underway = None
+
+    def _hang_up(self) -> None:
+        assert self._association.dul.socket
+        self._association.dul.socket.close()
+
+
+@lru_cache(64)
+def _file_head(sop_class: UID, syntax: UID, uid_length: int) -> bytes:
+    """The preamble and file meta information, with nines for the instance UID."""
+    meta = create_file_meta(
+        sop_class_uid=sop_class,
+        sop_instance_uid=UID("9" * uid_length),
+        transfer_syntax=syntax,
+        implementation_uid=link.IMPLEMENTATION_UID,
+        implementation_version=link.IMPLEMENTATION_NAME,
+    )
+    return bytes(128) + b"DICM" + encode_file_meta(meta)
