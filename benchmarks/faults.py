@@ -39,7 +39,7 @@ SETTINGS = {
 
 
 def send(node: Service, folder: Path, seed: int) -> tuple[str, bool]:
-    """Like a scanner's queue: a part at a time, each again until it is acknowledged. Its UID, and if whole."""
+    """Like a scanner's queue, each part until it is acknowledged. The study's UID, and if it is whole."""
     chance = random.Random(seed)
     images = cheap.series(SeriesDescription=f"SLOW {chance.uniform(0, 1):.1f}")
     whole = chance.random() > ABANDONED_SHARE

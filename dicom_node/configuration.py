@@ -53,7 +53,7 @@ def _environment() -> dict[str, Any]:
             if section in Settings.model_fields and key in _keys_beside((section, key)):
                 meant = f"{PREFIX}{section}__{key}".upper()
                 raise Fault(f"{name}: two underscores follow the section, as in {meant}")
-            continue  # not a setting: PULMONODE_CONFIG, or one that Kubernetes makes for a service of this name
+            continue  # not a setting: PULMONODE_CONFIG, or what Kubernetes sets for a service of our name
         value: Any = text
         if text.startswith("["):
             with suppress(ValueError):

@@ -241,7 +241,7 @@ class Worker(Section):
 
 
 class Broker(Section):
-    url: RedisUrl | None = Field(None, repr=False)
+    url: RedisUrl | None = Field(default=None, repr=False)
     tls: TlsFiles | None = None
 
     @model_validator(mode="after")

@@ -26,7 +26,7 @@ class Broker:
     def celery(self) -> Celery:
         app = Celery("pulmonode", set_as_current=False)
         app.conf.update(
-            # Given as read and write URLs, which a CELERY_BROKER_URL meant for another program cannot override.
+            # Unlike broker_url, these are not overridden by another program's CELERY_BROKER_URL.
             broker_read_url=self.url,
             broker_write_url=self.url,
             broker_transport_options=self._transport_options(),

@@ -147,8 +147,8 @@ class Outbox:
 
     def _reached(self, db: Transaction) -> None:
         db.run(
-            """UPDATE destinations SET failures = 0, error = '', down_since = NULL, next_at = 0, reached_at = ?
-               WHERE name = ?""",
+            """UPDATE destinations SET failures = 0, error = '', down_since = NULL, next_at = 0,
+               reached_at = ? WHERE name = ?""",
             db.now,
             self.name,
         )

@@ -3,7 +3,7 @@
 from pydicom import uid
 from pynetdicom import AllStoragePresentationContexts, build_context
 from pynetdicom.presentation import PresentationContext
-from pynetdicom.sop_class import Verification
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from worker.intake.syntaxes import DECODABLE
 

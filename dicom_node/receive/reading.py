@@ -98,7 +98,8 @@ class _Remembering(Dataset):
 
     def __init__(self, read: Dataset) -> None:
         super().__init__(read)
-        self.set_original_encoding(*read.original_encoding, read.original_character_set)
+        implicit, little_endian = read.original_encoding
+        self.set_original_encoding(implicit, little_endian, read.original_character_set)
         self._raw = {int(tag): element for tag, element in read.items()}
         self._encodings = tuple([names] if isinstance(names := read.original_character_set, str) else names)
 

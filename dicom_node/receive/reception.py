@@ -111,8 +111,9 @@ class Reception:
                     if study_id := db.value("SELECT id FROM studies WHERE uid = ?", study_uid):
                         db.note(study_id, "image-refused", f"An image was refused: {refusal.reason}.")
                 db.run(
-                    """INSERT INTO refusals (study_uid, caller, reason, first_at, last_at) VALUES (?, ?, ?, ?4, ?4)
-                       ON CONFLICT (study_uid, caller, reason) DO UPDATE SET count = count + 1, last_at = ?4""",
+                    """INSERT INTO refusals (study_uid, caller, reason, first_at, last_at)
+                       VALUES (?, ?, ?, ?4, ?4) ON CONFLICT (study_uid, caller, reason)
+                       DO UPDATE SET count = count + 1, last_at = ?4""",
                     *key,
                     db.now,
                 )

@@ -97,7 +97,8 @@ def _add(db: Transaction, study: Row, arrival: Arrival) -> None:
     )
     db.run(
         """INSERT INTO series (study_id, uid, number, modality, description, caller, image_count)
-           VALUES (?, ?, ?, ?, ?, ?, 1) ON CONFLICT (study_id, uid) DO UPDATE SET image_count = image_count + 1""",
+           VALUES (?, ?, ?, ?, ?, ?, 1)
+           ON CONFLICT (study_id, uid) DO UPDATE SET image_count = image_count + 1""",
         *(study["id"], header.series_uid, header.series_number),
         *(header.modality, header.series_description, arrival.sender.name),
     )

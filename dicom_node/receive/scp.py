@@ -6,7 +6,7 @@ import socketserver
 import ssl
 import threading
 import time
-from typing import Any
+from typing import Any, cast
 
 from pynetdicom import evt
 from pynetdicom.events import Event
@@ -33,13 +33,14 @@ class Scp:
         entity.maximum_associations = settings.limits.associations
         entity.acse_timeout = HANDSHAKE_SECONDS
         entity.require_called_aet = True
-        self._server = entity.make_server(
+        server = entity.make_server(
             (self._dicom.host, self._dicom.port),
             contexts=contexts.supported(set()),
             evt_handlers=[(evt.EVT_CONN_OPEN, self._on_connection)],
             server_class=_Server,
             request_handler=self._handle,
         )
+        self._server = cast(_Server, server)
         self._server.connections = threading.BoundedSemaphore(2 * settings.limits.associations)
 
     def serve(self) -> None:
@@ -114,7 +115,7 @@ class _Server(ThreadedAssociationServer):
     connections: threading.BoundedSemaphore
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        """pynetdicom counts associations only once they are requested; silent connections cost threads too."""
+        """A connection that has not yet asked for an association costs threads too."""
         return len(self.active_associations) < 2 * self.ae.maximum_associations and self.connections.acquire(
             blocking=False
         )

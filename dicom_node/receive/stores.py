@@ -69,7 +69,7 @@ class Stores(queue.Queue[Any]):
         response.AffectedSOPInstanceUID = request.AffectedSOPInstanceUID
         response.Status = int(offer.refusal.status if offer.refusal else Status.SUCCESS)
         if offer.refusal:
-            response.ErrorComment = offer.refusal.reason[:64]
+            response.ErrorComment = offer.refusal.reason[:64]  # type: ignore[assignment]
         return response
 
     def _on_pdu(self, event: Event) -> None:

@@ -1,4 +1,4 @@
-"""What an administrator can do. Each runs in the caller's transaction, beside its entry in the audit trail."""
+"""What an administrator can do. Each runs in the caller's transaction, with its audit entry."""
 
 from dicom_node.schedule import halt
 from dicom_node.schedule.leases import PAUSED

@@ -79,7 +79,7 @@ class Leases:
             )
 
     def study_of(self, lease: str) -> str | None:
-        """The one study that this lease lets its holder read. Raises `LeaseGone` for a lease that has ended."""
+        """The one study that this lease opens, if it is a lease. Raises `LeaseGone` if it has ended."""
         with self._ledger.read() as db:
             if not db.one("SELECT 1 FROM attempts WHERE lease = ?", _digest(lease)):
                 return None
@@ -172,7 +172,8 @@ def _no_news(db: Transaction, study: Row, report: Report) -> str | None:
         return "The analysis gave the same answer as before, so nothing new is sent."
     has_findings = released["state"] == Result.CURRENT and released["status"] != Status.NOT_ANALYSED
     if has_findings and report.findings["status"] == Status.NOT_ANALYSED:
-        text = f"The newer images gave no findings, so the earlier result stands. {' '.join(report.findings['reasons'])}"
+        why = " ".join(report.findings["reasons"])
+        text = f"The newer images could not be analysed, so the earlier result stands. {why}"
         raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=study["id"])
         return text
     return None

@@ -212,7 +212,7 @@ def _overruled(study: Row, was_preferred: bool) -> str:
     return "Chosen: no other series proved better."
 
 
-def _ignore(db: Transaction, study: Row, reason: str) -> None:
+def _ignore(db: Transaction, study: Row, reason: str) -> Next:
     halt.work(db, study["id"], reason, Job.CANCELLED)
     if not states.last_released(db, study["id"]) and (study["verdict"], study["reason"]) != (
         Study.IGNORED,
@@ -220,6 +220,7 @@ def _ignore(db: Transaction, study: Row, reason: str) -> None:
     ):
         db.update("studies", study["id"], verdict=Study.IGNORED, reason=reason)
         db.note(study["id"], "ignored", reason)
+    return None
 
 
 def _lacks_files(db: Transaction, study: Row, stack: Stack) -> bool:

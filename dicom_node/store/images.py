@@ -58,7 +58,8 @@ def unfold(db: Transaction, study_id: int) -> None:
 def source_header(db: Transaction, spool: Spool, study: Row) -> Dataset:
     """A header to copy the patient and the study from: a CT image's, or failing that the ledger's."""
     file = db.value(
-        """SELECT file FROM images JOIN series ON series.study_id = images.study_id AND series.uid = series_uid
+        """SELECT file FROM images
+           JOIN series ON series.study_id = images.study_id AND series.uid = series_uid
            WHERE images.study_id = ? AND file IS NOT NULL ORDER BY modality != 'CT', images.id LIMIT 1""",
         study["id"],
     )
@@ -66,5 +67,6 @@ def source_header(db: Transaction, spool: Spool, study: Row) -> Dataset:
         return dcmread(spool.path(file), stop_before_pixels=True)
     header = Dataset()
     header.SpecificCharacterSet = "ISO_IR 192"
-    header.update({keyword: study[column] for column, keyword in STUDY_ATTRIBUTES.items()})
+    for column, keyword in STUDY_ATTRIBUTES.items():
+        setattr(header, keyword, study[column])
     return header

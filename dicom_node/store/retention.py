@@ -70,7 +70,8 @@ def _oldest_settled(db: Transaction, age_seconds: float) -> int | None:
     return db.value(
         f"""SELECT id FROM studies INDEXED BY studies_with_files
             WHERE files_removed_at IS NULL AND last_image_at <= ? AND review_at IS NULL
-              AND state IN ({", ".join("?" * len(states.SETTLED))}) AND NOT EXISTS ({states.PENDING_FOR_STUDY})
+              AND state IN ({", ".join("?" * len(states.SETTLED))})
+              AND NOT EXISTS ({states.PENDING_FOR_STUDY})
             ORDER BY last_image_at LIMIT 1""",
         db.now - age_seconds,
         *states.SETTLED,

@@ -17,7 +17,8 @@ def instances(
 ) -> list[Row]:
     return db.all(
         f"""SELECT * FROM ({_INSTANCES})
-            WHERE (?2 IS NULL OR series_uid = ?2) AND (?3 IS NULL OR uid = ?3) ORDER BY series_uid, number, uid""",
+            WHERE (?2 IS NULL OR series_uid = ?2) AND (?3 IS NULL OR uid = ?3)
+            ORDER BY series_uid, number, uid""",
         db.value("SELECT id FROM studies WHERE uid = ?", study_uid),
         series_uid,
         sop_uid,

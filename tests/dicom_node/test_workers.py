@@ -34,8 +34,8 @@ class Site:
         ]
 
     def errors(self, study_uid):
-        sql = """SELECT error FROM studies JOIN jobs ON study_id = studies.id JOIN attempts ON job_id = jobs.id
-                 WHERE uid = ? AND attempts.outcome = 'failed'"""
+        sql = """SELECT error FROM studies JOIN jobs ON study_id = studies.id
+                 JOIN attempts ON job_id = jobs.id WHERE uid = ? AND attempts.outcome = 'failed'"""
         return [row["error"] for row in self.node.rows(sql, study_uid)]
 
 
