@@ -18,7 +18,7 @@ from worker.results.surface import LEVEL, solid
 from worker.results.wording import colour
 
 UNITS_PER_MM = 32
-NODULE_STEPS = 24
+NODULE_STEPS = 25
 
 
 def scene(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> dict[str, Any]:

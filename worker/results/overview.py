@@ -65,6 +65,7 @@ def overview(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule], size: int) -
     shadow = cv2.GaussianBlur((lungs.labels.voxels > 0).any(axis=1).astype(np.float32), (0, 0), 0.9)
     inside = (4 * frontal.show(shadow, lungs.labels) - 1.5).clip(0, 1)
     image = _projection(scan, lungs, nodules)
+    inside = np.maximum(inside, frontal.show(image.voxels[:, 0] > AIR_HU, image).clip(0, 1))
     vessels = grey(frontal.show(image.voxels[:, 0].clip(LUNG_HU), image, LUNG_HU), MIP_WINDOW_HU)
     body = cv2.merge([cv2.convertScaleAbs(frontal.radiograph(lungs), alpha=tint) for tint in (62, 72, 90)])
     canvas = Canvas(Image.fromarray(cv2.blendLinear(vessels, body, inside, 1 - inside)))
@@ -97,13 +98,12 @@ def mark(canvas: Canvas, frontal: Frontal, nodules: Sequence[Nodule]) -> None:
         room = np.minimum(room, np.minimum(places, frontal.size - places).min(axis=1))
         best = np.minimum(room, BADGE + 4).argmax()
         taken.append((*places[best], BADGE))
-        badges.append((nodule.number, places[best]))
+        badges.append((nodule.number, (x, y) + directions[best] * (radius - 1), places[best]))
         canvas.disc(x, y, radius + 1.25, PAPER, line=5)
-        canvas.disc(x, y, radius, colour(nodule.number), line=2.5)
-        canvas.draw.line(
-            (*((x, y) + directions[best] * (radius - 1)), *places[best]), colour(nodule.number), 2
-        )
-    for number, (x, y) in badges:
+    for (number, edge, place), (x, y, radius) in reversed(list(zip(badges, rings, strict=True))):
+        canvas.disc(x, y, radius, colour(number), line=2.5)
+        canvas.draw.line((*edge, *place), colour(number), 2)
+    for number, _, (x, y) in badges:
         canvas.disc(x, y, BADGE + 1.5, PAPER)
         canvas.badge(x, y, BADGE, number, colour(number))
 

@@ -75,7 +75,7 @@ def summary(
 
 def overview_size(findings: Findings) -> int:
     """As large as the table below it allows."""
-    return 660 if len(findings.nodules) <= 7 else 560
+    return 740 if not findings.nodules else 660 if len(findings.nodules) <= 7 else 560
 
 
 def _page() -> Canvas:

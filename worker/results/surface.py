@@ -14,7 +14,7 @@ from worker.results.sections import label, outline_volume, scale_bar
 from worker.results.wording import colour
 
 LEVEL = 0.5
-STEPS = 56
+STEPS = 55
 
 # Columns are the patient directions of depth, screen down and screen right: from the front, a little
 # from the patient's left and from above.
@@ -27,7 +27,9 @@ def solid(scan: Volume, nodule: Nodule, axes: ArrayLike, steps: int) -> Volume:
     """The outline on a cube of `steps` along `axes`, with its corners rounded; inside is over `LEVEL`."""
     mask = outline_volume(scan, nodule)
     points = mask.to_patient(np.argwhere(nodule.outline.mask))
-    center = (points.min(axis=0) + points.max(axis=0)) / 2
+    middle = (points.min(axis=0) + points.max(axis=0)) / 2
+    # With an odd number of steps, a sample falls on this voxel however thin the outline is.
+    center = points[np.linalg.norm(points - middle, axis=1).argmin()]
     reach_mm = 1.2 * (np.linalg.norm(points - center, axis=1).max() + scan.spacing_mm.max())
     step_mm = 2 * reach_mm / steps
     affine = np.eye(4)
@@ -40,7 +42,7 @@ def solid(scan: Volume, nodule: Nodule, axes: ArrayLike, steps: int) -> Volume:
     share = ndimage.gaussian_filter(share, max(0.9, 0.55 * scan.spacing_mm[1:].max() / step_mm), truncate=3)
     # Smoothing shrinks a small body: move the surface to where it encloses the outline's volume again.
     inside = max(1, min(round(len(points) * scan.voxel_volume_mm3 / step_mm**3), np.count_nonzero(share)))
-    level = np.partition(share[share > 0], -inside)[-inside]
+    level = 0.999 * np.partition(share[share > 0], -inside)[-inside]
     return Volume(share * (LEVEL / level), affine)
 
 

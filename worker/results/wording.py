@@ -99,7 +99,7 @@ def replaces(predecessor: Predecessor | None) -> str:
 def series(scan: Scan) -> str:
     stack = scan.stack
     number = "Series" if stack.series_number is None else f"Series {stack.series_number}"
-    title = f"{number} {stack.description}".strip()
+    title = f"{number} ({stack.description})" if stack.description else number
     return f"{title}, {len(stack.slices)} images of {stack.thickness_mm:.3g} mm"
 
 

@@ -34,7 +34,8 @@ CONFIG = {
     "dataSources": [SOURCE],
 }
 SCRIPTS = {
-    "/app-config.js": f"window.config = {json.dumps(CONFIG)}; localStorage.shownTours = '[\"basicViewerTour\"]';",
+    "/app-config.js": f"""window.config = {json.dumps(CONFIG)};
+        localStorage.shownTours = '["basicViewerTour"]';""",
     "/init-service-worker.js": "",  # the stock one loads from the internet
 }
 

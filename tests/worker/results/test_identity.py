@@ -81,9 +81,10 @@ def test_our_objects_are_known_after_a_pacs_changes_their_uids_or_their_maker(hi
 
 def test_what_the_first_release_stored_still_holds():
     assert series_uid("1.2.3", Kind.SR) == "2.25.27582930985222620083315251006303762184"
-    stored = (
-        '{"headline": "Not analysed", "issued": "2027-01-02T10:00:00", "series_started": "2027-01-02T09:00:00",'
-        ' "last_instance_number": 7, "objects": [{"series_uid": "1", "sop_class_uid": "2", "sop_instance_uid": "3"}]}'
-    )
+    stored = """{
+        "headline": "Not analysed", "issued": "2027-01-02T10:00:00", "series_started": "2027-01-02T09:00:00",
+        "last_instance_number": 7,
+        "objects": [{"series_uid": "1", "sop_class_uid": "2", "sop_instance_uid": "3"}]
+    }"""
     (report,) = study([]).results({Kind.SR}, Predecessor.from_json(stored))
     assert (report.InstanceNumber, report.SeriesTime) == (8, "090000")

@@ -1,15 +1,18 @@
 """What the pages say, and that all of it is on them."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.worker.results.spheres import REASON, SIXTY, THREE, study
+from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, study
 from worker.cad.detect import Mark
+from worker.cad.nodule import Outline
 from worker.results import summary
 from worker.results.canvas import Canvas
 from worker.results.identity import Kind, Predecessor
+from worker.results.meshes import scene
 from worker.results.stages import stage_pictures
 
 
@@ -96,6 +99,27 @@ def test_the_outcomes_differ_at_a_glance_even_on_a_grey_monitor():
     ]
     brightness = [np.median(banner @ (0.3, 0.59, 0.11)) for banner in banners]
     assert min(np.diff(brightness)) > 45
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_outline_can_be_drawn(seed):
+    """Single voxels, scattered ones and plates, on thick slices with fine pixels."""
+    random = np.random.default_rng(seed)
+    made = study(
+        [(MIDDLE + np.array([20, 0, 0]), 8)],
+        spacing=(0.25, 0.25),
+        shape=(64, 200),
+        step=(0, 0, 5),
+        places=range(-3, 4),
+    )
+    mask = random.random(random.integers(1, (4, 30, 30)) if seed else (1, 1, 1)) < random.choice([0.01, 0.9])
+    mask[0, 0, 0] = True
+    (nodule,) = made.findings.nodules
+    corner = (nodule.measurements.slice_index, *random.integers(0, (34, 170)).tolist())
+    made = made.with_findings(nodules=(replace(nodule, outline=Outline(corner, mask)),))
+    page = made.results()[-2].pixel_array
+    assert (page[602:994, 444:836].astype(int) @ (1, 0, -1) > 50).any()  # the 3D view has some of its orange
+    assert scene(made.scan.volume, made.lungs, made.findings.nodules)["nodules"][0]["faces"]
 
 
 @pytest.mark.parametrize("spheres", [THREE, []], ids=["three", "none"])
