@@ -1,0 +1,42 @@
+"""What the rules read, and what they answer."""
+
+from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
+from typing import NamedTuple
+
+from worker.cad.nodule import Texture
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """Sizes are unrounded. `benign_calcification` is complete, central, popcorn or concentric.
+
+    `typical_lymph_node` is smooth, and oval, lentiform or triangular, on the pleura or a fissure. Nothing
+    measures that here, so it is only ever a radiologist's finding.
+    """
+
+    texture: Texture
+    long_mm: float
+    short_mm: float
+    volume_mm3: float = 0.0
+    solid_part_mm: float = 0.0
+    benign_calcification: bool = False
+    typical_lymph_node: bool = False
+
+    @property
+    def mean_mm(self) -> float:
+        return (self.long_mm + self.short_mm) / 2
+
+
+class Ruling(NamedTuple):
+    """`urgency` orders the rulings of one guideline. `action` is a clause."""
+
+    urgency: int
+    category: str
+    rule: str
+    action: str
+
+
+def rounded(value: float, decimals: int = 0) -> float:
+    """Halves go up, as a reader rounds them; Python's `round` would put 8.5 mm in the band below."""
+    return float(Decimal(f"{value:.9f}").quantize(Decimal(10) ** -decimals, ROUND_HALF_UP))
