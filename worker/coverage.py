@@ -51,7 +51,11 @@ def first_that_covers(
         except NoLungsError:
             failures.reasons.append(f"{name} shows no lung.")
         else:
-            if not best or not lungs.cut_off or lungs.aerated.sum() > CLEARLY_MORE_LUNG * best[1].aerated.sum():
+            if (
+                not best
+                or not lungs.cut_off
+                or lungs.aerated.sum() > CLEARLY_MORE_LUNG * best[1].aerated.sum()
+            ):
                 best = scan, lungs
             if not lungs.cut_off:
                 break

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from worker.guidelines.advice import Guideline
+
 METHODS = ("default",)
 
 
@@ -19,5 +21,7 @@ class Options:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
+        if self.guideline not in tuple(Guideline):
+            raise ValueError(f"guideline must be one of {', '.join(Guideline)}, not {self.guideline!r}")
         if not 0 < self.min_confidence < 1:
             raise ValueError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")

@@ -39,7 +39,7 @@ def analyse(
     options: Options,
     progress: Callable[[str], object] | None = None,
 ) -> Analysis:
-    """Bad images give "not analysed". Any other error, such as a missing model, is raised."""
+    """`stacks` are one or more, best first. Bad images give "not analysed"; other errors are raised."""
     report, models = progress or (lambda stage: None), models_for(options)
     found = first_that_covers(stacks, fetch, report)
     if isinstance(found, Unusable):
@@ -52,14 +52,23 @@ def analyse(
     marks = [mark for mark in detect(scan.volume, lungs, opacities, models) if _is_imaged(mark, scan)]
 
     report("Measuring")
-    nodules = describe(scan.volume, lungs, (m for m in marks if m.confidence >= options.min_confidence), models)
+    nodules = describe(
+        scan.volume, lungs, (m for m in marks if m.confidence >= options.min_confidence), models
+    )
     reasons = stack.reasons + shortfalls(lungs, poorly_aerated(lungs, opacities))
     advice = advise(
-        options.guideline, nodules, partial=bool(reasons), age_years=stack.patient_age_years, sex=stack.patient_sex
+        options.guideline,
+        nodules,
+        partial=bool(reasons),
+        age_years=stack.patient_age_years,
+        sex=stack.patient_sex,
+        thickness_mm=stack.thickness_mm,
     )
 
     status = Status.PARTLY_ANALYSED if reasons else Status.ANALYSED
-    findings = Findings(status, stack.study_uid, stack.series_uid, reasons, stack.notes + notes, nodules, advice)
+    findings = Findings(
+        status, stack.study_uid, stack.series_uid, reasons, stack.notes + notes, nodules, advice
+    )
     return Analysis(findings, scan.sources[0].dataset, scan, lungs, marks)
 
 

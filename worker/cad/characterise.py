@@ -69,7 +69,9 @@ def characterise(shape: Shape, measurements: Measurements, forest: Network) -> C
     # Guidelines discharge a calcified nodule, so the voxels must bear the models out.
     calcified = ratings["calcification"] < 4.5 and np.median(shape.hu[_core(shape)]) > CALCIUM_HU
     degrees = opinion[len(RATINGS) :]
-    return Character(texture, solid_part_mm, bool(calcified), ratings, tuple((degrees / degrees.sum()).tolist()))
+    return Character(
+        texture, solid_part_mm, bool(calcified), ratings, tuple((degrees / degrees.sum()).tolist())
+    )
 
 
 def _inside(shape: Shape) -> NDArray[np.bool_]:

@@ -16,6 +16,7 @@ from worker.cad.volume import Point, Volume, point
 
 MOST_RANKED = 400  # peaks; only a lung full of nodules has as many
 SCREEN_WEIGHT = 0.5
+MASS_SLOPE, MASS_EVEN = 2.5, 2.4
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> l
     slope, offset = models.calibration
     confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
     marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
-    return _one_per_lesion([Mark(point(center), float(size), float(chance)) for center, size, chance in marks])
+    return _one_per_lesion(
+        [Mark(point(center), float(size), float(chance)) for center, size, chance in marks]
+    )
 
 
 def _mark_masses(opacities: Opacities) -> list[Mark]:
@@ -57,7 +60,8 @@ def _mark_masses(opacities: Opacities) -> list[Mark]:
     for extent, sureness in opacities.masses():
         diameter_mm = (6 * extent.voxels.sum() * extent.voxel_volume_mm3 / np.pi) ** (1 / 3)
         center = extent.to_patient(ndimage.center_of_mass(extent.voxels))
-        marks.append(Mark(point(center), float(diameter_mm), sureness, extent))
+        confidence = float(special.expit(MASS_SLOPE * (special.logit(min(sureness, 0.999)) - MASS_EVEN)))
+        marks.append(Mark(point(center), float(diameter_mm), confidence, extent))
     return marks
 
 

@@ -118,7 +118,9 @@ def _air_in_body(hu: NDArray, field: NDArray) -> tuple[NDArray[np.bool_], NDArra
         if count > 1:
             large = stats[:, cv2.CC_STAT_AREA] >= 0.2 * stats[1:, cv2.CC_STAT_AREA].max()
             large[0] = False
-            edges, _ = cv2.findContours(large[parts].view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+            edges, _ = cv2.findContours(
+                large[parts].view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+            )
             cv2.fillConvexPoly(body[z], cv2.convexHull(np.concatenate(edges)), 1)
         count, pockets, stats, _ = cv2.connectedComponentsWithStats(air[z].view(np.uint8), connectivity=4)
         inside = np.bincount(pockets[body[z] > 0], minlength=count) > 0.6 * stats[:, cv2.CC_STAT_AREA]

@@ -43,7 +43,9 @@ def closed(mask: NDArray, radius: int) -> NDArray[np.bool_]:
             return plane
         plane = cv2.morphologyEx(np.pad(plane, radius + 1), cv2.MORPH_CLOSE, disc(radius))
         edges, _ = cv2.findContours(plane, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        return cv2.drawContours(plane, edges, -1, 1, cv2.FILLED)[radius + 1 : -radius - 1, radius + 1 : -radius - 1]
+        return cv2.drawContours(plane, edges, -1, 1, cv2.FILLED)[
+            radius + 1 : -radius - 1, radius + 1 : -radius - 1
+        ]
 
     return per_slice(mask, close)
 

@@ -33,7 +33,9 @@ class Opacities:
         """Each mass's own chances, and how sure the network is of its core."""
         pieces, _ = ndimage.label(self.mass.voxels > 0.5)
         found = []
-        for label in 1 + np.flatnonzero(np.bincount(pieces.ravel())[1:] * GRID_MM**3 > SMALLEST_MASS_MM**3 * np.pi / 6):
+        for label in 1 + np.flatnonzero(
+            np.bincount(pieces.ravel())[1:] * GRID_MM**3 > SMALLEST_MASS_MM**3 * np.pi / 6
+        ):
             box = bounding_box(pieces == label, 3)
             part, piece = self.mass.crop(box), pieces[box] == label
             sureness = float(np.percentile(part.voxels[piece], 75))
@@ -47,7 +49,9 @@ def halved(hu: Volume) -> Volume:
     voxels = hu.voxels[:z, :y, :x].astype(np.float32)
     voxels = voxels[::2] + voxels[1::2]
     voxels = voxels[:, ::2] + voxels[:, 1::2]
-    return Volume.upright((voxels[..., ::2] + voxels[..., 1::2]) / 8, hu.to_patient([0.5] * 3), 2 * hu.spacing_mm)
+    return Volume.upright(
+        (voxels[..., ::2] + voxels[..., 1::2]) / 8, hu.to_patient([0.5] * 3), 2 * hu.spacing_mm
+    )
 
 
 def find_opacities(lungs: Lungs, network: Network) -> Opacities:

@@ -61,14 +61,20 @@ def outline(scan: Volume, center_mm: ArrayLike, diameter_mm: float, network: Net
 
 
 def _look(
-    scan: Volume, center_mm: ArrayLike, spacing_mm: float, network: Network, views: tuple[tuple[int, ...], ...]
+    scan: Volume,
+    center_mm: ArrayLike,
+    spacing_mm: float,
+    network: Network,
+    views: tuple[tuple[int, ...], ...],
 ) -> Shape:
     origin = np.asarray(center_mm) - spacing_mm * (PATCH - 1) / 2
     grid = Volume.upright(np.empty((PATCH,) * 3), origin, spacing_mm)
     # By way of 1 mm, like the cubes that the network learned from.
     hu = onto(upright(scan, 1, bounds_mm(grid) + np.array([[-2], [2]])), grid, AIR_HU).voxels
     logits, ratings = network(np.array([network_input(np.flip(hu, axes), spacing_mm) for axes in views]))
-    share = special.expit(np.mean([np.flip(one[0], axes) for one, axes in zip(logits, views, strict=True)], 0))
+    share = special.expit(
+        np.mean([np.flip(one[0], axes) for one, axes in zip(logits, views, strict=True)], 0)
+    )
     return Shape(Volume(share * _middle_piece(share), grid.affine), hu, ratings.mean(axis=0))
 
 

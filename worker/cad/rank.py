@@ -22,7 +22,9 @@ def rank(voxels: NDArray, indices: NDArray, network: Network) -> tuple[NDArray, 
     outputs = _run(network, cubes)
     again = np.flatnonzero(outputs[:, 0] > WORTH_MORE_VIEWS)
     more = _run(network, [view(cubes[i]) for i in again for view in MORE_VIEWS])
-    outputs[again] = (outputs[again] + more.reshape(-1, len(MORE_VIEWS), 2).sum(axis=1)) / (1 + len(MORE_VIEWS))
+    outputs[again] = (outputs[again] + more.reshape(-1, len(MORE_VIEWS), 2).sum(axis=1)) / (
+        1 + len(MORE_VIEWS)
+    )
     return outputs[:, 0], 8 * np.exp(outputs[:, 1])
 
 

@@ -18,7 +18,9 @@ FLOOR = -1.5  # logit under which a peak is dropped; leaves some 60 in a scan
 UNSEEN = -9.0
 
 
-def screen(image: Volume, parts: list[Volume] | None, network: Network, floor: float = FLOOR) -> tuple[NDArray, NDArray]:
+def screen(
+    image: Volume, parts: list[Volume] | None, network: Network, floor: float = FLOOR
+) -> tuple[NDArray, NDArray]:
     """Peaks in an upright 1 mm image, strongest first: (n, 3) indices and n logits.
 
     `parts` are upright masks, one per lung. Only their surroundings are computed, and only peaks in them count.
@@ -52,7 +54,9 @@ def _tiles(image: Volume, parts: list[Volume] | None) -> Iterator[tuple[NDArray,
         for slab in np.array_split(occupied, slabs) if slabs else []:
             piece = part.crop(np.s_[slab[0] : slab[-1] + 1, :, :])
             box = bounding_box(piece.voxels)
-            ends = image.to_index(piece.to_patient([[s.start - 0.5 for s in box], [s.stop - 0.5 for s in box]]))
+            ends = image.to_index(
+                piece.to_patient([[s.start - 0.5 for s in box], [s.stop - 0.5 for s in box]])
+            )
             own = np.clip([np.floor(ends[0]), np.ceil(ends[1]) + 1], 0, shape).astype(int)
             # In plane a part ends in a margin of chest wall, which serves as most of the halo.
             halo = np.array([HALO_MM, PHASE, PHASE])

@@ -69,5 +69,7 @@ class Volume:
     def crop(self, box: tuple[slice, ...]) -> "Volume":
         """A view of the part within three slices, still in its place in the patient."""
         affine = self.affine.copy()
-        affine[:3, 3] = self.to_patient([s.indices(n)[0] for s, n in zip(box, self.voxels.shape, strict=True)])
+        affine[:3, 3] = self.to_patient(
+            [s.indices(n)[0] for s, n in zip(box, self.voxels.shape, strict=True)]
+        )
         return Volume(self.voxels[box], affine)

@@ -15,7 +15,12 @@ from worker.cad.outline import Shape
 from worker.training.labels import Cube
 from worker.training.readers import Readers
 
-SIZES_MM = {"under 6 mm": (0, 6), "6 to 10 mm": (6, 10), "10 to 20 mm": (10, 20), "20 mm and over": (20, np.inf)}
+SIZES_MM = {
+    "under 6 mm": (0, 6),
+    "6 to 10 mm": (6, 10),
+    "10 to 20 mm": (10, 20),
+    "20 mm and over": (20, np.inf),
+}
 
 Hits = list[tuple[Cube, Described]]
 Figures = dict[str, float]
@@ -58,12 +63,18 @@ def outlines(hits: Hits, readers: Readers) -> Figures:
                     dice(ours, np.mean(masks, axis=0) >= 0.5),
                 ]
             )
-    names = "mean Dice with each reader", "mean Dice between readers", "mean Dice with half or more of the readers"
+    names = (
+        "mean Dice with each reader",
+        "mean Dice between readers",
+        "mean Dice with half or more of the readers",
+    )
     return dict(zip(names, np.mean(scores, axis=0), strict=True)) if scores else {}
 
 
 def textures(hits: Hits) -> Figures:
-    pairs = [(texture_of(float(np.mean(c.texture))), found.character.texture) for c, found in hits if c.texture]
+    pairs = [
+        (texture_of(float(np.mean(c.texture))), found.character.texture) for c, found in hits if c.texture
+    ]
     figures = {}
     for kind in Texture:
         if right := [said == kind for truth, said in pairs if truth == kind]:
@@ -99,7 +110,9 @@ def ratings(hits: Hits, readers: Readers, forest: Network) -> dict[str, Figures]
         "one constant": np.median(truth, axis=0),
         "forest": np.array([forest_opinion(shape, forest) for shape in shapes]),
         "network": np.array([network_opinion(shape) for shape in shapes]),
-        "reported": np.array([[*f.character.ratings.values(), *f.character.suspicion_degrees] for _, f in hits]),
+        "reported": np.array(
+            [[*f.character.ratings.values(), *f.character.suspicion_degrees] for _, f in hits]
+        ),
     }
     return {
         name: {model: np.abs(values[..., i] - truth[:, i]).mean() for model, values in said.items()}

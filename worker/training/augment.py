@@ -9,7 +9,9 @@ from scipy.spatial.transform import Rotation
 from worker.cad.resample import patch_corner
 
 
-def random_grid(rng: Generator, center: NDArray, size: int, zoom: float = 1.0, spread: float = 0.2) -> NDArray:
+def random_grid(
+    rng: Generator, center: NDArray, size: int, zoom: float = 1.0, spread: float = 0.2
+) -> NDArray:
     """Source indices, as (size, size, size, 3), of a mirrored, turned and scaled cube round `center`.
 
     A third stay on the source's own voxels: interpolating twice blurs, and the product never does.
@@ -24,7 +26,9 @@ def random_grid(rng: Generator, center: NDArray, size: int, zoom: float = 1.0, s
         scale = zoom * np.exp(rng.uniform(-spread, spread) + rng.uniform(-spread, spread, 3) / 2)
         matrix = (turn * tilt).as_matrix() @ (matrix * scale)
     z, y, x = (matrix.T[:, :, None] * (np.arange(size) - (size - 1) / 2)).astype(np.float32)
-    planes = (z + center.astype(np.float32)[:, None])[:, :, None, None] + y[:, None, :, None] + x[:, None, None]
+    planes = (
+        (z + center.astype(np.float32)[:, None])[:, :, None, None] + y[:, None, :, None] + x[:, None, None]
+    )
     return np.moveaxis(planes, 0, -1)
 
 

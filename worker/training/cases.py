@@ -82,14 +82,20 @@ class TrainingSet:
 
     def _cube(self, cube: Cube) -> Case:
         image = read_cube(cube.path)
-        others = [n for n in self.labels.nodules[cube.series_uid] if not np.allclose(n, cube.nodule, atol=0.1)]
+        others = [
+            n for n in self.labels.nodules[cube.series_uid] if not np.allclose(n, cube.nodule, atol=0.1)
+        ]
         nodules = _within(image, np.array([cube.nodule, *others]))
-        return Case(image, nodules, _within(image, self.labels.excluded[cube.series_uid]), cube.slice_spacing_mm)
+        return Case(
+            image, nodules, _within(image, self.labels.excluded[cube.series_uid]), cube.slice_spacing_mm
+        )
 
     def _scan(self, uid: str, scan: Volume) -> Case:
         lungs = segment_lungs(scan)
         image = round_lungs(scan, lungs)
-        nodules, excluded = (_within(image, table[uid]) for table in (self.labels.nodules, self.labels.excluded))
+        nodules, excluded = (
+            _within(image, table[uid]) for table in (self.labels.nodules, self.labels.excluded)
+        )
         return Case(image, nodules, excluded, scan.spacing_mm[0], lungs)
 
 

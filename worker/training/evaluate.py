@@ -46,7 +46,10 @@ def run(data: Path, split: str, out: Path, options: Options) -> int:
     console.print(Text(scope))
     for title, table in report.items():
         console.print(_table(title, table))
-    plain = {t: {r: {c: _plain(x) for c, x in row.items()} for r, row in table.items()} for t, table in report.items()}
+    plain = {
+        t: {r: {c: _plain(x) for c, x in row.items()} for r, row in table.items()}
+        for t, table in report.items()
+    }
     (out / "figures.json").write_text(json.dumps(plain, indent=1))
     return 0
 
@@ -88,7 +91,12 @@ def _groups(marked: Marked) -> Iterator[tuple[str, NDArray]]:
     for name, (low, high) in agreement.SIZES_MM.items():
         yield name, (diameter >= low) & (diameter < high)
     for kind in Texture:
-        yield kind, np.array([bool(c.texture) and texture_of(float(np.mean(c.texture))) == kind for c in marked.cubes])
+        yield (
+            kind,
+            np.array(
+                [bool(c.texture) and texture_of(float(np.mean(c.texture))) == kind for c in marked.cubes]
+            ),
+        )
     spacing = np.round([cube.slice_spacing_mm for cube in marked.cubes], 2)
     yield "slices up to 1 mm", spacing <= 1
     yield "slices over 1, under 2 mm", (spacing > 1) & (spacing < 2)
@@ -101,7 +109,9 @@ def _own_nodules(marked: Marked) -> dict[str, dict[str, float]]:
     for number, (uid, marks) in enumerate(marked.scans.items(), 1):
         cubes = [cube for cube in marked.cubes if cube.series_uid == uid]
         nodules = marked.labels.nodules[uid]
-        for k, (nodule, score) in enumerate(zip(nodules, judge(rows(marks), nodules, nodules)[0], strict=True), 1):
+        for k, (nodule, score) in enumerate(
+            zip(nodules, judge(rows(marks), nodules, nodules)[0], strict=True), 1
+        ):
             row = {"diameter, mm": nodule[3], "in the scan": max(score, 0)}
             for cube in (cube for cube in cubes if np.allclose(cube.nodule, nodule, atol=0.1)):
                 hit = best_hit(marked.cubes[cube], nodule)
@@ -143,5 +153,7 @@ def _table(title: str, figures: dict[str, dict[str, float]]) -> Table:
     table = Table("", *columns, title=title, title_justify="left", min_width=len(title))
     for name, row in figures.items():
         values = (_plain(row.get(column, math.nan)) for column in columns)
-        table.add_row(Text(name), *("" if x is None else f"{x}" if isinstance(x, int) else f"{x:.3f}" for x in values))
+        table.add_row(
+            Text(name), *("" if x is None else f"{x}" if isinstance(x, int) else f"{x:.3f}" for x in values)
+        )
     return table

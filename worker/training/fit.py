@@ -42,7 +42,11 @@ class Muon(torch.optim.Optimizer):
 
 
 def fit(
-    net: nn.Module, loss_at: Callable[[int, Generator], Tensor], steps: int, checkpoint: Path, rate: float = 4e-3
+    net: nn.Module,
+    loss_at: Callable[[int, Generator], Tensor],
+    steps: int,
+    checkpoint: Path,
+    rate: float = 4e-3,
 ) -> None:
     """Minimises `loss_at(step, rng)`, carrying on from `checkpoint` if it exists."""
     net.to(memory_format=torch.channels_last_3d)  # half as fast again on a CPU
@@ -73,7 +77,9 @@ def fit(
                 states = [part.state_dict() for part in [net, *optimizers]]
                 torch.save({"step": step + 1, "states": states}, checkpoint.with_suffix(".partial"))
                 checkpoint.with_suffix(".partial").replace(checkpoint)
-                progress.console.print(f"{checkpoint.stem}: step {step + 1} of {steps}, loss {np.mean(recent):.4f}")
+                progress.console.print(
+                    f"{checkpoint.stem}: step {step + 1} of {steps}, loss {np.mean(recent):.4f}"
+                )
                 saved_at, recent = time.monotonic(), []
 
 

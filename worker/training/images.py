@@ -7,11 +7,18 @@ import SimpleITK
 
 from worker.cad.resample import upright
 from worker.cad.volume import Volume
+from worker.intake.choice import choose
+from worker.intake.files import search
+from worker.intake.scan import LoadError, load
+from worker.training.labels import DataError
 
 
 def read_cube(path: Path) -> Volume:
     """Upright at 1 mm."""
-    image = SimpleITK.ReadImage(path)
+    try:
+        image = SimpleITK.ReadImage(path)
+    except RuntimeError as error:
+        raise DataError(f"{path} cannot be read as a MetaImage") from error
     affine = np.eye(4)
     affine[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
     affine[:3, 3] = image.GetOrigin()
@@ -19,5 +26,14 @@ def read_cube(path: Path) -> Volume:
 
 
 def read_scan(folder: Path) -> tuple[str, Volume]:
-    d = np.load(f"/work/scratch/lead/vol/{folder.name}.npz")
-    return str(d["uid"]), Volume(d["v"], d["a"])
+    """The series that the product would choose: its UID and its volume."""
+    studies = search(folder).studies
+    if len(studies) != 1:
+        raise DataError(f"{folder} must hold one study, and holds {len(studies)}")
+    choice = choose(studies[0].headers)
+    if not choice.stacks:
+        raise DataError(f"{folder}: {' '.join(choice.reasons)}")
+    try:
+        return choice.stacks[0].series_uid, load(choice.stacks[0], studies[0].fetch(choice.stacks[0])).volume
+    except LoadError as error:
+        raise DataError(f"{folder}: {error}") from error

@@ -29,7 +29,9 @@ def read_table(path: Path, texts: Iterable[str] = (), numbers: Iterable[str] = (
             reader.fieldnames = [name.strip() for name in reader.fieldnames or []]
             if absent := [name for name in kinds if name not in reader.fieldnames]:
                 raise DataError(f"{path}: the first line must name, between commas: {', '.join(absent)}")
-            return [_row(row, kinds, f"{path}, line {reader.line_num}") for row in reader if any(row.values())]
+            return [
+                _row(row, kinds, f"{path}, line {reader.line_num}") for row in reader if any(row.values())
+            ]
     except (OSError, UnicodeError) as error:
         raise DataError(f"cannot read {path} as a UTF-8 table: {error}") from error
 

@@ -38,14 +38,24 @@ class Marked:
     def _curve(self, on_scan: Callable[[str], NDArray], on_cube: Callable[[Cube], NDArray]) -> Curve:
         nothing = np.empty((0, 4))
         scores = [judge(on_cube(cube), np.array([cube.nodule]), nothing)[0][0] for cube in self.cubes]
-        false = [judge(on_scan(u), self.labels.nodules[u], self.labels.excluded[u])[1][:, 3] for u in self.scans]
+        false = [
+            judge(on_scan(u), self.labels.nodules[u], self.labels.excluded[u])[1][:, 3] for u in self.scans
+        ]
         return Curve(np.array(scores), np.array([cube.patient_id for cube in self.cubes]), false)
 
     def write_csv(self, path: Path) -> None:
         with path.open("w", newline="") as file:
             table = csv.writer(file)
             table.writerow(
-                ["seriesuid", *POSITION, "probability", "image", "equivalent_diameter_mm", "texture", "suspicion"]
+                [
+                    "seriesuid",
+                    *POSITION,
+                    "probability",
+                    "image",
+                    "equivalent_diameter_mm",
+                    "texture",
+                    "suspicion",
+                ]
             )
             for uid, marks in self.scans.items():
                 table.writerows([uid, *mark.center_mm, mark.confidence, "", "", "", ""] for mark in marks)
@@ -53,7 +63,9 @@ class Marked:
                 for mark in marks:
                     shape, _, _, character = self.described[mark]
                     described = round(shape.diameter_mm, 2), character.texture, round(character.suspicion, 3)
-                    table.writerow([cube.series_uid, *mark.center_mm, mark.confidence, cube.path.name, *described])
+                    table.writerow(
+                        [cube.series_uid, *mark.center_mm, mark.confidence, cube.path.name, *described]
+                    )
 
 
 def mark_split(labels: Labels, split: str, models: Models) -> Marked:

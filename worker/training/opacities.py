@@ -57,7 +57,9 @@ def _chests(data: TrainingSet) -> list[Chest]:
         assert scan.lungs
         labels = scan.lungs.labels
         hu = halved(Volume(scan.lungs.hu, labels.affine))
-        lung = halved(Volume((labels.voxels == RIGHT).astype(np.int8) - (labels.voxels == LEFT), labels.affine))
+        lung = halved(
+            Volume((labels.voxels == RIGHT).astype(np.int8) - (labels.voxels == LEFT), labels.affine)
+        )
         places = hu.to_patient(np.moveaxis(np.indices(hu.voxels.shape), 0, -1))
         unknown = np.zeros(hu.voxels.shape, np.float32)
         for *index, diameter in np.vstack([scan.nodules, scan.excluded]):
@@ -70,7 +72,9 @@ def _chests(data: TrainingSet) -> list[Chest]:
 def _waves(rng: Generator, cells: int) -> NDArray:
     """Smooth noise of about unit spread over the crop."""
     knots = torch.from_numpy(rng.standard_normal((1, 1, cells, cells, cells), np.float32))
-    return 1.6 * functional.interpolate(knots, (CROP,) * 3, mode="trilinear", align_corners=True)[0, 0].numpy()
+    return (
+        1.6 * functional.interpolate(knots, (CROP,) * 3, mode="trilinear", align_corners=True)[0, 0].numpy()
+    )
 
 
 def _soft(depth: NDArray, width: float = 1.0) -> NDArray:
@@ -99,7 +103,9 @@ def _airless(rng: Generator, lung: NDArray) -> tuple[NDArray, NDArray]:
     if rng.random() < 0.5:  # fluid lifts the lung off the back and the base
         lift = rng.uniform(4, 22) * np.array([-rng.uniform(0, 0.8), 1, rng.normal(0, 0.2)], np.float32)
         behind = ndimage.shift(lung, -np.rint(lift), order=0, mode="nearest")
-        return lung * _soft(0.5 - ndimage.uniform_filter(behind, 5), 0.25), rng.uniform(0, 30) + _waves(rng, 20) * 5
+        return lung * _soft(0.5 - ndimage.uniform_filter(behind, 5), 0.25), rng.uniform(0, 30) + _waves(
+            rng, 20
+        ) * 5
     direction = rng.normal(size=3).astype(np.float32)
     depth = (PLACES - CROP / 2) @ (direction / np.linalg.norm(direction)) + rng.uniform(-6, 25)
     patchy = rng.random() < 0.5
@@ -118,7 +124,9 @@ def _example(rng: Generator, chest: Chest) -> tuple[NDArray, NDArray, NDArray]:
     grid = np.clip(grid, 0, np.array(chest.hu.shape, np.float32) - 1)
     hu, signed, unknown = (sample(voxels, grid) for voxels in (chest.hu, chest.lung, chest.unknown))
     hu += np.clip(hu - 40, 0, 150) * rng.uniform(-0.7, 1) * (rng.random() < 0.5)  # contrast
-    hu += np.clip(-hu, 0, 120) * rng.uniform(0, 1.1) * (rng.random() < 0.3)  # a lean patient has no fat planes
+    hu += (
+        np.clip(-hu, 0, 120) * rng.uniform(0, 1.1) * (rng.random() < 0.3)
+    )  # a lean patient has no fat planes
     hu += np.abs(signed) * np.clip(-hu, 0, None) * rng.uniform(-0.08, 0.25)  # depth of breath
 
     def one_lung() -> NDArray:
@@ -145,7 +153,9 @@ def train_opacities(data: TrainingSet, out: Path, effort: float) -> None:
 
     def loss_at(step: int, rng: Generator) -> Tensor:
         examples = (_example(rng, chests[i]) for i in rng.integers(len(chests), size=BATCH))
-        hu, shares, weight = (torch.from_numpy(np.array(part, np.float32)) for part in zip(*examples, strict=True))
+        hu, shares, weight = (
+            torch.from_numpy(np.array(part, np.float32)) for part in zip(*examples, strict=True)
+        )
         logs = torch.log_softmax(net(hu[:, None]).contiguous(), 1)
         found, wanted = logs[:, 1].exp() * weight, shares[:, 1] * weight
         overlap = (2 * (found * wanted).sum((1, 2, 3)) + 20) / ((found + wanted).sum((1, 2, 3)) + 20)

@@ -71,7 +71,9 @@ def train_outline(data: TrainingSet, out: Path, effort: float) -> None:
     net = OutlineNet()
     targets = torch.tensor(data.ratings, dtype=torch.float32)
     # Large and subsolid nodules are few, and matter most.
-    weight = np.array([np.sqrt(cube.nodule[3]) * (1 + (np.mean(cube.texture or 5) < 11 / 3)) for cube in data.listed])
+    weight = np.array(
+        [np.sqrt(cube.nodule[3]) * (1 + (np.mean(cube.texture or 5) < 11 / 3)) for cube in data.listed]
+    )
 
     def loss_at(step: int, rng: Generator) -> Tensor:
         drawn = rng.choice(len(weight), REAL, p=weight / weight.sum())

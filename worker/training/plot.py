@@ -13,7 +13,9 @@ def plot_froc(curves: dict[str, Curve], title: str, path: Path) -> None:
     axes = figure.subplots()
     rates = np.geomspace(RATES[0], RATES[-1], 121)
     for name, curve in curves.items():
-        (line,) = axes.plot(rates, curve.sensitivity(rates), label=f"{name}, CPM {curve.cpm:.3f}", linewidth=2)
+        (line,) = axes.plot(
+            rates, curve.sensitivity(rates), label=f"{name}, CPM {curve.cpm:.3f}", linewidth=2
+        )
         low, high = np.percentile(curve.resampled(rates), [2.5, 97.5], axis=0)
         axes.fill_between(rates, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     axes.set(xscale="log", xlim=(RATES[0], RATES[-1]), ylim=(0.5, 1))

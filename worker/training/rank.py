@@ -44,7 +44,9 @@ class RankNet(nn.Module):
         detail = self.detail(middle(x, PATCH // 2))
         both = self.both(self.context(x) + functional.pad(self.join(detail), [2] * 6))
         deep = self.deep(both)
-        pooled = [part.mean((2, 3, 4)) for part in (middle(detail, 2), middle(both, 2), middle(deep, 2), deep)]
+        pooled = [
+            part.mean((2, 3, 4)) for part in (middle(detail, 2), middle(both, 2), middle(deep, 2), deep)
+        ]
         outputs = self.head(torch.cat(pooled, 1))
         # Outlining is a second lesson from the same few nodules; the product does not use this mask.
         return (outputs, self.mask(detail)) if self.training else (outputs,)
@@ -134,7 +136,9 @@ def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
         examples += [_real(rng, data.cubes[i], data.masks[i]) for i in real]
         for i in rng.integers(len(data.cubes), size=PER_BATCH["pasted"]):
             examples.append(_pasted(rng, data.cubes[i], data.masks[i], pools[rng.choice(list(pools))]))
-        examples += [_minority(rng, *minority[i]) for i in rng.integers(len(minority), size=PER_BATCH["minority"])]
+        examples += [
+            _minority(rng, *minority[i]) for i in rng.integers(len(minority), size=PER_BATCH["minority"])
+        ]
 
         hu, chance, diameter, mask = zip(*examples, strict=True)
         outputs, mask_logits = net(batch_of(list(hu)))

@@ -21,11 +21,15 @@ def train_ratings(data: TrainingSet, out: Path, effort: float) -> None:
     rated = np.flatnonzero(~np.isnan(data.ratings).any(axis=1))
     given = np.array(
         [
-            features(outline(data.cubes[i].image, data.listed[i].nodule[:3], data.listed[i].nodule[3], network))
+            features(
+                outline(data.cubes[i].image, data.listed[i].nodule[:3], data.listed[i].nodule[3], network)
+            )
             for i in track(rated, "ratings")
         ]
     )
     forest = ExtraTreesRegressor(80, min_samples_leaf=3, max_features=0.5, random_state=SEED)
     forest.fit(given, data.ratings[rated])
     ratings = [("ratings", FloatTensorType([None, data.ratings.shape[1]]))]
-    (out / "ratings.onnx").write_bytes(to_onnx(forest, given[:1], "ratings", final_types=ratings).SerializeToString())
+    (out / "ratings.onnx").write_bytes(
+        to_onnx(forest, given[:1], "ratings", final_types=ratings).SerializeToString()
+    )

@@ -25,7 +25,9 @@ class Readers:
         self._db = sqlite3.connect(f"{database.as_uri()}?immutable=1", uri=True)
         columns = [f"{kind}_{axis}" for kind in ("origin", "spacing", "dir") for axis in "xyz"]
         rows = read_table(root / "labels/scan_geometry.csv", ["seriesuid"], columns)
-        self._geometry = {row["seriesuid"]: np.reshape([row[name] for name in columns], (3, 3)) for row in rows}
+        self._geometry = {
+            row["seriesuid"]: np.reshape([row[name] for name in columns], (3, 3)) for row in rows
+        }
         self._contours: dict[int, list] = {}
         for annotation, *contour in self._db.execute(
             "SELECT annotation_id, inclusion, image_z_position, coords FROM contours ORDER BY inclusion DESC"
@@ -69,4 +71,6 @@ class Readers:
             places = grid.to_patient(np.moveaxis(np.indices(grid.voxels.shape), 0, -1))
             depth = cube.nodule[3] / 2 - np.linalg.norm(places - cube.nodule[:3], axis=-1)
             return [np.clip(depth + 0.5, 0, 1).astype(np.float32)]
-        return [onto(Volume(o.voxels.astype(np.float32), o.affine), grid, 0).voxels for o in self.outlines(cube)]
+        return [
+            onto(Volume(o.voxels.astype(np.float32), o.affine), grid, 0).voxels for o in self.outlines(cube)
+        ]
