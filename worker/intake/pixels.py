@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels import pixel_array
 
+from worker.intake import jpeg
 from worker.intake.header import functional_group, numbers
 from worker.intake.syntaxes import DECODABLE
 
@@ -46,8 +47,9 @@ def _decode(dataset: Dataset, frame: int) -> NDArray:
         raise PixelError(f"its transfer syntax, {getattr(syntax, 'name', 'unknown')}, cannot be decoded")
     if "PixelData" not in dataset:
         raise PixelError("it has no pixel data, so it is probably truncated")
+    plugin = jpeg.plugin(syntax) if jpeg.is_available(syntax) else ""
     try:
-        return pixel_array(dataset, index=frame - 1)
+        return pixel_array(dataset, index=frame - 1, decoding_plugin=plugin)
     except Exception as error:  # each codec has errors of its own
         raise PixelError("its pixel data is truncated or damaged, and cannot be decoded") from error
 

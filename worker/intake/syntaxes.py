@@ -18,5 +18,6 @@ DECODABLE = (
     uid.JPEGLSNearLossless,
     uid.JPEG2000,
     uid.HTJ2K,
+    uid.JPEGExtended12Bit,
     uid.JPEGBaseline8Bit,
 )

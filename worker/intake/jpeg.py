@@ -1,0 +1,49 @@
+"""A pydicom plugin that decodes the JPEG family with imagecodecs.
+
+pydicom's first choice, GDCM, is slower, and aborts the whole process on some damaged frames.
+"""
+
+import io
+from functools import cache
+
+import imagecodecs
+from pydicom import uid
+from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import DecodeRunner
+
+_PLUGIN = "pulmonode"
+_END_OF_IMAGE = b"\xff\xd9"
+
+
+@cache
+def plugin(syntax: uid.UID) -> str:
+    """The name to give pydicom as `decoding_plugin`."""
+    get_decoder(syntax).add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
+    return _PLUGIN
+
+
+def is_available(syntax: str) -> bool:
+    """Part of pydicom's plugin interface."""
+    return syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+
+
+def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
+    # Left to the codecs, a truncated frame is filled with grey or never finishes.
+    if _END_OF_IMAGE not in encoded[-1024:]:
+        raise ValueError("the frame is truncated")
+    shape = runner.rows, runner.columns
+    room = bytearray(4 * runner.rows * runner.columns)  # a frame that claims more is refused unread
+    if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
+        from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
+
+        if Jpeg2KImageFile(io.BytesIO(encoded)).size != shape[::-1]:  # this codec decodes before it looks
+            raise ValueError("the frame's size is not that in the header")
+        pixels = imagecodecs.jpeg2k_decode(encoded, out=room)
+    elif runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
+        pixels = imagecodecs.jpegls_decode(encoded, out=room)
+    else:
+        pixels = imagecodecs.jpeg8_decode(encoded, out=room)
+    if pixels.shape != shape:
+        raise ValueError("the frame's size is not that in the header")
+    runner.set_option("bits_allocated", 8 * pixels.itemsize)
+    return pixels.tobytes()
