@@ -13,8 +13,10 @@ from PIL import Image
 
 from tests.needs import program
 from tests.peers import ROOT
-from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, errors, named, of_kind, study
+from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, errors, named, of_kind, study, walk
 from worker import __version__
+from worker.guidelines import advise
+from worker.guidelines.advice import Guideline
 from worker.results.findings_json import findings_json
 from worker.results.identity import DEFAULT_KINDS, Kind
 from worker.results.wording import colour
@@ -80,6 +82,20 @@ def test_every_form_states_the_outcome_and_only_a_whole_analysis_says_no_nodules
     for each in objects:
         assert headline in str(each)
         assert ("no nodule" in str(each).lower()) == (headline == "No nodules found")
+
+
+@pytest.mark.parametrize("guideline", Guideline)
+@pytest.mark.parametrize("spheres", [[], THREE[:1]], ids=["none", "one"])
+def test_each_guidelines_advice_on_part_of_a_study_is_valid_and_never_reads_as_clear(
+    guideline, spheres, tmp_path
+):
+    made = study(spheres).partly()
+    advice = advise(guideline, made.findings.nodules, partial=True, age_years=60, sex="F")
+    (report,) = made.with_findings(advice=advice).results({Kind.SR})
+    assert errors(report, tmp_path) == []
+    assert report.SpecificCharacterSet == "ISO_IR 100"
+    assert advice.action in named(report, "Recommended Follow-up")[-1].TextValue
+    assert "no nodules found" not in " ".join(each.get("TextValue", "") for each in walk(report)).lower()
 
 
 def test_pdf_has_the_pages_of_the_summary(outcome, tmp_path):
