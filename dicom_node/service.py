@@ -90,7 +90,9 @@ def running(settings: Settings) -> Iterator[Node]:
 
 @contextmanager
 def _local_workers(node: Node) -> Iterator[None]:
-    setup = workers.local(node.settings, node.broker)
+    setup = workers.local(node.settings, node.broker).model_copy(
+        update={"log_level": log.getEffectiveLevel()}
+    )
     # The set-up holds secrets, so it travels in the environment and not on the command line.
     child = Child(
         "The worker", [sys.executable, "-P", "-m", "worker.tasks"], os.environ | setup.as_environment()

@@ -16,12 +16,12 @@ class _Formatter(logging.Formatter):
         return "".join(traceback.format_tb(trace)) + f"{getattr(kind, '__name__', '')}{detail}"
 
 
-def set_up() -> None:
+def set_up(level: int = logging.INFO) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for ours in ("dicom_node", "worker"):
-        logging.getLogger(ours).setLevel(logging.INFO)
+        logging.getLogger(ours).setLevel(level)
     # These quote headers and queries, in their logs and in their warnings.
     for name in ("pydicom", "pynetdicom", "highdicom", "python_multipart"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)

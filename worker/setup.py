@@ -1,5 +1,6 @@
 """All that a worker knows when it starts. What to do with a study comes with each job."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Self
@@ -18,6 +19,7 @@ class Setup(Message):
     processes: int
     threads: int
     models: Path | None
+    log_level: int = logging.INFO
 
     @property
     def presence(self) -> Presence:

@@ -20,10 +20,13 @@ PRESENCE_SECONDS = 10
 
 def run(setup: Setup) -> int:
     """Work until SIGTERM, then finish the job in hand."""
-    logs.set_up()
+    logs.set_up(setup.log_level)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing it
     app = setup.broker.celery()
-    app.task(name=WAKE)(lambda: take_a_job(setup))
+
+    @app.task(name=WAKE)
+    def wake() -> None:
+        take_a_job(setup)
 
     @signals.worker_process_init.connect(weak=False)
     def load_models(**_: Any) -> None:

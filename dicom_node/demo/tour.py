@@ -1,0 +1,153 @@
+"""Runs the demo and tells what happens."""
+
+import json
+import logging
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, takewhile
+from pathlib import Path
+
+from pydicom import Dataset
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from dicom_node import service
+from dicom_node.demo import hospital
+from dicom_node.fault import Fault
+from dicom_node.node import Node
+from dicom_node.ports import listen
+from dicom_node.settings import Destination, Dicom, Settings, Storage, Timing, Web
+from dicom_node.store import states
+from dicom_node.store.ledger import Row
+from dicom_node.store.states import Result, Study
+from worker import logs, phantom
+from worker.findings import Status
+from worker.intake import files
+
+OUT = Path("pulmonode-demo")
+# The demo's scanner never stalls, so there is no call for the waits that guard against one that does.
+TIMING = Timing(pause_seconds=1, quiet_seconds=1, long_wait_seconds=2, deadline_seconds=600)
+AT_REST = (*states.SETTLED, Study.CONFLICT, Study.UNDELIVERED)
+NOT_ANALYSED_STATUS = 3  # as for `analyze`
+
+
+def run(folder: Path | None, once: bool) -> int:
+    logs.set_up(logging.WARNING)
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    stop = service.stop_signal()
+    with (
+        tempfile.TemporaryDirectory(prefix="pulmonode-") as data_dir,
+        hospital.pacs(OUT) as pacs,
+        service.running(_settings(Path(data_dir), pacs)) as node,
+    ):
+        dicom = node.settings.dicom
+        console.print(
+            f"Pulmonode is listening as {dicom.ae_title} on port {dicom.port}, with a stand-in PACS."
+        )
+        with console.status("Sending by C-STORE"):
+            images = takewhile(lambda _: not stop.is_set(), _images(folder, console))
+            answers = Counter(hospital.scan(images, dicom))
+        for refusal, count in answers.items():
+            console.print(f"{count} refused: {refusal}." if refusal else f"Sent {count} images.")
+        with console.status("Analysing"):
+            studies = _wait(node, stop)
+        for study in studies:
+            _show(console, node, study)
+        if not once and not stop.is_set():
+            _invite(console, node)
+            logs.set_up()
+            stop.wait()
+    analysed = studies and all(
+        each["outcome"] in (Status.ANALYSED, Status.PARTLY_ANALYSED) for each in studies
+    )
+    return 0 if analysed or not once else NOT_ANALYSED_STATUS
+
+
+def _settings(data_dir: Path, pacs: Destination) -> Settings:
+    """The usual ports if they are free. No configuration is read, so that no real PACS gets a phantom."""
+    dicom, web = Dicom(port=_free(Dicom().port)), Web(port=_free(Web().port))
+    storage = Storage(min_free_mb=64)
+    return Settings(
+        data_dir=data_dir, dicom=dicom, web=web, destinations=(pacs,), timing=TIMING, storage=storage
+    )
+
+
+def _free(port: int) -> int:
+    try:
+        probe = listen("127.0.0.1", port)
+    except OSError:
+        probe = listen("127.0.0.1", 0)
+    with probe:
+        return probe.getsockname()[1]
+
+
+def _images(folder: Path | None, console: Console) -> Iterator[Dataset]:
+    if folder is None:
+        sizes = ", ".join(f"{each.diameter_mm:g}" for each in phantom.NODULES)
+        console.print(f"Generating a chest CT with nodules of {sizes} mm.")
+        yield from phantom.datasets(phantom.thorax())
+        return
+    found = files.search(folder)
+    if found.skipped:
+        console.print(f"{len(found.skipped)} files are left out, such as {next(iter(found.skipped))}.")
+    if not found.studies:
+        raise Fault(f"There is no DICOM study in {folder}.")
+    for study in found.studies:
+        for path, _ in chain.from_iterable(study.files.values()):
+            try:
+                yield files.read(path)
+            except files.FileError as error:
+                console.print(f"{path} is left out: {error}.")
+
+
+def _wait(node: Node, stop: threading.Event) -> list[Row]:
+    while not stop.wait(0.1):
+        with node.ledger.read() as db:
+            studies = db.all("SELECT * FROM studies ORDER BY id")
+        if all(each["state"] in AT_REST and each["review_at"] is None for each in studies):
+            return studies
+    return []
+
+
+def _show(console: Console, node: Node, study: Row) -> None:
+    with node.ledger.read() as db:
+        result = states.result_in(db, study["id"], Result.CURRENT)
+        kinds = (
+            Counter(row["kind"].upper() for row in states.deliveries_of(db, result["id"])) if result else {}
+        )
+    console.print()
+    if not result:
+        console.print(f"Study {study['uid']}: nothing was sent. {study['reason']}")
+        return
+    findings = json.loads(result["findings"])
+    console.print(findings["headline"], style="bold")
+    for sentence in (*findings["reasons"], *findings["notes"]):
+        console.print(sentence)
+    if findings["nodules"]:
+        table = Table(
+            "Nodule", "Side", "Texture", "Size, mm", "Volume, mm³", "Confidence", box=box.SIMPLE_HEAD
+        )
+        for each in findings["nodules"]:
+            size = f"{each['long_axis_mm']:.1f} × {each['short_axis_mm']:.1f}"
+            facts = (
+                each["side"],
+                each["texture"],
+                size,
+                f"{each['volume_mm3']:,}",
+                f"{each['confidence']:.0%}",
+            )
+            table.add_row(str(each["number"]), *facts)
+        console.print(table)
+    if study["delivery_seconds"]:
+        objects = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        console.print(f"The PACS had {objects} {study['delivery_seconds']:.1f} s after the last image.")
+        console.print(f"They are in {OUT / study['uid']}; open sc-1.png for the summary.")
+
+
+def _invite(console: Console, node: Node) -> None:
+    dicom = node.settings.dicom
+    console.print(f"\nSend it more: storescu -aec {dicom.ae_title} +sd +r {dicom.host} {dicom.port} FOLDER")
+    console.print(f"Watch it at {node.settings.web.url}. Ctrl-C stops it.")
