@@ -44,5 +44,9 @@ class Child:
     def _start(self) -> None:
         self._started = time.monotonic()
         self._process = subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, env=self._environment, start_new_session=True
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            env=self._environment,
+            start_new_session=True,
         )

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dicom_node.fault import Fault
 from worker import __version__
-from worker.options import METHODS, Options
+
+if TYPE_CHECKING:
+    from worker.options import Options
 
 app = typer.Typer(
     help="Finds lung nodules in chest CT and sends the results to the PACS. Research software.",
@@ -23,11 +25,13 @@ Config = Annotated[
     Path | None,
     typer.Option(metavar="FILE", envvar="PULMONODE_CONFIG", help="Default: pulmonode.toml, if there is one."),
 ]
-Method = Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(METHODS)}.")]
+Method = Annotated[str | None, typer.Option(metavar="NAME", help="The detection method.")]
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", exists=True, file_okay=False, help="Scans with their labels.")
 ]
-Confidence = Annotated[float, typer.Option(metavar="0..1", help="Report nodules from this confidence up.")]
+Confidence = Annotated[
+    float | None, typer.Option(metavar="0..1", help="Report nodules from this confidence up.")
+]
 Models = Annotated[
     Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="A site's own weights.")
 ]
@@ -44,9 +48,11 @@ def plainly() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-def _options(**chosen: object) -> Options:
+def _options(**chosen: Any) -> "Options":
+    from worker.options import Options
+
     try:
-        return Options(**chosen)  # type: ignore[arg-type]
+        return Options(**{name: value for name, value in chosen.items() if value is not None})
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 
@@ -86,9 +92,11 @@ def analyze(
         Path, typer.Argument(metavar="PATH", exists=True, help="A DICOM file, or a folder of any depth.")
     ],
     out: Out,
-    method: Method = Options.method,
-    min_confidence: Confidence = Options.min_confidence,
-    guideline: Annotated[str, typer.Option(metavar="NAME", help="For follow-up advice.")] = Options.guideline,
+    method: Method = None,
+    min_confidence: Confidence = None,
+    guideline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="fleischner (default), lung-rads or bts.")
+    ] = None,
     models: Models = None,
     stages: Annotated[bool, typer.Option("--stages", help="Also write a picture of each stage.")] = False,
 ) -> None:
@@ -154,8 +162,8 @@ def evaluate(
     data: Data,
     split: Annotated[str, typer.Option(metavar="NAME", help="Which patients, such as validation.")],
     out: Out,
-    method: Method = Options.method,
-    min_confidence: Confidence = Options.min_confidence,
+    method: Method = None,
+    min_confidence: Confidence = None,
     models: Models = None,
 ) -> None:
     """Measure detection and outlines against the reference."""
@@ -169,7 +177,7 @@ def evaluate(
 def train(
     data: Data,
     out: Out = Path("pulmonode-training"),
-    method: Method = Options.method,
+    method: Method = None,
     effort: Annotated[float, typer.Option(min=0.001, help="Share of the full training length.")] = 1.0,
 ) -> None:
     """Rebuild the shipped models, or train a site's own."""

@@ -16,6 +16,7 @@ from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from worker.findings import Findings, Status
 from worker.intake.scan import LoadError, load, without_pixels
 
+PATIENT_NAME = "Privatename^Test"
 LUNG_HU = -850
 LUNGS_MM = (10, 210)
 CUT_OFF = "Part of the lungs lies outside the images."
@@ -38,7 +39,7 @@ def series(study_uid=None, *, spacing_mm=2.5, from_mm=0, to_mm=220, number=2, **
                 "StudyInstanceUID": study_uid,
                 "SeriesInstanceUID": series_uid,
                 "FrameOfReferenceUID": f"{study_uid[:60]}.1",
-                "PatientName": "Privatename^Test",
+                "PatientName": PATIENT_NAME,
                 "PatientID": "PRIVATE-ID-1",
                 "StudyDate": "20260105",
                 "Modality": "CT",
@@ -98,7 +99,7 @@ def _misbehave(description):
     if word == "CRASH":
         os.kill(os.getpid(), signal.SIGKILL)
     if word == "RAISE":
-        raise RuntimeError("a fault in the analysis of Privatename^Test")
+        raise RuntimeError(f"a fault in the analysis of {PATIENT_NAME}")
     if word == "HOG":
         hoard = np.ones(int(amount) << 20, np.uint8)
         time.sleep(hoard[0] * 60.0)
