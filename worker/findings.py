@@ -15,7 +15,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Findings:
-    """`reasons` say why the study was not, or only partly, analysed; `notes` are cautions. Both are sentences."""
+    """`reasons` say why the study was not, or only partly, analysed; `notes` are cautions."""
 
     status: Status
     study_uid: str

@@ -91,8 +91,8 @@ def thorax(
 def datasets(volume: Volume, *, seed: int = 0, series: int = 1, **attributes: object) -> list[Dataset]:
     """A valid CT image for each slice, in order.
 
-    `seed` sets the patient and the study, and `series` the series within it. Other DICOM attributes can be set
-    by keyword, as in `PatientID="7"`.
+    `seed` sets the patient and the study, and `series` the series within it. Other DICOM attributes can be
+    set by keyword, as in `PatientID="7"`.
     """
 
     def new_uid(*parts: object) -> str:

@@ -43,9 +43,10 @@ class NoduleAdvice:
 class Advice:
     """`category` is short ("4A", "Single solid, 6-8 mm"), or None where the guideline gives none.
 
-    `action` is always a sentence to show. `rule` is the rule that fired and `driver` the number of the nodule
-    that fired it. `applies` is false where the patient is known to lie outside the guideline. `caveats` belong
-    beside the action; `scope` says whom the guideline is for. `nodules` follows the order of the findings.
+    `action` is always a sentence to show. `rule` is the rule that fired and `driver` the number of the
+    nodule that fired it. `applies` is false where the patient's age, or a mass, lies outside the guideline.
+    `caveats` belong beside the action; `scope` says whom the guideline is for. `nodules` follows the order
+    of the findings.
     """
 
     guideline: Guideline

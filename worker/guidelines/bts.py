@@ -12,6 +12,7 @@ from worker.guidelines.lesion import Lesion, Ruling, rounded
 SCOPE = "For adults, read as a baseline scan."
 MIN_AGE_YEARS = 18
 GROWTH = 1.25  # in volume
+FOLLOWED_UP = 3  # the least urgency that calls for another scan
 _PET_RISK = 0.10
 
 NO_NODULE = Ruling(0, "No nodule", "no nodule was found", "no follow-up for nodules")

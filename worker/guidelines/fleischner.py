@@ -10,6 +10,7 @@ SCOPE = "For incidental nodules from age 35; not for screening, known cancer or 
 MIN_AGE_YEARS = 35
 MAX_THICKNESS_MM = 1.5
 GROWTH_MM = 2
+FOLLOWED_UP = 4  # the least urgency that calls for another scan
 
 NO_NODULE = Ruling(0, "No nodule", "no nodule was found", "no follow-up for nodules")
 _NONE = "no routine follow-up"

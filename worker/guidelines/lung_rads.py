@@ -72,9 +72,10 @@ def grew(before_mm: float, after_mm: float, months: float) -> bool:
 
 def follow_up(before: Lesion, after: Lesion, months: float, previous: str) -> Ruling:
     """For a nodule seen twice; `previous` is the category that it had."""
-    sizes = before.mean_mm, after.mean_mm
+    pairs = [(before.mean_mm, after.mean_mm)]
     if after.texture is Texture.PART_SOLID:
-        sizes = before.solid_part_mm, after.solid_part_mm
+        pairs.append((before.solid_part_mm, after.solid_part_mm))
+    sizes = max(pairs, key=lambda pair: pair[1] - pair[0])
     turned_solid = before.texture is Texture.NON_SOLID and after.texture is not Texture.NON_SOLID
     if turned_solid or grew(*sizes, months):
         return ruling(after, State.GROWING)

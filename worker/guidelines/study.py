@@ -60,17 +60,15 @@ def advise(
     )
     ruling = rulings[driver.number] if driver else rules.NO_NODULE
     category: str | None = ruling.category
-    action = (
-        f"If nodule {driver.number} is confirmed: {ruling.action}." if driver else _sentence(ruling.action)
-    )
+    action = f"If {_name(driver)} is confirmed: {ruling.action}." if driver else _sentence(ruling.action)
     if too_young and ruling is not _MASS:
         ruling, driver, category = outside, None, None
         action = f"{outside.rule}: manage any nodule case by case."
     elif partial and chosen is Guideline.LUNG_RADS and ruling.urgency < lung_rads.INCOMPLETE.urgency:
         ruling, driver = lung_rads.INCOMPLETE, None
         category, action = ruling.category, _sentence(ruling.action)
-    elif partial and not driver:
-        ruling = ruling._replace(rule="part of the lung was not analysed")
+    elif partial and chosen is not Guideline.LUNG_RADS and ruling.urgency < rules.FOLLOWED_UP:
+        ruling, driver = ruling._replace(rule="part of the lung was not analysed"), None
         category, action = None, "No advice can be given until the rest of the lung has been reviewed."
     elif nodules and not driver:
         ruling = ruling._replace(rule="only low-confidence marks were found")
@@ -146,6 +144,10 @@ def _caveats(
         if (thickness_mm or 0) > fleischner.MAX_THICKNESS_MM:
             caveats.append(f"The guideline asks for slices of {fleischner.MAX_THICKNESS_MM} mm or thinner.")
     return tuple(caveats)
+
+
+def _name(nodule: Nodule) -> str:
+    return f"{'mass' if nodule.is_mass else 'nodule'} {nodule.number}"
 
 
 def _sentence(clause: str) -> str:

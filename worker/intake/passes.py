@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from worker.intake.stack import Image, axes, depths_mm, whole_places
 
@@ -43,7 +44,7 @@ def _grouped(images: Iterable[Image], key: Callable[[Image], Any]) -> list[Image
 
 
 def _clustered(images: Images, values: Iterable[float], gap: float) -> list[Images]:
-    """Split wherever the sorted values leave more than `gap`, which rounding to bins would not do reliably."""
+    """Split wherever the sorted values leave more than `gap`, as rounding would split near-equals."""
     array = np.fromiter(values, float)
     ordered = np.sort(array)
     labels = iter(np.searchsorted(ordered[1:][np.diff(ordered) > gap], array, side="right"))
@@ -61,31 +62,26 @@ def _by_plane(images: Images) -> list[Images]:
 
 
 def _by_line(images: Images) -> list[Images]:
-    """Corners of one pass lie on a line, which a tilted gantry slants."""
-    across, down, depth = (
-        axes(images[0].frame.orientation) @ np.array([i.frame.position_mm for i in images]).T
-    )
-    order = np.argsort(depth, kind="stable")
-    low, high = order[: len(order) // 2], order[(len(order) + 1) // 2 :]
-    near_low, near_high = order[:-1], order[1:]
+    """The corners of one pass lie on a line, which a tilted gantry slants."""
+    positions = np.array([image.frame.position_mm for image in images])
+    *in_plane, depths = axes(images[0].frame.orientation) @ positions.T
+    across, down = (np.round(_off_line(side, depths) / (2 * _SAME_LINE_MM)) for side in in_plane)
+    lines = zip(across, down, strict=True)
+    return _grouped(images, lambda _: next(lines))
 
-    def offsets(side: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        rise = depth[b] - depth[a]
-        apart = rise > _SAME_DEPTH_MM
-        return side - depth * (np.median((side[b] - side[a])[apart] / rise[apart]) if apart.any() else 0)
 
-    parts = [images]
-    for side in (across, down):
-        # Distant pairs see the slope through rounding; neighbours see it past a jump of the table.
-        trials = side, offsets(side, low, high), offsets(side, near_low, near_high)
-        best = min(
-            trials, key=lambda offset: np.median(np.abs(offset - np.median(offset))) + np.ptp(offset) / 1e3
-        )
-        bins = dict(
-            zip(map(id, images), np.round((best - np.median(best)) / (2 * _SAME_LINE_MM)), strict=True)
-        )
-        parts = [p for part in parts for p in _clustered(part, (bins[id(i)] for i in part), 0.5)]
-    return parts
+def _off_line(side: NDArray[np.float64], depths: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each image's distance from the line that most of them follow."""
+    order = np.argsort(depths, kind="stable")
+    slopes = [0.0]
+    # Distant pairs see the slope through rounding; neighbours see it past a jump of the table.
+    for apart in (len(order) // 2, 1):
+        run, rise = (values[order[apart:]] - values[order[:-apart]] for values in (side, depths))
+        if (distinct := rise > _SAME_DEPTH_MM).any():
+            slopes.append(float(np.median(run[distinct] / rise[distinct])))
+    trials = [side - slope * depths for slope in slopes]
+    offsets = [trial - np.sort(trial)[len(trial) // 2] for trial in trials]
+    return min(offsets, key=lambda offset: (np.abs(offset) > _SAME_LINE_MM).sum())
 
 
 def _by_acquisition(images: Images) -> list[Images]:
@@ -140,7 +136,10 @@ def _by_repeat(images: Images) -> list[Images]:
 
 
 def _is_orderly(images: Images) -> bool:
-    return not repeats(images) and whole_places(np.sort(depths_mm(images))) is not None
+    """On an even grid, and none between its slots."""
+    depths = np.sort(depths_mm(images))
+    steps = np.diff(depths)
+    return steps.min() > max(_SAME_DEPTH_MM, 0.75 * np.median(steps)) and whole_places(depths) is not None
 
 
 def _chained(parts: list[Images]) -> list[Images]:

@@ -25,7 +25,7 @@ class LoadError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A received image: its dataset without pixels, its frame from 1, and the volume's slice that shows it."""
+    """An image: its dataset without pixels, its frame from 1, and the volume's slice that shows it."""
 
     dataset: Dataset
     frame: int

@@ -125,7 +125,7 @@ def _stack(images: list[Image], numbers: set[int | None], rules: Rules) -> Stack
 def _noting_the_rest(stack: Stack, total: int, several: bool) -> Stack:
     rest = total - len(stack.slices)
     if several:
-        note = f"The series holds more than one acquisition; {len(stack.slices)} of its {total} images were used."
+        note = f"The series holds more than one acquisition; {rest} of its {total} images were left out."
     elif rest == 1:
         note = "1 image of the series does not belong with its slices and was left out."
     elif rest:

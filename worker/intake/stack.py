@@ -156,19 +156,20 @@ def assemble(images: Sequence[Image], series_numbers: Collection[int | None]) ->
     skipped = _skipped_numbers(images, series_numbers)
     covered = np.maximum(thicknesses[:-1], thicknesses[1:])
     gaps = (steps > _GAP_RATIO * covered) | ((steps > _GAP_RATIO * np.quantile(steps, 0.25)) & (skipped > 0))
+    apart = f"Slices {thickness:.3g} mm thick lie {spacing:.3g} mm apart"
     reasons, notes = [], []
     if even and (skipped == 1).all():
         reasons.append("Every other image of the series is missing, so small nodules may be missed.")
+    elif even and skipped.all() and images[0].frame.thickness_mm is None:
+        reasons.append("Images are missing between all the slices, so small nodules may be missed.")
     elif even and gaps.any():
-        reasons.append(
-            f"Slices {thickness:.3g} mm thick lie {spacing:.3g} mm apart, so the lung between them is not seen."
-        )
+        reasons.append(f"{apart}, so the lung between them is not seen.")
     elif gaps.any():
         reasons.append(_describe_gaps(images, np.flatnonzero(gaps)))
     elif not even:
         notes.append("The slices are unevenly spaced and were resampled, so sizes are less exact.")
     elif spacing > thickness + ROUNDING_MM:
-        notes.append(f"Slices {thickness:.3g} mm thick lie {spacing:.3g} mm apart, so sizes are less exact.")
+        notes.append(f"{apart}, so sizes are less exact.")
     elif skipped.any():
         notes.append("The image numbers have gaps, although the slices leave none.")
     if thickness > THICK_MM + ROUNDING_MM:
