@@ -163,7 +163,7 @@ class Orthanc(Program):
             "Plugins": [str(plugin)],
         }
         (self.folder / "orthanc.json").write_text(json.dumps(defaults | configuration, default=str))
-        self.url = f"http{'s' if configuration.get('SslEnabled') else ''}://127.0.0.1:{self.http_port}"
+        self.url = f"http://127.0.0.1:{self.http_port}"
         self.dicomweb_url = f"{self.url}/dicom-web"
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False, **(client or {}))
 

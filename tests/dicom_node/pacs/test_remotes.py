@@ -1,11 +1,14 @@
 """Orthanc and DCMTK as senders and destinations, over both protocols, with and without TLS."""
 
+import select
+import socket
 import subprocess
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 from kombu.exceptions import OperationalError
@@ -38,35 +41,51 @@ def remote(**destination):
     return connect(Destination(**{"name": "pacs"} | destination), Settings())
 
 
+@pytest.fixture
+def https_front():
+    """Ends TLS in front of a port, like a reverse proxy. Debian's Orthanc dies on its first HTTPS request."""
+
+    class Relay(BaseRequestHandler):
+        def handle(self):
+            with (
+                suppress(OSError),
+                self.server.tls.wrap_socket(self.request, server_side=True) as outer,
+                socket.create_connection(("127.0.0.1", self.server.port)) as inner,
+            ):
+                while data := (ready := select.select([outer, inner], [], [])[0][0]).recv(1 << 20):
+                    (inner if ready is outer else outer).sendall(data)
+
+    def front(port, files):
+        server.port, server.tls = port, Tls(**files).server()
+        return server.server_address[1]
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield front
+        server.shutdown()
+
+
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
-def test_orthanc_sends_and_receives_over_both_protocols(tmp_path, secure):
+def test_orthanc_sends_and_receives_over_both_protocols(tmp_path, https_front, secure):
     files = certificates(tmp_path / "tls")
     tls = {"tls": files} if secure else {}
     login = {"username": "pulmonode", "password": "the password"}
     configuration = {"AuthenticationEnabled": True, "RegisteredUsers": {"pulmonode": "the password"}}
     if secure:
-        both = tmp_path / "both.pem"
-        both.write_text(files["key"].read_text() + files["certificate"].read_text())
         configuration |= {
-            "SslEnabled": True,
-            "SslCertificate": both,
             "HttpsCACertificates": files["authority"],
-        }
-        configuration |= {
             "DicomTlsEnabled": True,
             "DicomTlsCertificate": files["certificate"],
             "DicomTlsPrivateKey": files["key"],
             "DicomTlsTrustedCertificates": files["authority"],
         }
-    client = {"auth": tuple(login.values()), "verify": Tls(**files).client()}
-    pacs = Orthanc(tmp_path / "pacs", client=client, **configuration)
+    pacs = Orthanc(tmp_path / "pacs", client={"auth": tuple(login.values())}, **configuration)
+    url = f"https://127.0.0.1:{https_front(pacs.http_port, files)}/dicom-web" if secure else pacs.dicomweb_url
     redis = Redis(tmp_path / "redis", "redis-password", tls.get("tls"))
     broker = {"url": redis.url} | tls
     destinations = [
         pacs.destination("dimse", objects=["sr"], wait_for_study=True, **tls),
-        {"name": "web", "url": pacs.dicomweb_url, "objects": ["sr", "pr"], "wait_for_study": True}
-        | login
-        | tls,
+        {"name": "web", "url": url, "objects": ["sr", "pr"], "wait_for_study": True} | login | tls,
     ]
     web = {"tls": {key: files[key] for key in ("certificate", "key")}} if secure else {}
     node = Service(
