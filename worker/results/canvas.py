@@ -14,6 +14,7 @@ PANEL: Colour = (22, 27, 35)
 RULE: Colour = (48, 56, 69)
 INK: Colour = (228, 233, 240)
 MUTED: Colour = (152, 163, 179)
+AMBER: Colour = (255, 193, 59)
 
 REGULAR, BOLD = 400, 650
 

@@ -13,7 +13,7 @@ from worker.results.surface import surface_view
 
 def illustrate(findings: Findings, scan: Scan, lungs: Lungs) -> Illustrations:
     pictured = findings.nodules[: wording.PICTURED]
-    lungs_picture = overview(scan.volume, lungs, pictured, overview_size(findings))
+    lungs_picture = overview(scan, lungs, pictured, overview_size(findings))
     return Illustrations(scan, lungs_picture, {nodule.number: _views(scan, nodule) for nodule in pictured})
 
 

@@ -13,7 +13,8 @@ from worker.cad.morphology import bounding_box, eroded
 from worker.cad.nodule import Nodule
 from worker.cad.resample import AIR_HU, bounds_mm, onto, upright
 from worker.cad.volume import Volume
-from worker.results.canvas import BOLD, INK, PAPER, Canvas, Style
+from worker.intake.scan import Scan
+from worker.results.canvas import AMBER, BOLD, INK, PAPER, Canvas, Style
 from worker.results.sections import grey, label, outline_volume
 from worker.results.wording import colour
 
@@ -60,24 +61,21 @@ def lung_bounds_mm(lungs: Lungs) -> NDArray[np.float64]:
     return bounds_mm(lungs.labels.crop(bounding_box(lungs.labels.voxels > 0)))
 
 
-def overview(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule], size: int) -> Image.Image:
+def overview(scan: Scan, lungs: Lungs, nodules: Sequence[Nodule], size: int) -> Image.Image:
     frontal = Frontal.of(lungs, size)
     shadow = cv2.GaussianBlur((lungs.labels.voxels > 0).any(axis=1).astype(np.float32), (0, 0), 0.9)
     inside = (4 * frontal.show(shadow, lungs.labels) - 1.5).clip(0, 1)
-    image = _projection(scan, lungs, nodules)
+    image = _projection(scan.volume, lungs, nodules)
     inside = np.maximum(inside, frontal.show(image.voxels[:, 0] > AIR_HU, image).clip(0, 1))
     vessels = grey(frontal.show(image.voxels[:, 0].clip(LUNG_HU), image, LUNG_HU), MIP_WINDOW_HU)
     body = cv2.merge([cv2.convertScaleAbs(frontal.radiograph(lungs), alpha=tint) for tint in (62, 72, 90)])
     canvas = Canvas(Image.fromarray(cv2.blendLinear(vessels, body, inside, 1 - inside)))
+    _cover_gaps(canvas, frontal, scan)
     mark(canvas, frontal, nodules)
     label(canvas, "Coronal MIP", "")
-    sides(canvas)
-    return canvas.image
-
-
-def sides(canvas: Canvas) -> None:
-    for letter, x, align in ("R", 12, 0), ("L", canvas.image.width - 12, 1):
+    for letter, x, align in ("R", 12, 0), ("L", size - 12, 1):
         canvas.text(x, 76, letter, Style(34, INK, BOLD), align, halo=2)
+    return canvas.image
 
 
 def mark(canvas: Canvas, frontal: Frontal, nodules: Sequence[Nodule]) -> None:
@@ -106,6 +104,17 @@ def mark(canvas: Canvas, frontal: Frontal, nodules: Sequence[Nodule]) -> None:
     for number, _, (x, y) in badges:
         canvas.disc(x, y, BADGE + 1.5, PAPER)
         canvas.badge(x, y, BADGE, number, colour(number))
+
+
+def _cover_gaps(canvas: Canvas, frontal: Frontal, scan: Scan) -> None:
+    """What fills a gap in the images would pass for clear lung."""
+    _, row, column = scan.volume.to_index(frontal.center_mm)
+    for gap in np.flatnonzero(np.diff(scan.blank, prepend=False, append=False)).reshape(-1, 2):
+        ends = scan.volume.to_patient([(index - 0.5, row, column) for index in gap])
+        top, bottom = np.sort(frontal.to_screen(ends)[:, 1])
+        canvas.draw.rectangle((-1, top, frontal.size, bottom), PAPER, AMBER)
+        if bottom - top > 18:
+            canvas.text(frontal.size / 2, (top + bottom) / 2 + 6, "No images", Style(16, AMBER, BOLD), 0.5)
 
 
 def _reach_mm(nodule: Nodule) -> float:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 
 from worker.cad.nodule import Nodule
 from worker.cad.volume import Volume
@@ -27,7 +28,15 @@ def image_of(source: Source) -> tuple[Reference, int | None]:
     """The object, and the frame if it is of a multi-frame class."""
     dataset = source.dataset
     is_multi_frame = "PerFrameFunctionalGroupsSequence" in dataset
-    return Reference.to(dataset), source.frame if is_multi_frame else None
+    sop_class_uid = dataset.get("SOPClassUID") or (
+        EnhancedCTImageStorage if is_multi_frame else CTImageStorage
+    )
+    reference = Reference(str(dataset.SeriesInstanceUID), str(sop_class_uid), str(dataset.SOPInstanceUID))
+    return reference, source.frame if is_multi_frame else None
+
+
+def images(scan: Scan) -> list[Reference]:
+    return [image_of(source)[0] for source in scan.sources]
 
 
 def key_image(scan: Scan, nodule: Nodule) -> Source:
@@ -36,10 +45,12 @@ def key_image(scan: Scan, nodule: Nodule) -> Source:
 
 
 def image_number(scan: Scan, nodule: Nodule) -> int | None:
-    """The number by which a viewer shows the key image: its frame number, or else its instance number."""
+    """The number by which a viewer shows the key image: its frame among several, or its instance number."""
     source = key_image(scan, nodule)
+    if numbers(source.dataset, "NumberOfFrames", 1) > (1,):
+        return source.frame
     instance = numbers(source.dataset, "InstanceNumber", 1)
-    return image_of(source)[1] or (int(instance[0]) if instance else None)
+    return int(instance[0]) if instance else None
 
 
 def sections(scan: Scan, nodule: Nodule) -> dict[Source, NDArray[np.bool_]]:

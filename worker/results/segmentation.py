@@ -15,8 +15,8 @@ from worker.intake.scan import Scan
 from worker.intake.stack import axes
 from worker.results import codes, wording
 from worker.results.envelope import Envelope, by_series, item, sop_item
-from worker.results.identity import PRODUCT, Kind, Reference, derived_uid, new_uid
-from worker.results.placement import image_of, sections
+from worker.results.identity import PRODUCT, Kind, derived_uid, new_uid
+from worker.results.placement import image_of, images, sections
 from worker.results.structured_report import tracking
 
 
@@ -57,8 +57,7 @@ def segmentation(envelope: Envelope, nodules: tuple[Nodule, ...], scan: Scan) ->
         if source := sources.get(derived.ReferencedSOPInstanceUID):  # frames on one image share the item
             derived.update(sop_item(*image_of(source)))
     del result.SourceImageSequence
-    everything = (Reference.to(source.dataset) for source in scan.sources)
-    result.ReferencedSeriesSequence = by_series(everything, "ReferencedInstanceSequence")
+    result.ReferencedSeriesSequence = by_series(images(scan), "ReferencedInstanceSequence")
     return result
 
 

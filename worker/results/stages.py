@@ -47,7 +47,7 @@ def stage_pictures(
     pictures["2-lungs"] = _sheet(
         "2. Lungs", "Right lung in blue, left lung in green, trachea in yellow.", _cuts(volume, middle, masks)
     )
-    mip = overview(volume, lungs, (), _size(2))
+    mip = overview(scan, lungs, (), _size(2))
     frontal = Frontal.of(lungs, mip.width)
     pictures["3-candidates"] = _sheet(
         "3. Candidates",

@@ -13,7 +13,7 @@ from worker.intake.scan import Scan
 from worker.results import codes, wording
 from worker.results.envelope import Envelope, item
 from worker.results.identity import PRODUCT, Kind, Reference, derived_uid
-from worker.results.placement import image_number, image_of, key_image
+from worker.results.placement import image_number, image_of, images, key_image
 
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
 _OUTCOMES = {
@@ -58,8 +58,8 @@ def structured_report(
         item(CodingSchemeDesignator=codes.PRIVATE_SCHEME, CodingSchemeUID=derived_uid("codes"))
     ]
     if scan:
-        evidence = [source.dataset for source in scan.sources] + ([segmentation] if segmentation else [])
-        report.CurrentRequestedProcedureEvidenceSequence = envelope.in_study(map(Reference.to, evidence))
+        evidence = images(scan) + ([Reference.to(segmentation)] if segmentation else [])
+        report.CurrentRequestedProcedureEvidenceSequence = envelope.in_study(evidence)
     earlier = envelope.predecessor.objects if envelope.predecessor else ()
     if reports := [each for each in earlier if each.sop_class_uid == Kind.SR.sop_class_uid]:
         report.PredecessorDocumentsSequence = envelope.in_study(reports)

@@ -11,7 +11,7 @@ from worker.cad.nodule import Nodule
 from worker.findings import Findings, Status
 from worker.intake.scan import Scan
 from worker.results import wording
-from worker.results.canvas import BOLD, INK, MUTED, PANEL, PAPER, RULE, Canvas, Colour, Style
+from worker.results.canvas import AMBER, BOLD, INK, MUTED, PANEL, PAPER, RULE, Canvas, Colour, Style
 from worker.results.envelope import Envelope
 from worker.results.identity import PRODUCT
 from worker.results.statements import Tone, nodule_statements, study_statements
@@ -24,7 +24,7 @@ GAP = 20
 VIEW_SIZE = (RIGHT - LEFT - 2 * GAP) // 3
 BANNER_HEIGHT = 124
 
-GREEN, BLUE, AMBER, RED = (88, 214, 141), (125, 190, 255), (255, 193, 59), (200, 38, 45)
+GREEN, BLUE, RED = (88, 214, 141), (125, 190, 255), (200, 38, 45)
 BODY, ASIDE, SMALL, WARNING = Style(20), Style(18, MUTED), Style(16, MUTED), Style(22, AMBER, BOLD)
 _STYLES = {
     Tone.WARNING: WARNING,

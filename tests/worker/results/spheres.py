@@ -88,7 +88,8 @@ def named(document, meaning):
 def study(spheres=THREE, enhanced=False, edit=None, **geometry):
     """`spheres` are (centre, diameter) in mm. `edit` changes each image as it is in its file."""
     images = _slices(spheres, **geometry)
-    images = [_enhanced(images)] if enhanced else images
+    if enhanced:
+        images = [_enhanced([image]) for image in images] if enhanced == "singly" else [_enhanced(images)]
     for image in images if edit else ():
         edit(image)
     images = [pydicom.dcmread(io.BytesIO(encoded(image))) for image in images]

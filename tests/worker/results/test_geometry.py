@@ -22,6 +22,7 @@ GRIDS = {
     "on its side": {"orientation": (0, 1, 0, -1, 0, 0)},
     "tilted": {"orientation": TILTED},
     "enhanced": {"enhanced": True, "places": range(16, -17, -1)},
+    "enhanced, a frame to an object": {"enhanced": "singly"},
     "enhanced and tilted": {"enhanced": True, "orientation": TILTED},
     "oblong pixels, odd matrix": {"shape": (77, 121), "spacing": (1.7, 1.2)},
     "a missing slice": {"places": [place for place in range(-16, 17) if place != 6]},
@@ -84,7 +85,8 @@ def test_key_images_and_image_numbers_name_the_image_with_the_axes(case):
         )
         corner, right, down = images.to_patient(reference, [0, 0, 1, 0, 0, 1])
         assert np.cross(right - corner, down - corner) @ (ends[0] - corner) == pytest.approx(0, abs=0.01)
-        assert image["number"] == (image["frame"] or images.by_uid[image["sop_instance_uid"]].InstanceNumber)
+        number = images.by_uid[image["sop_instance_uid"]].InstanceNumber
+        assert image["number"] == (image["frame"] if len(made.images) == 1 else number)
 
 
 def test_pictures_put_the_patients_left_on_the_right_and_the_head_or_front_on_top(case):

@@ -53,6 +53,8 @@ def test_absent_attributes_give_valid_results_and_nothing_is_invented(tmp_path):
             del image[keyword]
 
     made = study(THREE[:1], edit=strip)
+    for source in made.scan.sources:
+        del source.dataset.SOPClassUID
     for each in (*made.results(), *made.failed().results()):
         assert errors(each, tmp_path) == []
         assert not any(each[keyword].value for keyword in PERSONAL)

@@ -10,9 +10,10 @@ from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, study
 from worker.cad.detect import Mark
 from worker.cad.nodule import Outline
 from worker.results import summary
-from worker.results.canvas import Canvas
+from worker.results.canvas import AMBER, PAPER, Canvas
 from worker.results.identity import Kind, Predecessor
 from worker.results.meshes import scene
+from worker.results.overview import Frontal, overview
 from worker.results.stages import stage_pictures
 
 
@@ -99,6 +100,15 @@ def test_the_outcomes_differ_at_a_glance_even_on_a_grey_monitor():
     ]
     brightness = [np.median(banner @ (0.3, 0.59, 0.11)) for banner in banners]
     assert min(np.diff(brightness)) > 45
+
+
+def test_the_overview_shows_where_images_are_missing():
+    made = study([], places=[*range(-16, 2), *range(9, 17)])
+    pixels = np.asarray(overview(made.scan, made.lungs, (), 400))
+    top, bottom = np.flatnonzero((pixels == AMBER).all(axis=(1, 2)))
+    above, below = Frontal.of(made.lungs, 400).to_screen(MIDDLE + np.outer((8.5, 1.5), (0, 0, 2.5)))[:, 1]
+    assert (top, bottom) == pytest.approx((above, below), abs=1)
+    assert (pixels[top + 1 : bottom, :100] == PAPER).all()
 
 
 @pytest.mark.parametrize("seed", range(6))

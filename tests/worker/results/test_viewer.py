@@ -113,7 +113,8 @@ def test_ohif_lists_and_draws_the_measurements_and_overlays_the_segments(deliver
 
     listed = page.evaluate("services.measurementService.getMeasurements().map(each => each.points)")
     np.testing.assert_allclose(listed, [[*long, *short] for (_, long), (_, short) in axes], atol=0.01)
-    for index in 2, 1, 0:
+    distances = np.linalg.norm(np.mean(listed, axis=1) - delivered.reference[:, None, :3], axis=2)
+    for index in sorted(distances.argmin(axis=1).tolist(), reverse=True):
         rows.nth(index).click()
         seen = page.wait_for_function(COLOUR_UNDER_AXES, arg=index, polling=250).json_value()
         assert np.corrcoef(seen, colour(index + 1))[0, 1] > 0.95

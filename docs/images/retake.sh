@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Takes the pictures of the results again. Needs PULMONODE_DATA and PULMONODE_OHIF, as the tests do.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+out=$(mktemp -d)
+trap 'rm -r "$out"' EXIT
+
+PULMONODE_SCREENSHOT="$out/ohif.png" python -m pytest -q tests/worker/results/test_viewer.py -k lists_and_draws
+pulmonode analyze "$PULMONODE_DATA/scans/LIDC-IDRI-0003" --out "$out"
+python - "$out" <<'END'
+import sys
+from pathlib import Path
+
+import pydicom
+from PIL import Image
+
+out = Path(sys.argv[1])
+pictures = {"ohif": Image.open(out / "ohif.png").convert("RGB")}
+for name, page in ("summary", 1), ("nodule", 2):
+    (path,) = out.glob(f"*/sc-{page}.dcm")
+    pictures[name] = Image.fromarray(pydicom.dcmread(path).pixel_array).resize((960, 960), Image.LANCZOS)
+for name, picture in pictures.items():
+    picture.save(f"docs/images/{name}.jpg", quality=82, subsampling=0, optimize=True)
+END
