@@ -5,5 +5,22 @@ from tests.needs import real_data
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of real CT. CI holds its core; `tests.needs.real_data` says what that means."""
+    """The folder of real CT. CI holds only its core."""
     return real_data()
+
+
+@pytest.fixture(scope="session")
+def models():
+    from worker.cad.networks import Models
+
+    return Models()
+
+
+@pytest.fixture(scope="session")
+def lidc_0003():
+    """A real validation scan: its series UID, its volume and its lungs."""
+    from worker.cad.lungs import segment_lungs
+    from worker.training.images import read_scan
+
+    uid, scan = read_scan(real_data("scans/LIDC-IDRI-0003"))
+    return uid, scan, segment_lungs(scan)

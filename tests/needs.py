@@ -24,3 +24,10 @@ def real_data(part=""):
     if not root or not Path(root, part).exists():
         missing(f"needs real CT: set PULMONODE_DATA to a folder that holds {part or 'the data'}")
     return Path(root, part)
+
+
+def folders_at_hand(*patterns):
+    """For parametrising over as much of the real data as this machine has; the core always counts."""
+    root = Path(os.environ.get("PULMONODE_DATA", "no-data"))
+    found = {path.relative_to(root).as_posix() for pattern in patterns for path in root.glob(pattern)}
+    return sorted(found) or [patterns[0]]

@@ -1,4 +1,4 @@
-"""How radiologists would rate a nodule: a forest on measured features, averaged with the outline network."""
+"""How radiologists would rate a nodule: a forest on measured features, and the outline network."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,11 @@ from worker.cad.nodule import RATINGS, Character, Measurements, Texture
 from worker.cad.outline import Shape
 
 TEXTURE_CUTS = (7 / 3, 11 / 3)  # the five-point rating in three equal parts
+# Predictions shrink towards the mean, so their cuts lie higher; set on the train split, out of bag.
+PREDICTED_TEXTURE_CUTS = (2.5, 4.0)
+# The forest alone where it does as well as the network (calcification, internal structure), the network alone
+# where the forest falls behind (the five degrees), and their mean where that beats both.
+FOREST_SHARE = np.array([1, 1, 0.5, 0.5, 0.5, 0.5, 0.5, 0, 0, 0, 0, 0])
 CALCIUM_HU = 200
 
 
@@ -53,21 +58,21 @@ def forest_opinion(shape: Shape, forest: Network) -> NDArray:
     return forest(features(shape)[None])[0].ravel()
 
 
-def texture_of(rating: float) -> Texture:
-    return (Texture.NON_SOLID, Texture.PART_SOLID, Texture.SOLID)[int(np.digitize(rating, TEXTURE_CUTS))]
+def texture_of(rating: float, cuts: tuple[float, float] = TEXTURE_CUTS) -> Texture:
+    return (Texture.NON_SOLID, Texture.PART_SOLID, Texture.SOLID)[int(np.digitize(rating, cuts))]
 
 
 def characterise(shape: Shape, measurements: Measurements, forest: Network) -> Character:
-    opinion = (network_opinion(shape) + forest_opinion(shape, forest)) / 2
+    opinion = FOREST_SHARE * forest_opinion(shape, forest) + (1 - FOREST_SHARE) * network_opinion(shape)
     ratings = {name: float(np.clip(opinion[i], 1, top)) for i, (name, top) in enumerate(RATINGS.items())}
-    texture = texture_of(ratings["texture"])
+    texture = texture_of(ratings["texture"], PREDICTED_TEXTURE_CUTS)
     solid_part_mm = {
         Texture.SOLID: measurements.long_axis.length_mm,
         Texture.PART_SOLID: min(_solid_part_mm(shape), measurements.long_axis.length_mm),
         Texture.NON_SOLID: 0.0,
     }[texture]
     # Guidelines discharge a calcified nodule, so the voxels must bear the models out.
-    calcified = ratings["calcification"] < 4.5 and np.median(shape.hu[_core(shape)]) > CALCIUM_HU
+    calcified = ratings["calcification"] < 4 and np.median(shape.hu[_core(shape)]) > CALCIUM_HU
     degrees = opinion[len(RATINGS) :]
     return Character(
         texture, solid_part_mm, bool(calcified), ratings, tuple((degrees / degrees.sum()).tolist())

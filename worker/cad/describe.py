@@ -10,7 +10,7 @@ from worker.cad.lungs import Lungs
 from worker.cad.measure import locate, measure, without
 from worker.cad.networks import Models
 from worker.cad.nodule import LIKELY, Character, Measurements, Nodule, Outline
-from worker.cad.outline import Shape, outline
+from worker.cad.outline import LARGEST_OUTLINED_MM, Shape, outline, outline_of_mass
 from worker.cad.volume import Volume
 
 
@@ -22,7 +22,10 @@ class Described(NamedTuple):
 
 
 def describe_mark(scan: Volume, mark: Mark, models: Models) -> Described:
-    shape = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
+    if mark.extent and mark.diameter_mm > LARGEST_OUTLINED_MM:
+        shape = outline_of_mass(scan, mark.extent, mark.center_mm, mark.diameter_mm, models["outline"])
+    else:
+        shape = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
     voxels, measurements = measure(scan, shape)
     return Described(shape, voxels, measurements, characterise(shape, measurements, models["ratings"]))
 

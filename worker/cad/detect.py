@@ -1,6 +1,6 @@
 """The detector: screen, rank, add the masses, and keep one mark per lesion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage, special
@@ -8,6 +8,7 @@ from scipy import ndimage, special
 from worker.cad.lungs import SEARCH_MARGIN_MM, Lungs
 from worker.cad.morphology import bounding_box
 from worker.cad.networks import Models
+from worker.cad.nodule import LIKELY
 from worker.cad.opacities import Opacities
 from worker.cad.rank import PATCH, rank
 from worker.cad.resample import bounds_mm, upright
@@ -19,7 +20,7 @@ SCREEN_WEIGHT = 0.5
 MASS_SLOPE, MASS_EVEN = 2.5, 2.4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mark:
     """`confidence` is the chance that it is a nodule. `extent` is the coarse outline of a mass."""
 
@@ -32,7 +33,14 @@ class Mark:
 def detect(scan: Volume, lungs: Lungs, opacities: Opacities, models: Models) -> list[Mark]:
     """Every mark, however weak, strongest first."""
     nodules = mark_nodules(round_lungs(scan, lungs), lungs.search_parts(), models)
-    return _one_per_lesion(nodules + _mark_masses(opacities))
+    masses = []
+    for mass in _mark_masses(opacities):
+        if mass.confidence >= LIKELY:  # a nodule's mark within it shows only a part
+            parts = [mark for mark in nodules if mass.extent and mass.extent.at([mark.center_mm])[0] > 0.5]
+            nodules = [mark for mark in nodules if mark not in parts]
+            mass = replace(mass, confidence=max(mark.confidence for mark in [mass, *parts]))
+        masses.append(mass)
+    return _one_per_lesion(nodules + masses)
 
 
 def round_lungs(scan: Volume, lungs: Lungs) -> Volume:

@@ -9,7 +9,7 @@ from skimage.measure import find_contours
 from worker.cad.lungs import LABELS, Lungs
 from worker.cad.morphology import bounding_box, dilated
 from worker.cad.nodule import Axis, Location, Measurements, Outline, Side, Zone
-from worker.cad.outline import Shape
+from worker.cad.outline import FINEST_MM, Shape
 from worker.cad.resample import bounds_mm, onto
 from worker.cad.volume import Volume, point
 
@@ -32,8 +32,11 @@ def measure(scan: Volume, shape: Shape) -> tuple[Outline, Measurements]:
     mask.flat[np.argpartition(-share, count - 1, axis=None)[:count]] = True
 
     section = int(np.argmax((share * mask).sum(axis=(1, 2))))
-    level = min(0.5, share[section].max() / 2)
-    long_axis, short_axis = section_axes(part, section, share[section], level)
+    # A large lesion is outlined on a coarse grid, whose steps would lengthen the longest chord.
+    plane = ndimage.gaussian_filter(
+        share[section], 0.6 * (shape.share.spacing_mm[0] - FINEST_MM) / part.spacing_mm[1:]
+    )
+    long_axis, short_axis = section_axes(part, section, plane, plane.max() / 2)
     box = bounding_box(mask)
     z, y, x = (int(start + s.start) for start, s in zip(low, box, strict=True))
     return Outline((z, y, x), mask[box]), Measurements(

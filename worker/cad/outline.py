@@ -1,6 +1,6 @@
 """A nodule's outline, as LIDC's readers would draw it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ PATCH = 24
 VOXELS_ACROSS = 12  # the patch is scaled so that a nodule fills half of it
 FINEST_MM = 0.8
 COARSEST_TRAINED_MM = 2.5
+LARGEST_OUTLINED_MM = 45  # above it the network leaves a rim along the chest wall and takes in haze
 VIEWS = ((), (0, 1, 2), (1,), (0, 2))  # axes to mirror
 
 
@@ -58,6 +59,14 @@ def outline(scan: Volume, center_mm: ArrayLike, diameter_mm: float, network: Net
     inside = np.argwhere(first.share.voxels >= first.share.voxels.max() / 2)
     extent_mm = np.ptp(inside, axis=0).max() * first.share.spacing_mm[0]
     return _look(scan, first.center_mm, spacing_for(max(first.diameter_mm, 0.7 * extent_mm)), network, VIEWS)
+
+
+def outline_of_mass(
+    scan: Volume, extent: Volume, center_mm: ArrayLike, diameter_mm: float, network: Network
+) -> Shape:
+    """For a mass far larger than any that readers outlined: its coarse extent, rated by the network."""
+    seen = _look(scan, center_mm, spacing_for(diameter_mm), network, VIEWS)
+    return replace(seen, share=onto(extent, seen.share, 0))
 
 
 def _look(

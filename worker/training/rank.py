@@ -19,7 +19,8 @@ from worker.training.layers import Residual, batch_of, conv, middle, windowed
 from worker.training.screen import false_peaks
 
 STEPS = 7000
-PER_BATCH = {"real": 10, "pasted": 3, "minority": 1, "scan": 9, "cube": 9}
+PER_BATCH = {"real": 9, "pasted": 4, "minority": 1, "scan": 9, "cube": 9}
+FADED_SHARE = 0.55
 CENTER = np.s_[PATCH // 4 : -PATCH // 4 : 2]
 
 Example = tuple[NDArray, float, float, NDArray]
@@ -85,19 +86,28 @@ def _real(rng: Generator, case: Case, mask: NDArray) -> Example:
 
 
 def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: Negatives) -> Example:
-    """A real nodule beside another patient's vessel, scar or pleura."""
-    grid = _grid_on(rng, case.nodules[0])
-    diameter = case.nodules[0, 3] / zoom_of(grid)
+    """A real nodule beside another patient's vessel, scar or pleura.
+
+    Most are faded to ground glass, which is scarce in the data and is what the net misses most.
+    """
+    nodule, faded = case.nodules[0], rng.random() < FADED_SHARE
+    zoom = nodule[3] / np.exp(rng.uniform(np.log(4.5), np.log(13))) if faded else 1
+    grid = random_grid(rng, nodule[:3] + zoom * rng.normal(0, 1, 3), PATCH, zoom)
+    diameter, shape = nodule[3] / zoom_of(grid), sample(mask, grid)
+    shape[np.abs(grid - nodule[:3]).max(axis=-1) > PATCH] = 0  # its own mirror images
     for _ in range(10):
         host, index, _ = hosts.peaks[rng.integers(len(hosts.peaks))]
         away = rng.normal(size=3)
-        away *= (diameter / 2 + rng.uniform(0, 8)) / np.linalg.norm(away)
+        away *= (diameter / 2 + rng.uniform(0, 12)) / np.linalg.norm(away)
         hu = sample(host.image.voxels, random_grid(rng, index + away, PATCH))
-        shape = sample(mask, grid)
-        if (hu * shape).sum() < -600 * shape.sum():
+        if (hu * shape).sum() < -(700 if faded else 600) * shape.sum():
             cover = np.clip(ndimage.uniform_filter(shape, 3) * 3, 0, 1)
-            hu += cover * np.maximum(sample(case.image.voxels, grid) - hu, 0)
-            return rescanned(rng, hu, case.slice_spacing_mm), 0.99, diameter, _center_of(shape)
+            added = cover * np.maximum(sample(case.image.voxels, grid) - hu, 0)
+            if faded:
+                haze = ndimage.gaussian_filter(added / max(added.max(), 1) + shape, rng.uniform(0.3, 1))
+                added = haze * np.exp(rng.uniform(np.log(140), np.log(450))) / max(haze.max(), 0.5)
+                added *= np.clip(-hu / 800, 0, 1)  # it fills air, and leaves vessels as they are
+            return rescanned(rng, hu + added, host.slice_spacing_mm), 0.99, diameter, _center_of(shape)
     return _real(rng, case, mask)
 
 
