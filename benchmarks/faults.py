@@ -27,9 +27,10 @@ from worker import multipart
 
 INSIDE = "FAULT_RUN_HAS_NAMESPACES"
 NAMESPACES = ["unshare", "--map-root-user", "--mount", "--net"]
-SENDERS = 2
-MEAN_SECONDS_BETWEEN_FAULTS = 4
+SENDERS = 4
+MEAN_SECONDS_BETWEEN_FAULTS = 3
 ABANDONED_SHARE = 0.1  # senders that give up for good, part of the way through
+STALLING_SHARE = 0.08  # senders that go on only after the long wait
 SETTINGS = {
     "timing": {"quiet_seconds": 2, "long_wait_seconds": 12},
     "jobs": {"lease_seconds": 8},
@@ -41,7 +42,7 @@ SETTINGS = {
 def send(node: Service, folder: Path, seed: int) -> tuple[str, bool]:
     """Like a scanner's queue, each part until it is acknowledged. The study's UID, and if it is whole."""
     chance = random.Random(seed)
-    images = cheap.series(SeriesDescription=f"SLOW {chance.uniform(0, 1):.1f}")
+    images = cheap.series(SeriesDescription=f"SLOW {chance.uniform(0, 1.5):.1f}")
     whole = chance.random() > ABANDONED_SHARE
     cut = chance.randrange(45, 80)
     parts = [images[:cut], images[cut:]][: 1 + whole]
@@ -49,6 +50,8 @@ def send(node: Service, folder: Path, seed: int) -> tuple[str, bool]:
     for number, part in enumerate(parts + parts[:1] * (chance.random() < 0.1)):
         while not transfer(node, folder / f"{seed}-{number}", part):
             time.sleep(1)
+        if number == 0 and chance.random() < STALLING_SHARE:
+            time.sleep(16)
     return images[0].StudyInstanceUID, whole
 
 

@@ -1,5 +1,6 @@
 """`pulmonode check`: tries everything that the settings name, and says a line about each."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -17,6 +18,7 @@ from dicom_node.store.home import Home
 from dicom_node.store.spool import MB
 from worker import logs
 from worker.client import NodeClient, NodeUnavailable
+from worker.options import Options
 
 Trial = Callable[[], str]
 
@@ -34,6 +36,8 @@ def run(settings: Settings, say: Callable[[str], None]) -> bool:
 
 
 def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
+    if settings.worker.processes:
+        yield "models", partial(_models, settings)
     if settings.worker.node_url:
         yield "node", partial(_node, settings)
         only_a_worker = not settings.destinations
@@ -51,8 +55,11 @@ def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
 
 
 def _disk(settings: Settings) -> str:
-    Home(settings.data_dir).create()
-    free_mb = disk_usage(settings.data_dir).free // MB
+    """Creates nothing: a folder made here might belong to another user than the node's."""
+    folder = next(each for each in (settings.data_dir, *settings.data_dir.parents) if os.path.lexists(each))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise Fault(f"data_dir: cannot write in {folder}")
+    free_mb = disk_usage(folder).free // MB
     if free_mb < settings.storage.min_free_mb:
         raise Fault(f"{free_mb:,} MB free is under storage.min_free_mb, so images would be refused")
     return f"{free_mb / 1024:,.1f} GB free in {settings.data_dir}"
@@ -71,14 +78,24 @@ def _port(settings: Settings, section: str) -> str:
 
 def _broker(settings: Settings) -> str:
     if not settings.broker.url:
-        Home(settings.data_dir).create()
+        return brokers.describe(None)
     broker, _ = brokers.choose(settings)
-    if settings.broker.url:
-        try:
-            brokers.Bell(broker, 0).ring(0)
-        except Exception as error:  # each transport has errors of its own
-            raise Fault(f"cannot use {brokers.describe(broker)}: {error}") from error
+    try:
+        brokers.Bell(broker, 0).ring(0)
+    except Exception as error:  # each transport has errors of its own
+        raise Fault(f"cannot use {brokers.describe(broker)}: {error}") from error
     return brokers.describe(broker)
+
+
+def _models(settings: Settings) -> str:
+    from worker.cad.networks import ModelError
+    from worker.pipeline import warm_up
+
+    try:
+        warm_up(Options(models=settings.worker.models))
+    except ModelError as error:
+        raise Fault(str(error)) from error
+    return f"those in {settings.worker.models} load" if settings.worker.models else "the shipped ones load"
 
 
 def _destination(settings: Settings, destination: Destination) -> str:

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dicom_node import workers
 from dicom_node.child import Child
 from dicom_node.duty import Duty
+from dicom_node.fault import Fault
 from dicom_node.node import Node
 from dicom_node.ports import claiming, listen
 from dicom_node.receive.scp import Scp
@@ -52,7 +54,10 @@ def running(settings: Settings) -> Iterator[Node]:
     home.create()
     with ExitStack() as stack:
         stack.enter_context(home.occupied())
-        node = Node(settings)
+        try:
+            node = Node(settings)
+        except (OSError, sqlite3.OperationalError) as error:
+            raise Fault(f"data_dir: cannot use {settings.data_dir}: {error}") from error
         stack.callback(node.close)
         dicom, web = settings.dicom, settings.web
         with claiming("web", web.host, web.port):

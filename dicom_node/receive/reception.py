@@ -79,8 +79,8 @@ class Reception:
                 offer.file = self._spool.keep(offer.read.header.study_uid, incoming)
         except Refusal as refusal:
             offer.refusal = refusal
-        except OSError as error:
-            offer.refusal = _out_of_resources(error)
+        except Exception as error:
+            offer.refusal = _our_fault(error)
         finally:
             incoming.close()
         return offer
@@ -90,11 +90,12 @@ class Reception:
         admitted = [offer for offer in offers if offer.file]
         try:
             spare = self._record(admitted) if admitted else []
-        except (OSError, sqlite3.OperationalError) as error:
+        except Exception as error:
             spare = [offer.file for offer in admitted if offer.file]
             for offer in admitted:
-                offer.refusal = _out_of_resources(error)
-        self._spool.remove(spare)
+                offer.refusal = _our_fault(error)
+        with suppress(OSError):
+            self._spool.remove(spare)
         if refused := [(offer.sender, offer.refusal) for offer in offers if offer.refusal]:
             self.record_refusals(refused)
 
@@ -126,7 +127,8 @@ class Reception:
             for offer in offers:
                 assert offer.read and offer.file
                 try:
-                    unneeded = register(db, Arrival(offer.read, offer.file, offer.sender), self._settings)
+                    arrival = Arrival(offer.read, offer.file, offer.sender)
+                    unneeded = register(db, self._spool, arrival, self._settings)
                 except Refusal as refusal:
                     offer.refusal, unneeded = refusal, offer.file
                 if unneeded:
@@ -134,5 +136,8 @@ class Reception:
         return spare
 
 
-def _out_of_resources(error: Exception) -> Refusal:
+def _our_fault(error: Exception) -> Refusal:
+    if not isinstance(error, OSError | MemoryError | sqlite3.OperationalError):
+        log.error("receiving failed", exc_info=error)
+        return Refusal(Status.PROCESSING_FAILURE, "the node failed while storing it")
     return Refusal(Status.OUT_OF_RESOURCES, f"it cannot be stored ({getattr(error, 'strerror', error)})")

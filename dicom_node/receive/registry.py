@@ -13,6 +13,7 @@ from dicom_node.settings import Settings
 from dicom_node.store import images, states
 from dicom_node.store.alarms import Alarm, raise_alarm
 from dicom_node.store.ledger import Row, Transaction
+from dicom_node.store.spool import Spool
 from worker.findings import Status as Outcome
 from worker.intake.header import ImageHeader
 
@@ -37,7 +38,7 @@ class Arrival:
     sender: Sender
 
 
-def register(db: Transaction, arrival: Arrival, settings: Settings) -> str | None:
+def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings) -> str | None:
     """Returns a file that is not needed after all. Raises `Refusal`."""
     header, sender = arrival.read.header, arrival.sender
     study = db.one("SELECT * FROM studies WHERE uid = ?", header.study_uid) or _open_study(db, arrival)
@@ -45,8 +46,11 @@ def register(db: Transaction, arrival: Arrival, settings: Settings) -> str | Non
         images.unfold(db, study["id"])
 
     # Any image, even a known one, shows that the sender is still at work.
-    pace = next_pace(study["pace_seconds"], db.now - study["last_image_at"])
-    urgent = sender.urgent or sender.name in settings.rules.urgent_callers
+    pace = study["pace_seconds"]
+    if db.one("SELECT 1 FROM series WHERE study_id = ? AND uid = ?", study["id"], header.series_uid):
+        pace = next_pace(pace, db.now - study["last_image_at"])
+    ordered_urgently = _text(arrival.read.dataset, "RequestedProcedurePriority") in ("STAT", "HIGH")
+    urgent = sender.urgent or ordered_urgently or sender.name in settings.rules.urgent_callers
     db.update(
         "studies",
         study["id"],
@@ -56,7 +60,7 @@ def register(db: Transaction, arrival: Arrival, settings: Settings) -> str | Non
         **({"priority": URGENT} if urgent and study["priority"] < URGENT else {}),
     )
     if known := db.one("SELECT * FROM images WHERE study_id = ? AND uid = ?", study["id"], header.sop_uid):
-        return _sent_again(db, study, known, arrival)
+        return _sent_again(db, spool, study, known, arrival)
     if study["image_count"] >= (limit := settings.limits.images_per_study):
         reason = f"the study has reached the limit of {limit:,} images"
         raise Refusal(Status.CANNOT_UNDERSTAND, reason, header)
@@ -105,7 +109,7 @@ def _add(db: Transaction, study: Row, arrival: Arrival) -> None:
     db.update("studies", study["id"], image_count=study["image_count"] + 1, revision=study["revision"] + 1)
 
 
-def _sent_again(db: Transaction, study: Row, known: Row, arrival: Arrival) -> str | None:
+def _sent_again(db: Transaction, spool: Spool, study: Row, known: Row, arrival: Arrival) -> str | None:
     first, read = ImageHeader.from_json(known["header"]), arrival.read
     comparable = {known["syntax"], read.syntax} <= _SAME_PIXEL_BYTES
     same_bytes = known["pixel_crc"] == read.pixel_crc
@@ -124,7 +128,7 @@ def _sent_again(db: Transaction, study: Row, known: Row, arrival: Arrival) -> st
     second_chance = not same_bytes and study["outcome"] == Outcome.NOT_ANALYSED
     if second_chance:
         halt.retire_job(db, study["id"], "An image came again in another encoding, which is used instead.")
-    if second_chance or known["file"] is None:
+    if second_chance or known["file"] is None or not spool.path(known["file"]).exists():
         db.update("images", known["id"], **_encoding(arrival))
         return known["file"]
     kept = "" if same_bytes else " in another encoding"

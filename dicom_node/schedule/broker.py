@@ -22,7 +22,7 @@ def choose(settings: Settings) -> tuple[Broker, list[str] | None]:
             str(settings.broker.url), settings.broker.tls.files if settings.broker.tls else None
         ), None
     home = Home(settings.data_dir)
-    if server := shutil.which("redis-server") or shutil.which("valkey-server"):
+    if server := _installed_server():
         options = ["--port", "0", "--unixsocket", str(home.redis_socket), "--unixsocketperm", "600"]
         options += ["--save", "", "--dir", str(home.run), "--logfile", "redis.log", "--loglevel", "warning"]
         return Broker(f"redis+socket://{home.redis_socket}"), [server, *options]
@@ -31,13 +31,17 @@ def choose(settings: Settings) -> tuple[Broker, list[str] | None]:
     return Broker(folder=home.run), None
 
 
-def describe(broker: Broker) -> str:
-    """Without its password."""
-    if broker.folder:
-        return "files in the data folder (no redis-server or valkey-server is installed)"
-    if broker.url.startswith("redis+socket"):
+def _installed_server() -> str | None:
+    return shutil.which("redis-server") or shutil.which("valkey-server")
+
+
+def describe(broker: Broker | None) -> str:
+    """Without its password. None stands for the one that `choose` would start."""
+    if broker and broker.url.startswith(("redis://", "rediss://")):
+        return f"Redis at {urlsplit(broker.url).netloc.rpartition('@')[2]}"
+    if not broker.folder if broker else _installed_server():
         return "a private Redis on a unix socket"
-    return f"Redis at {urlsplit(broker.url).netloc.rpartition('@')[2]}"
+    return "files in the data folder (no redis-server or valkey-server is installed)"
 
 
 class Bell:

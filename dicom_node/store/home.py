@@ -65,17 +65,16 @@ class Home:
 
     def is_occupied(self) -> bool:
         try:
-            with self.occupied():
-                return False
-        except Fault:
-            return True
-        except OSError:  # there is no such folder yet
-            return False
+            with (self.root / "node.lock").open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
         """Held by the one node that runs in this folder."""
-        with (self.run / "node.lock").open("w") as lock:
+        with (self.root / "node.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -6,7 +6,7 @@ import zlib
 from pydicom import Dataset, dcmread
 
 from dicom_node.store.ledger import Row, Transaction
-from dicom_node.store.spool import Spool
+from dicom_node.store.spool import MB, Spool
 
 _KEPT_COLUMNS = "uid, series_uid, sop_class, syntax, pixel_crc, header"
 
@@ -56,15 +56,13 @@ def unfold(db: Transaction, study_id: int) -> None:
 
 
 def source_header(db: Transaction, spool: Spool, study: Row) -> Dataset:
-    """A header to copy the patient and the study from: a CT image's, or failing that the ledger's."""
+    """A header to copy the patient and the study from: a CT image's, another's, or the ledger's."""
     file = db.value(
-        """SELECT file FROM images
-           JOIN series ON series.study_id = images.study_id AND series.uid = series_uid
-           WHERE images.study_id = ? AND file IS NOT NULL ORDER BY modality != 'CT', images.id LIMIT 1""",
+        "SELECT file FROM images WHERE study_id = ? AND file NOT NULL ORDER BY pixel_crc IS NULL, id LIMIT 1",
         study["id"],
     )
     if file and spool.path(file).exists():
-        return dcmread(spool.path(file), stop_before_pixels=True)
+        return dcmread(spool.path(file), stop_before_pixels=True, defer_size=MB)
     header = Dataset()
     header.SpecificCharacterSet = "ISO_IR 192"
     for column, keyword in STUDY_ATTRIBUTES.items():

@@ -28,17 +28,19 @@ class Retention:
         age_seconds = self._least_seconds if tight else self._keep_seconds
         with self._ledger.read() as db:
             due = _oldest_settled(db, age_seconds)
+        full = free < self._min_free_bytes
         if due:
             with self._ledger.write() as db:
                 files = []
                 if study_id := _oldest_settled(db, age_seconds):
+                    if full:  # the ledger may need the room before it can record anything
+                        self._spool.remove(images.files_of(db, study_id))
                     files = images.fold(db, study_id)
                     why = " early, because the disk is filling" if tight else ""
                     db.note(study_id, "files-removed", f"Images and result files were removed{why}.")
             self._spool.remove(files)
             return True
         left = f"{free // MB:,} MB are free, and all the images kept are still needed"
-        full = free < self._min_free_bytes
         alarms.watch(self._ledger, Alarm.DISK_FILLING, f"The disk is filling: {left}." if tight else None)
         alarms.watch(self._ledger, Alarm.DISK_FULL, f"New images are refused: {left}." if full else None)
         return False

@@ -1,18 +1,21 @@
 """WADO-RS: objects as they were received, their metadata, and their frames."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from pydicom import DataElement, Dataset, dcmread, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.encaps import get_frame
 from pydicom.pixels import pack_bits, pixel_array
 from pydicom.pixels.utils import get_expected_length, get_nr_frames
 
+from dicom_node.receive.reading import MAX_HEADER_BYTES
 from dicom_node.store.ledger import Row
 from dicom_node.store.spool import MB
 from dicom_node.web import audit, holdings
@@ -74,7 +77,11 @@ def objects(request: Request, node: TheNode, rows: Wanted) -> Response:
 def metadata(node: TheNode, rows: Wanted) -> Response:
     def body() -> Iterator[bytes]:
         for number, row in enumerate(rows):
-            dataset = dcmread(node.spool.path(row["file"]), stop_before_pixels=True)
+            dataset = dcmread(
+                node.spool.path(row["file"]), stop_before_pixels=True, defer_size=MAX_HEADER_BYTES
+            )
+            for tag in [tag for tag, element in dataset.items() if _is_unread(element)]:
+                del dataset[tag]
             dataset.walk(_drop_bulk)
             yield (b"," if number else b"[") + json.dumps(
                 dataset.to_json_dict(suppress_invalid_tags=True)
@@ -88,31 +95,44 @@ def metadata(node: TheNode, rows: Wanted) -> Response:
 def frames(request: Request, node: TheNode, rows: Wanted, numbers: str) -> Response:
     if not re.fullmatch(r"[0-9]{1,6}(,[0-9]{1,6})*", numbers):
         raise HTTPException(400, "Frames are numbers from 1, separated by commas.")
-    syntax = uid.UID(rows[0]["syntax"])
+    syntax = syntax_of_file = uid.UID(rows[0]["syntax"])
     if syntax.is_encapsulated:
         media_type = next(each for name, each in _FRAME_TYPES.items() if syntax.name.startswith(name))
     else:
         media_type, syntax = OCTETS, uid.ExplicitVRLittleEndian if syntax.is_little_endian else syntax
     _check_accept(request, media_type, {syntax})
-    dataset = dcmread(node.spool.path(rows[0]["file"]))
+    path = node.spool.path(rows[0]["file"])
+    dataset = dcmread(path, defer_size=None if syntax_of_file.is_deflated else BULK_BYTES)
     indices = [int(number) - 1 for number in numbers.split(",")]
     if "PixelData" not in dataset or not all(
         0 <= index < get_nr_frames(dataset, warn=False) for index in indices
     ):
         raise HTTPException(404, "The object has no such frame.")
-    parts = ((f"{media_type}; transfer-syntax={syntax}", [_frame(dataset, index)]) for index in indices)
+    parts = ((f"{media_type}; transfer-syntax={syntax}", [_frame(path, dataset, index)]) for index in indices)
     content_type, body = multipart.join(parts, media_type)
     return StreamingResponse(_gathered(body), media_type=content_type)
 
 
-def _frame(dataset: Dataset, index: int) -> bytes:
-    count = get_nr_frames(dataset, warn=False)
-    if dataset.file_meta.TransferSyntaxUID.is_encapsulated:
-        return get_frame(dataset.PixelData, index, number_of_frames=count)
-    if dataset.BitsAllocated == 1:  # a segmentation's frames need not start on a byte
-        return pack_bits(pixel_array(dataset, index=index), pad=False)
-    size = get_expected_length(dataset) // count
-    return dataset.PixelData[index * size : (index + 1) * size]
+def _frame(path: Path, dataset: Dataset, index: int) -> bytes:
+    """Reads no more of a large object than the one frame."""
+    count, encapsulated = (
+        get_nr_frames(dataset, warn=False),
+        dataset.file_meta.TransferSyntaxUID.is_encapsulated,
+    )
+    if dataset.BitsAllocated == 1 and not encapsulated:  # a segmentation's frames need not start on a byte
+        return pack_bits(pixel_array(path, index=index), pad=False)
+    pixels: Any = dataset.get_item("PixelData", keep_deferred=True)
+    with path.open("rb") if _is_unread(pixels) else io.BytesIO(pixels.value) as file:
+        file.seek(pixels.value_tell if _is_unread(pixels) else 0)
+        if encapsulated:
+            return get_frame(file, index, number_of_frames=count)
+        size = get_expected_length(dataset) // count
+        file.seek(index * size, io.SEEK_CUR)
+        return file.read(size)
+
+
+def _is_unread(element: DataElement | RawDataElement) -> bool:
+    return isinstance(element, RawDataElement) and element.value is None and element.length > 0
 
 
 def _check_accept(request: Request, media_type: str, syntaxes: set[str]) -> None:

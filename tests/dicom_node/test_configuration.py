@@ -125,6 +125,7 @@ def test_check_says_a_line_about_each_thing_and_fails_if_one_does(file):
     file.write_text(toml(settings))
     done = pulmonode(file.parent, "check")
     assert [line.split(":")[0].split() for line in done.stdout.splitlines()] == [
+        ["ok", "models"],
         ["ok", "disk"],
         ["ok", "DICOM"],
         ["ok", "web"],
@@ -133,6 +134,7 @@ def test_check_says_a_line_about_each_thing_and_fails_if_one_does(file):
         ["FAIL", "destination", "archive"],
     ]
     assert (done.returncode, done.stderr, "hunter2" in done.stdout) == (1, "", False)
+    assert list(file.parent.iterdir()) == [file]
 
 
 def test_help_loads_nothing_heavy():

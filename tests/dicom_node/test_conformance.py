@@ -59,7 +59,7 @@ def test_the_sop_classes(negotiate):
 
 def test_the_statuses_limits_and_matching_keys():
     statuses = re.findall(r"^\| (\w{4}) \|", section("Status codes"), re.MULTILINE)
-    assert statuses == [f"{each:04X}" for each in Status if each is not Status.PROCESSING_FAILURE]
+    assert statuses == [f"{each:04X}" for each in Status]
     assert [int(each.replace(",", "")) for each in re.findall(r"\| ([\d,]+) \|", section("Limits"))] == [
         reading.MAX_HEADER_BYTES >> 20,
         reading.MAX_ITEMS,

@@ -61,7 +61,7 @@ CREATE TABLE images (
     series_uid  TEXT NOT NULL,
     sop_class   TEXT NOT NULL,
     syntax      TEXT NOT NULL,
-    pixel_crc   INTEGER,       -- of the pixel data as it was encoded
+    pixel_crc   INTEGER,       -- of the pixel data as it was encoded; NULL unless it is a CT image
     header      TEXT NOT NULL, -- ImageHeader, as JSON
     file        TEXT,          -- NULL once retention has removed it
     UNIQUE (study_id, uid)

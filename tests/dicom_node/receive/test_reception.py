@@ -15,6 +15,7 @@ from dicom_node.receive.refusal import Refusal, Status
 from tests.cheap import series
 from tests.needs import real_data
 from tests.peers import encoded
+from worker.intake.header import ImageHeader
 
 
 def one(**attributes):
@@ -182,3 +183,26 @@ def test_a_study_has_a_limit_on_its_images(make_rig):
     rig = make_rig(limits={"images_per_study": 5})
     assert len(rig.send(series(to_mm=20))) == 4
     assert len(rig.files) == 5
+
+
+def test_a_file_that_someone_removed_comes_back_when_the_image_is_sent_again(rig):
+    image = one()
+    rig.send([image])
+    rig.files[0].unlink()
+    rig.send([image])
+    assert rig.files == [rig.node.spool.path(row["file"]) for row in rig.rows("SELECT file FROM images")]
+
+
+@pytest.mark.parametrize("character_set", ["ISO_IR 100", "ISO_IR 144", "ISO_IR 192"])
+def test_remembered_values_are_those_that_pydicom_reads(character_set):
+    data = encoded(one(SpecificCharacterSet=character_set, PatientID="AB")).replace(b"AB", b"\xd0\xb4")
+    assert reading.read(io.BytesIO(data)).header == ImageHeader.from_dataset(dcmread(io.BytesIO(data)))
+
+
+@pytest.mark.parametrize(
+    "folder", ["odd/enhanced-ct-head", "odd/localizer-siemens", "chest/nlst-101287-toshiba"]
+)
+def test_real_headers_are_read_as_pydicom_reads_them(folder):
+    for path in sorted(real_data(folder).rglob("*.dcm"))[:3]:
+        with path.open("rb") as file:
+            assert reading.read(file).header == ImageHeader.from_dataset(dcmread(path))

@@ -109,15 +109,17 @@ def test_urgent_studies_go_first(make_rig):
     rig = make_rig(rules={"urgent_callers": ["TRAUMA"]})
     rig.working = False
     routine, by_caller, by_priority, promoted = (series(spacing_mm=5) for _ in range(4))
+    by_order = series(spacing_mm=5, RequestedProcedurePriority="STAT")
     rig.send(routine)
     rig.wait(1)
     rig.send(by_caller, caller="TRAUMA")
     rig.wait(1)
     rig.send(by_priority, urgent=True)
-    rig.send(promoted)
+    rig.wait(1)
+    rig.send(by_order + promoted)
     rig.wait(1)
     rig.act(actions.move_to_front, "admin")
-    order = [promoted, by_caller, by_priority, routine]
+    order = [promoted, by_caller, by_priority, by_order, routine]
     assert [rig.claim().study_uid for _ in order] == [images[0].StudyInstanceUID for images in order]
 
 

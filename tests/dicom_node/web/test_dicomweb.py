@@ -1,6 +1,7 @@
 """STOW-RS, QIDO-RS and WADO-RS, against dicomweb-client."""
 
 import json
+import random
 import socket
 from contextlib import suppress
 
@@ -171,3 +172,18 @@ def test_a_lease_opens_one_study_until_it_ends(node, client, held):
     assert (retrieve(job["study_uid"]), retrieve(held[0].StudyInstanceUID)) == (200, 403)
     assert post("/work/failure", job["lease"], error="gave up").status_code == 204
     assert retrieve(job["study_uid"]) == 410
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless]
+)
+def test_any_frame_of_a_multi_frame_object_can_be_retrieved(client, syntax):
+    frames = [random.Random(seed).randbytes(1024) for seed in range(3)]
+    (image,) = series(to_mm=0, NumberOfFrames=3, PixelData=b"".join(frames))
+    if syntax.is_encapsulated:
+        image.compress(syntax)
+        frames = list(generate_frames(image.PixelData, number_of_frames=3))
+    image.file_meta.TransferSyntaxUID = syntax
+    client.store_instances([image])
+    named = image.StudyInstanceUID, image.SeriesInstanceUID, image.SOPInstanceUID
+    assert client.retrieve_instance_frames(*named, frame_numbers=[3, 1]) == [frames[2], frames[0]]
