@@ -106,7 +106,7 @@ def _field_of_view(scan: Volume, grid: Volume) -> NDArray[np.bool_]:
 
 
 def _air_in_body(hu: NDArray, field: NDArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Pockets of air that lie mostly within the body's convex hull, and that hull.
+    """Pockets that lie mostly within the body's convex hull, or partly and as dense as lung; and that hull.
 
     Filling the body's holes would lose a lung that a small field of view lays open.
     """
@@ -123,8 +123,10 @@ def _air_in_body(hu: NDArray, field: NDArray) -> tuple[NDArray[np.bool_], NDArra
             )
             cv2.fillConvexPoly(body[z], cv2.convexHull(np.concatenate(edges)), 1)
         count, pockets, stats, _ = cv2.connectedComponentsWithStats(air[z].view(np.uint8), connectivity=4)
-        inside = np.bincount(pockets[body[z] > 0], minlength=count) > 0.6 * stats[:, cv2.CC_STAT_AREA]
-        air[z] &= inside[pockets]
+        area = np.maximum(stats[:, cv2.CC_STAT_AREA], 1)
+        inside = np.bincount(pockets[body[z] > 0], minlength=count) / area
+        denser_than_air = np.bincount(pockets[air[z]], hu[z][air[z]], count) / area > GAS_HU
+        air[z] &= (inside > np.where(denser_than_air, 0.1, 0.6))[pockets]
     return air, body.view(np.bool_)
 
 

@@ -1,0 +1,107 @@
+"""CPU time and memory for one scan, beside MONAI's RetinaNet on the same cores. Needs `torch` and `monai`.
+
+python -m benchmarks.compute FOLDER
+
+RetinaNet is the architecture of MONAI's lung-nodule bundle with random weights. Its networks alone are timed,
+on one block, and scaled to the whole scan at its own spacing, without the overlap of its sliding window.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+
+from worker import phantom
+from worker.intake.choice import choose
+from worker.intake.files import search
+from worker.options import Options
+from worker.pipeline import analyse
+from worker.results.build import build
+
+RETINANET_SPACING_MM = (0.703125, 0.703125, 1.25)
+BLOCK = (192, 192, 80)  # the bundle's training patch
+RUNS = 3
+
+
+def warm_worker(folder: Path) -> tuple[float, float]:
+    """CPU seconds from files to encoded result objects, and the scan's volume in cubic mm."""
+    started = time.process_time()
+    (study,) = search(folder).studies
+    analysis = analyse(choose(study.headers).stacks, study.fetch, Options())
+    assert analysis.scan and analysis.source
+    for result in build(analysis.findings, analysis.scan, analysis.source, analysis.lungs):
+        result.save_as(BytesIO(), enforce_file_format=True)
+    volume = analysis.scan.volume
+    return time.process_time() - started, volume.voxels.size * volume.voxel_volume_mm3
+
+
+def command(folder: Path) -> tuple[float, float, float]:
+    """CPU seconds, wall seconds and peak MB of `pulmonode analyze`."""
+    # Started by a small process, because a child's peak memory begins at its parent's.
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+    )
+    with tempfile.TemporaryDirectory() as out:
+        started = time.perf_counter()
+        analyze = [sys.executable, "-m", "dicom_node", "analyze", folder, "--out", out]
+        cpu_seconds, peak_kib = subprocess.check_output([sys.executable, "-c", launcher, *analyze]).split()
+        return float(cpu_seconds), time.perf_counter() - started, int(peak_kib) * 1024 / 1e6
+
+
+def retinanet(scan_mm3: float) -> tuple[float, int]:
+    """CPU seconds for a scan, and the number of parameters."""
+    import torch
+    from monai.apps.detection.networks.retinanet_network import (
+        RetinaNetClassificationHead,
+        RetinaNetRegressionHead,
+    )
+    from monai.networks.blocks.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
+    from monai.networks.nets import resnet50
+
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    resnet = resnet50(spatial_dims=3, n_input_channels=1, conv1_t_stride=(2, 2, 1), conv1_t_size=(7, 7, 7))
+    first = torch.nn.Sequential(resnet.conv1, resnet.bn1, resnet.act, resnet.maxpool, resnet.layer1)
+    pyramid = FeaturePyramidNetwork(3, [256, 512], 256, LastLevelMaxPool(3))
+    heads = [RetinaNetClassificationHead(256, 3, 1, 3), RetinaNetRegressionHead(256, 3, 3)]
+    parts = torch.nn.ModuleList([first, resnet.layer2, pyramid, *heads]).eval()
+
+    def seconds(shape: tuple[int, ...]) -> float:
+        started = time.process_time()
+        with torch.no_grad():
+            fine = first(torch.randn(1, 1, *shape))
+            levels = list(pyramid({"0": fine, "1": resnet.layer2(fine)}).values())
+            for head in heads:
+                head(levels)
+        return time.process_time() - started
+
+    seconds((32, 32, 16))
+    blocks = scan_mm3 / np.prod(RETINANET_SPACING_MM) / np.prod(BLOCK)
+    return seconds(BLOCK) * blocks, sum(p.numel() for p in parts.parameters())
+
+
+def main(folder: Path) -> None:
+    _, scan_mm3 = warm_worker(folder)
+    warm = statistics.median(warm_worker(folder)[0] for _ in range(RUNS))
+    cpu, wall, peak_mb = np.median([command(folder) for _ in range(RUNS)], axis=0)
+    with tempfile.TemporaryDirectory() as large:
+        for number, image in enumerate(phantom.datasets(phantom.thorax(slices=1000))):
+            image.save_as(Path(large, f"{number}.dcm"), enforce_file_format=True)
+        large_cpu, _, large_mb = command(Path(large))
+    peer, parameters = retinanet(scan_mm3)
+    print(f"RetinaNet, {parameters / 1e6:.0f} M parameters: {peer:.0f} CPU s")
+    print(f"warm worker: {warm:.1f} CPU s, 1/{peer / warm:.0f} of RetinaNet")
+    print(
+        f"pulmonode analyze: {cpu:.1f} CPU s, 1/{peer / cpu:.0f} of RetinaNet; {wall:.1f} s; {peak_mb:.0f} MB"
+    )
+    print(f"pulmonode analyze, phantom of 1,000 slices: {large_cpu:.1f} CPU s; {large_mb:.0f} MB")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
