@@ -52,7 +52,7 @@ def run(path: Path, out: Path, options: Options, stages: bool = False) -> int:
         # Real headers break rules all the time. What bears on a result is said in the result.
         warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
         with _Activity(errors) as say:
-            found = search(path, is_ours, lambda count: say(f"Reading headers: {count:,} files"))
+            found = search(path, is_ours, lambda count: say(f"Reading headers: file {count:,}"))
         _print_skipped(errors, found.skipped)
         if not found.studies:
             errors.print(f"No DICOM study was found in {_printable(path)}.", style="bold red")

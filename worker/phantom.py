@@ -74,7 +74,10 @@ def thorax(
                 if radius < pixel / 4:  # too faint to see on this grid
                     continue
                 _paint(volume, start, end, radius, _BLOOD_HU)
-    airways = [((0, -8, 400), (0, -8, 110), 8.0), ((0, -8, 110), _CARINA, 8.0)]
+    airways: list[tuple[Point, Point, float]] = [
+        ((0, -8, 400), (0, -8, 110), 8.0),
+        ((0, -8, 110), _CARINA, 8.0),
+    ]
     airways += [(_CARINA, (side * 30, 6, 14), 5.5) for side in (-1, 1)]
     for top, bottom, width in airways:
         _paint(volume, top, bottom, width, _AIR_HU)
@@ -148,12 +151,14 @@ def datasets(volume: Volume, *, seed: int = 0, series: int = 1, **attributes: ob
     images = []
     for index, hu in enumerate(volume.voxels):
         image = Dataset()
-        image.update(shared)
+        for keyword, value in shared.items():
+            setattr(image, keyword, value)
         image.SOPInstanceUID = new_uid("image", series, index)
         image.InstanceNumber = index + 1
         image.ImagePositionPatient = decimals(volume.to_patient((index, 0, 0)))
         image.add_new("PixelData", "OW", (hu + 1024).astype("<i2").tobytes())
-        image.update(attributes)
+        for keyword, value in attributes.items():
+            setattr(image, keyword, value)
         image.file_meta = FileMetaDataset()
         image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
         image.file_meta.MediaStorageSOPClassUID = image.SOPClassUID
@@ -233,7 +238,7 @@ def _tree(
 
 def _distance(offsets: NDArray[np.float64], line: NDArray[np.float64]) -> NDArray[np.float64]:
     """From (..., 3) points to the segment that runs from the origin to `line`."""
-    along = np.clip(offsets @ line / max(line @ line, 1e-9), 0, 1)
+    along = np.clip(offsets @ line / max(float(line @ line), 1e-9), 0, 1)
     across = offsets - along[..., None] * line
     return np.sqrt(np.einsum("...i,...i", across, across))
 
@@ -242,7 +247,7 @@ def _paint(volume: Volume, start: Point | NDArray, end: Point | NDArray, radius_
     """A rod with round ends, blurred at its edge and averaged over the thickness of each slice."""
     step_mm, pixel_mm, _ = volume.spacing_mm
     edge_mm = max(_EDGE_MM, pixel_mm)
-    tips = volume.to_index([start, end])
+    tips = volume.to_index(np.array([start, end]))
     reach = 1.2 * (radius_mm + edge_mm / 2) / volume.spacing_mm + (0.5, 0, 0)
     low = np.maximum(np.ceil(tips.min(axis=0) - reach), 0).astype(int)
     high = np.minimum(np.floor(tips.max(axis=0) + reach) + 1, volume.voxels.shape).astype(int)

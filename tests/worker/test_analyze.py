@@ -148,13 +148,11 @@ def sizes(findings):
 @pytest.mark.parametrize(
     "form",
     [
-        lambda chest: [as_jpeg(image, uid.JPEGLosslessSV1) for image in datasets(chest)],
-        lambda chest: [enhanced(datasets(chest)[::-1])],
-        lambda chest: datasets(turned(chest, (0, 2))),
-        lambda chest: datasets(turned(chest, (1, 2))),
+        lambda chest: [as_jpeg(image, uid.JPEGLosslessSV1) for image in datasets(turned(chest, (0, 2)))],
+        lambda chest: [enhanced(datasets(turned(chest, (1, 2))))],
         lambda chest: datasets(turned(chest, (1,), transposed=True)),
     ],
-    ids=["JPEG Lossless", "Enhanced CT", "feet first", "prone", "on the side"],
+    ids=["feet first in JPEG Lossless", "prone in Enhanced CT", "on the side"],
 )
 def test_the_same_voxels_in_another_form_give_the_same_nodules(chest, plain, form):
     findings = analysed(form(chest))

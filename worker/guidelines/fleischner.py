@@ -48,7 +48,7 @@ def _solid(size: float, multiple: bool) -> tuple[int, str, str]:
     if size <= 8:
         return 7 if multiple else 5, f"{kind}, 6-8 mm", repeat
     # A small companion must not talk down the advice for a large nodule.
-    guided = f"{repeat}; the most suspicious nodule guides care, so for this one {_WORK_UP}"
+    guided = f"{repeat}; given its size, also {_WORK_UP}"
     return 9, f"{kind}, >8 mm", guided if multiple else _WORK_UP
 
 

@@ -14,11 +14,12 @@ from pydicom.misc import is_dicom
 
 from worker.intake.header import HeaderError, ImageHeader
 from worker.intake.limits import MAX_FILE_BYTES
-from worker.intake.pixels import PixelError, hounsfield
+from worker.intake.pixels import PixelError, hounsfield_frames
 from worker.intake.scan import without_pixels
 from worker.intake.stack import Stack
 
 _META_START = 144  # the preamble, "DICM" and the element that gives the length of the file meta
+_DEFLATE_RATIO = 1032  # the most that deflate can pack
 _BARE_STARTS = (b"\x02\x00", b"\x08\x00")  # a file without preamble begins with one of these groups
 
 
@@ -129,6 +130,8 @@ def read(path: Path, pixels: bool = True) -> Dataset:
 def _check_size(path: Path) -> None:
     """pydicom inflates a deflated file whole, so it is measured first, a little at a time."""
     size = path.stat().st_size
+    if size * _DEFLATE_RATIO <= MAX_FILE_BYTES:
+        return
     with path.open("rb") as file:
         if uid.DeflatedExplicitVRLittleEndian.encode() in file.read(1024):
             file.seek(_META_START + read_file_meta_info(path).get("FileMetaInformationGroupLength", 0))
@@ -165,8 +168,9 @@ def _digest(path: Path) -> bytes | None:
     digest = hashlib.sha256()
     try:
         dataset = read(path)
-        for frame in ImageHeader.from_dataset(dataset).frames:
-            digest.update(hounsfield(dataset, frame.number).tobytes())
+        frames = (frame.number for frame in ImageHeader.from_dataset(dataset).frames)
+        for _, pixels in hounsfield_frames(dataset, frames):
+            digest.update(pixels.tobytes())
     except (FileError, HeaderError, PixelError):
         return None
     return digest.digest()

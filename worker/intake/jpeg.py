@@ -5,6 +5,7 @@ pydicom's first choice, GDCM, is slower, and aborts the whole process on some da
 
 import io
 from functools import cache
+from typing import Any
 
 import imagecodecs
 from pydicom import uid
@@ -32,7 +33,7 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
     if _END_OF_IMAGE not in encoded[-1024:]:
         raise ValueError("the frame is truncated")
     shape = runner.rows, runner.columns
-    room = bytearray(4 * runner.rows * runner.columns)  # a frame that claims more is refused unread
+    room: Any = bytearray(4 * runner.rows * runner.columns)  # a frame that claims more is refused unread
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
         from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
@@ -41,6 +42,9 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
         pixels = imagecodecs.jpeg2k_decode(encoded, out=room)
     elif runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         pixels = imagecodecs.jpegls_decode(encoded, out=room)
+        if runner.pixel_representation and (unused := 8 * pixels.itemsize - runner.bits_stored) > 0:
+            # DCMTK packs signed 12-bit pixels as 16, and pydicom then looks for the sign in the wrong bit.
+            pixels = (pixels.view(f"i{pixels.itemsize}") << unused) >> unused
     else:
         pixels = imagecodecs.jpeg8_decode(encoded, out=room)
     if pixels.shape != shape:

@@ -1,9 +1,11 @@
-"""One frame's stored pixels as Hounsfield units."""
+"""Stored pixels as Hounsfield units."""
+
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
-from pydicom.pixels import pixel_array
+from pydicom.pixels import iter_pixels
 
 from worker.intake import jpeg
 from worker.intake.header import functional_group, numbers
@@ -17,9 +19,21 @@ class PixelError(ValueError):
     """The message is a clause that says why."""
 
 
-def hounsfield(dataset: Dataset, frame: int = 1) -> NDArray[np.int16]:
-    """Clipped to the usual 12-bit scale, with padding turned into air. `frame` counts from 1."""
-    stored = _decode(dataset, frame)
+def hounsfield(dataset: Dataset) -> NDArray[np.int16]:
+    """Of a single-frame image."""
+    return next(hounsfield_frames(dataset, [1]))[1]
+
+
+def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
+    """Each of `frames`, which count from 1, in stored order: seeking to each would take quadratic time."""
+    wanted = set(frames)
+    for frame, stored in enumerate(_decode(dataset, max(wanted, default=0)), 1):
+        if frame in wanted:
+            yield frame, _rescale(stored, dataset, frame)
+
+
+def _rescale(stored: NDArray, dataset: Dataset, frame: int) -> NDArray[np.int16]:
+    """Clipped to the usual 12-bit scale, with padding turned into air."""
     transform = functional_group(dataset, frame, "PixelValueTransformationSequence")
     (slope,) = numbers(transform, "RescaleSlope", 1) or (None,)
     (intercept,) = numbers(transform, "RescaleIntercept", 1) or (None,)
@@ -41,7 +55,7 @@ def hounsfield(dataset: Dataset, frame: int = 1) -> NDArray[np.int16]:
     return np.rint(hu.clip(AIR_HU, DENSEST_HU, out=hu), out=hu).astype(np.int16)
 
 
-def _decode(dataset: Dataset, frame: int) -> NDArray:
+def _decode(dataset: Dataset, count: int) -> Iterator[NDArray]:
     syntax = getattr(dataset, "file_meta", Dataset()).get("TransferSyntaxUID")
     if syntax not in DECODABLE:
         raise PixelError(f"its transfer syntax, {getattr(syntax, 'name', 'unknown')}, cannot be decoded")
@@ -49,7 +63,9 @@ def _decode(dataset: Dataset, frame: int) -> NDArray:
         raise PixelError("it has no pixel data, so it is probably truncated")
     plugin = jpeg.plugin(syntax) if jpeg.is_available(syntax) else ""
     try:
-        return pixel_array(dataset, index=frame - 1, decoding_plugin=plugin)
+        decoded = iter_pixels(dataset, decoding_plugin=plugin)
+        for _ in range(count):
+            yield next(decoded)
     except Exception as error:  # each codec has errors of its own
         raise PixelError("its pixel data is truncated or damaged, and cannot be decoded") from error
 

@@ -1,8 +1,9 @@
 """A stack's images as one volume in HU."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from math import ceil, floor
 
@@ -12,7 +13,7 @@ from pydicom import Dataset
 
 from worker.cad.volume import Volume
 from worker.intake.header import numbers
-from worker.intake.pixels import PixelError, hounsfield
+from worker.intake.pixels import PixelError, hounsfield_frames
 from worker.intake.stack import Stack
 
 _BRIDGED_MM = 10.0  # a wider gap is left blank: interpolating across it would smear nodules into rods
@@ -47,7 +48,7 @@ class Scan:
     def source_of(self, slice_index: int) -> Source:
         return min(self.sources, key=lambda source: abs(source.slice_index - slice_index))
 
-    @property
+    @cached_property
     def blank(self) -> NDArray[np.bool_]:
         """For each slice, whether it only fills a wide gap. Nothing that is seen there is real."""
         blank = np.zeros(len(self.volume.voxels), bool)
@@ -58,9 +59,9 @@ class Scan:
 
 def load(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
     """Takes datasets in any order and one at a time, and ignores those that the stack does not name."""
-    wanted = defaultdict(list)
+    wanted: dict[str, dict[int, int]] = defaultdict(dict)
     for k, piece in enumerate(stack.slices):
-        wanted[piece.sop_uid].append(k)
+        wanted[piece.sop_uid][piece.frame] = k
     places = np.array([piece.place for piece in stack.slices])
     on_grid = bool((places == places.round()).all())
     slots = places.astype(int) if on_grid else np.arange(len(places))
@@ -70,9 +71,10 @@ def load(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
         if not (indices := wanted.pop(dataset.get("SOPInstanceUID"), None)):
             continue
         header = without_pixels(dataset)
-        for k in indices:
-            images[slots[k]] = _pixels(stack, dataset, stack.slices[k].frame)
-            sources[k] = Source(header, stack.slices[k].frame, round(places[k]))
+        for frame, pixels in _frames(stack, dataset, indices):
+            k = indices[frame]
+            images[slots[k]] = pixels
+            sources[k] = Source(header, frame, round(places[k]))
     if wanted:
         raise LoadError(
             f"{len(wanted)} of the {len(stack.instances)} images of the series could not be read."
@@ -97,11 +99,13 @@ def without_pixels(dataset: Dataset) -> Dataset:
     return header
 
 
-def _pixels(stack: Stack, dataset: Dataset, frame: int) -> NDArray[np.int16]:
+def _frames(stack: Stack, dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
     try:
+        if numbers(dataset, "SamplesPerPixel", 1) not in ((), (1,)):
+            raise PixelError("it is in colour")
         if numbers(dataset, "Rows", 1) + numbers(dataset, "Columns", 1) != (stack.rows, stack.columns):
             raise PixelError("its size differs from that of the other slices")
-        return hounsfield(dataset, frame)
+        yield from hounsfield_frames(dataset, frames)
     except PixelError as error:
         number = numbers(dataset, "InstanceNumber", 1)
         name = f"Image {number[0]:.0f}" if number else "An image"

@@ -1,7 +1,7 @@
 """JSON for the intake types that the node keeps in its ledger and hands to workers."""
 
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 
 @cache
@@ -15,8 +15,8 @@ class Stored:
     """For dataclasses. A field that is added later needs a default, so that older records still open."""
 
     def to_json(self) -> str:
-        return _adapter(type(self)).dump_json(self).decode()
+        return _adapter(cast(type, type(self))).dump_json(self).decode()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        return _adapter(cls).validate_json(text)
+        return _adapter(cast(type, cls)).validate_json(text)

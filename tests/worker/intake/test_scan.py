@@ -96,6 +96,17 @@ def test_what_dcmtk_encodes_gives_the_same_volume(volume, command, tmp_path):
     assert_same_patient(loaded([dcmread(tmp_path / "out")]), volume)
 
 
+@pytest.mark.parametrize("command", ["dcmconv +tb", "dcmcrle", "dcmcjpeg +fs 1 -ot", "dcmcjpls +fs 1 -ot"])
+def test_negative_twelve_bit_pixels_survive_in_several_fragments(volume, command, tmp_path):
+    tool, *flags = command.split()
+    pixels = (volume.voxels[0] & 0xFFF).tobytes()
+    image = datasets(volume, BitsStored=12, HighBit=11, RescaleIntercept=0, PixelData=pixels)[0]
+    subprocess.run(
+        [program(tool), *flags, save([image], tmp_path) / "0000.dcm", tmp_path / "out"], check=True
+    )
+    assert (hounsfield(dcmread(tmp_path / "out")) == volume.voxels[0]).all()
+
+
 def test_one_real_slice_in_every_syntax_is_decoded_or_refused_by_name():
     images = [dcmread(path) for path in real_data("odd/syntaxes").iterdir()]
     exact = hounsfield(next(i for i in images if i.file_meta.TransferSyntaxUID == uid.ExplicitVRLittleEndian))
