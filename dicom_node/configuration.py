@@ -3,8 +3,10 @@
 import difflib
 import json
 import os
+import re
 import secrets
 import tomllib
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,13 +34,17 @@ def load(path: Path | None = None) -> Settings:
 
 def _file(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise Fault(f"Cannot read {path}: {error.strerror}. `pulmonode init` writes one.") from None
     except UnicodeDecodeError:
         raise Fault(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Fault(f"{path} is not valid TOML: {error}") from None
+        pasted = sorted({unicodedata.name(each).lower() for each in re.findall("[\u00a0\u200b‘’“”]", text)})
+        hint = f". Pasted text has left in it: {', '.join(pasted)}." if pasted else ""
+        raise Fault(f"{path} is not valid TOML: {error}{hint}") from None
 
 
 def _environment() -> dict[str, Any]:

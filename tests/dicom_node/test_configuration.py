@@ -80,6 +80,7 @@ def test_a_mistyped_variable_is_an_error(file, monkeypatch, name, said):
         ("[worker]\ntoken = 'hunter2'", "worker.token: expected at least 16"),
         ("[broker]\nurl = 'amqp://user:hunter2@127.0.0.1'", "broker.url"),
         ("port: 104", "not valid TOML"),
+        ("data_dir =\u00a0'x'", "no-break space"),
     ],
 )
 def test_a_wrong_setting_is_one_line_with_its_key_and_never_its_secret(file, text, said):
