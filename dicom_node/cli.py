@@ -158,6 +158,53 @@ def worker(config: Config = None) -> None:
 
 
 @app.command()
+def status(
+    config: Config = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print what /api/status returns.")] = False,
+) -> None:
+    """Show the queue and the health of the running node.
+
+    Exits with 1 if there is none, and with 3 if it is not working.
+    """
+    from dicom_node.admin import terminal
+    from dicom_node.admin.status import Health
+    from dicom_node.configuration import load
+
+    with plainly():
+        found = terminal.status(load(config))
+    typer.echo(found.model_dump_json(indent=2) if as_json else "\n".join(terminal.lines(found)))
+    raise typer.Exit(3 if found.health is Health.FAILING else 0)
+
+
+@app.command()
+def invite(name: Annotated[str, typer.Argument(metavar="NAME")], config: Config = None) -> None:
+    """Print a link that sets a user's password on the running node.
+
+    A new name becomes an administrator.
+    """
+    from dicom_node.admin import terminal
+    from dicom_node.configuration import load
+
+    with plainly():
+        typer.echo(terminal.invite(load(config), name))
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that does not exist yet.")],
+    config: Config = None,
+) -> None:
+    """Copy the ledger and the files that it names. The node may be running."""
+    from dicom_node.admin.backup import backup
+    from dicom_node.configuration import load
+    from dicom_node.store.home import Home
+
+    with plainly():
+        count = backup(Home(load(config).data_dir), folder.absolute())
+    typer.echo(f"Copied the ledger and {count:,} files to {folder}.")
+
+
+@app.command()
 def evaluate(
     data: Data,
     split: Annotated[str, typer.Option(metavar="NAME", help="Which patients, such as validation.")],

@@ -2,6 +2,7 @@
 
 import time
 
+from dicom_node.admin.webhook import Webhook
 from dicom_node.pacs import outbox
 from dicom_node.receive.reception import Reception
 from dicom_node.schedule import broker
@@ -36,6 +37,7 @@ class Node:
             for each in settings.destinations
         }
         outbox.notice_orphans(self.ledger, settings)
+        self.webhook = Webhook(settings, self.ledger) if settings.webhook else None
 
     def close(self) -> None:
         self.bell.close()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from dicom_node import workers
+from dicom_node.admin.accounts import first_run_link
 from dicom_node.child import Child
 from dicom_node.duty import Duty
 from dicom_node.fault import Fault
@@ -32,9 +33,11 @@ WORKER_GRACE_SECONDS = 20
 
 
 def serve(settings: Settings) -> None:
-    logs.set_up()
+    logs.set_up(log_format=settings.log_format)
     stop = stop_signal()
-    with running(settings):
+    with running(settings) as node:
+        if link := first_run_link(node.ledger, settings):
+            log.warning("There is no administrator yet. To become the first, open %s", link)
         stop.wait()
         log.info("stopping")
 
@@ -79,6 +82,8 @@ def running(settings: Settings) -> Iterator[Node]:
         start("the watch on leases", node.leases.expire, 1)
         start("retention", node.retention.step, 2)
         start("the sweep of the spool", node.retention.sweep, DAY_SECONDS)
+        if node.webhook:
+            start("the webhook", node.webhook.step, 1)
         if node.broker_command:
             redis = Child("Redis", node.broker_command)
             stack.callback(redis.stop, 2)

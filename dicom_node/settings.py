@@ -19,6 +19,7 @@ from pydantic import (
 from pydantic.networks import AnyUrl, HttpUrl, IPvAnyNetwork, UrlConstraints
 
 from worker.intake.rules import Rules as SeriesRules
+from worker.logs import Format as LogFormat
 from worker.options import Options
 from worker.results.identity import DEFAULT_KINDS, Kind
 from worker.tls import Tls
@@ -131,8 +132,20 @@ class Client(Section):
 class Web(Section):
     host: ListenAddress = "127.0.0.1"
     port: Port = 8104
+    public_url: HttpUrl | None = None
     clients: tuple[Client, ...] = ()
     tls: ServerTlsFiles | None = None
+
+    @field_validator("public_url")
+    @classmethod
+    def _at_the_root(cls, url: HttpUrl | None) -> HttpUrl | None:
+        if url and (url.path != "/" or url.query or url.fragment):
+            raise ValueError("expected an address without a path, such as https://pulmonode.example.org")
+        return url
+
+    def link(self, path: str) -> str:
+        """As a browser reaches it."""
+        return str(self.public_url or self.url).rstrip("/") + path
 
     @property
     def url(self) -> str:
@@ -263,8 +276,21 @@ class Limits(Section):
     associations: Count = 64
 
 
+class Webhook(Section):
+    url: HttpUrl = Field(repr=False)
+    token: Token | None = None
+    tls: TlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _encrypts(self) -> Self:
+        if self.tls and self.url.scheme != "https":
+            raise ValueError("with tls, url must start with https://")
+        return self
+
+
 class Settings(Section):
     data_dir: Place = Field(Path("pulmonode-data"), validate_default=True)
+    log_format: LogFormat = "text"
     dicom: Dicom = Dicom()
     web: Web = Web()
     destinations: tuple[Destination, ...] = ()
@@ -276,6 +302,7 @@ class Settings(Section):
     broker: Broker = Broker()
     storage: Storage = Storage()
     limits: Limits = Limits()
+    webhook: Webhook | None = None
 
     @field_validator("destinations")
     @classmethod

@@ -45,5 +45,11 @@ def _setup(settings: Settings, name: str, node: NodeAddress, broker: Broker) -> 
     processes = max(worker.processes, 1)
     threads = worker.threads or (0 if processes == 1 else max((os.cpu_count() or 1) // processes, 1))
     return Setup(
-        name=name, node=node, broker=broker, processes=processes, threads=threads, models=worker.models
+        name=name,
+        node=node,
+        broker=broker,
+        processes=processes,
+        threads=threads,
+        models=worker.models,
+        log_format=settings.log_format,
     )

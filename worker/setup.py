@@ -8,6 +8,7 @@ from typing import Self
 from worker.broker import Broker
 from worker.client import NodeAddress
 from worker.job import Message, Presence
+from worker.logs import Format
 
 _VARIABLE = "_PULMONODE_WORKER_SETUP"
 
@@ -20,6 +21,7 @@ class Setup(Message):
     threads: int
     models: Path | None
     log_level: int = logging.INFO
+    log_format: Format = "text"
 
     @property
     def presence(self) -> Presence:

@@ -20,7 +20,7 @@ PRESENCE_SECONDS = 10
 
 def run(setup: Setup) -> int:
     """Work until SIGTERM, then finish the job in hand."""
-    logs.set_up(setup.log_level)
+    logs.set_up(setup.log_level, setup.log_format)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing it
     app = setup.broker.celery()
 

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 
 from dicom_node import service
+from dicom_node.admin.accounts import first_run_link
 from dicom_node.demo import hospital
 from dicom_node.fault import Fault
 from dicom_node.node import Node
@@ -150,4 +151,5 @@ def _show(console: Console, node: Node, study: Row) -> None:
 def _invite(console: Console, node: Node) -> None:
     dicom = node.settings.dicom
     console.print(f"\nSend it more: storescu -aec {dicom.ae_title} +sd +r {dicom.host} {dicom.port} FOLDER")
-    console.print(f"Watch it at {node.settings.web.url}. Ctrl-C stops it.")
+    console.print(f"Open the console: {first_run_link(node.ledger, node.settings)}")
+    console.print("Ctrl-C stops it.")

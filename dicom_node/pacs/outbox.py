@@ -79,6 +79,17 @@ class Outbox:
                 self._trouble(db, str(error))
         return True
 
+    def echo(self) -> str:
+        """An administrator's test. Raises `Unreachable`. If it answers, what waits need not wait longer."""
+        answer = self.remote.echo()
+        with self._ledger.write() as db:
+            sql = "UPDATE deliveries SET next_at = ? WHERE destination = ? AND state = 'pending'"
+            if db.run(sql, db.now, self.name).rowcount:  # only storing them shows that it is well
+                db.run("UPDATE destinations SET next_at = 0 WHERE name = ?", self.name)
+            else:
+                self._reached(db)
+        return answer
+
     def _due(self, db: Transaction, study: Row) -> list[Row]:
         return db.all(f"{_DUE} AND study_id = ? ORDER BY deliveries.id", self.name, db.now, study["id"])
 

@@ -13,6 +13,7 @@ from dicom_node.settings import Settings
 from dicom_node.store import images, states
 from dicom_node.store.alarms import Alarm, raise_alarm
 from dicom_node.store.ledger import Row, Transaction
+from dicom_node.store.search import searchable
 from dicom_node.store.spool import Spool
 from worker.findings import Status as Outcome
 from worker.intake.header import ImageHeader
@@ -70,12 +71,14 @@ def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings
 
 def _open_study(db: Transaction, arrival: Arrival) -> Row:
     header, dataset = arrival.read.header, arrival.read.dataset
+    name, accession = _text(dataset, "PatientName"), _text(dataset, "AccessionNumber")
     study_id = db.insert(
         "studies",
         uid=header.study_uid,
         patient_id=header.patient_id,
-        patient_name=_text(dataset, "PatientName"),
-        accession=_text(dataset, "AccessionNumber"),
+        patient_name=name,
+        accession=accession,
+        search_text=searchable(name, header.patient_id, accession, header.study_description),
         description=header.study_description,
         study_date=header.study_date.isoformat().replace("-", "") if header.study_date else "",
         study_time=_text(dataset, "StudyTime"),

@@ -45,6 +45,11 @@ class Home:
         return self.run / "node.sock"
 
     @property
+    def command_token(self) -> Path:
+        """The running node leaves it for `pulmonode status` and its like."""
+        return self.run / "command.token"
+
+    @property
     def redis_socket(self) -> Path:
         return self.run / "redis.sock"
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 
 from dicom_node.node import Node
+from dicom_node.store.ledger import Row, Transaction
 
 
 class Right(Enum):
@@ -17,6 +18,9 @@ class Right(Enum):
     READ = auto()  # QIDO-RS and WADO-RS
     WORK = auto()  # claim jobs
     LEASE = auto()  # read one study, and answer for its job
+    MONITOR = auto()  # the status and the metrics, which hold no patient data
+    VIEW = auto()  # studies, on the console and in the API
+    ADMINISTER = auto()
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Principal:
     name: str
     rights: frozenset[Right]
     study_uid: str | None = None  # goes with a lease
+    user_id: int | None = None  # goes with a session
 
 
 Authenticator = Callable[[Request], Principal | None]
@@ -52,6 +57,23 @@ def needs(*rights: Right) -> Any:
         return principal
 
     return Depends(caller)
+
+
+Monitor = Annotated[Principal, needs(Right.MONITOR)]
+Viewer = Annotated[Principal, needs(Right.VIEW)]
+Administrator = Annotated[Principal, needs(Right.ADMINISTER)]
+
+
+def the(db: Transaction, table: str, row_id: int) -> Row:
+    """The row that a URL names."""
+    try:
+        return db.get(table, row_id)
+    except LookupError:
+        raise HTTPException(404, f"There is no number {row_id} among the {table}.") from None
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
 def secret_of(request: Request) -> str:

@@ -10,6 +10,7 @@ CREATE TABLE studies (
     description       TEXT NOT NULL,
     study_date        TEXT NOT NULL,              -- YYYYMMDD, or empty
     study_time        TEXT NOT NULL,
+    search_text       TEXT NOT NULL DEFAULT '',   -- search.searchable of name, ID, accession and description
     caller            TEXT NOT NULL,              -- who sent the first image
     priority          INTEGER NOT NULL DEFAULT 0, -- highest first
     state             TEXT NOT NULL,              -- states.Study, derived from the tables below

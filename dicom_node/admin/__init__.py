@@ -1,0 +1,1 @@
+"""What an administrator sees and manages, apart from how it is served."""

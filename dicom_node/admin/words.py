@@ -1,0 +1,46 @@
+"""Amounts and states in words, for the console and for `pulmonode status`."""
+
+from dicom_node.admin.status import Health
+from dicom_node.store.states import Study
+
+HEALTH = {Health.HEALTHY: "Healthy", Health.ATTENTION: "Needs attention", Health.FAILING: "Not working"}
+
+UNDER_WAY = (Study.RECEIVING, Study.QUEUED, Study.ANALYSING, Study.HOLDING, Study.DELIVERING)
+
+STATES = {
+    Study.RECEIVING: "Images are arriving, or the node waits to see whether more will.",
+    Study.QUEUED: "It waits for a worker.",
+    Study.ANALYSING: "A worker has it.",
+    Study.HOLDING: "The result waits until the sender has been quiet long enough.",
+    Study.DELIVERING: "The result is on its way to a destination.",
+    Study.DONE: "Every destination has the result.",
+    Study.UNDELIVERED: "A destination refused the whole result.",
+    Study.IGNORED: "It is not a study for this node, so nothing is sent.",
+    Study.CONFLICT: "The patient is in doubt, so nothing is sent.",
+    Study.CANCELLED: "An administrator stopped it.",
+    Study.WITHDRAWN: "An administrator withdrew its result.",
+}
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    for unit, size in ("d", 86400), ("h", 3600), ("min", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 0):.1f} s" if seconds < 9.95 else f"{seconds:.0f} s"
+
+
+def size(count_bytes: int) -> str:
+    for unit, power in ("TB", 40), ("GB", 30):
+        if count_bytes >> power:
+            return f"{count_bytes / 2**power:,.1f} {unit}"
+    return f"{count_bytes >> 20} MB"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def sentence(clause: str) -> str:
+    return clause[:1].upper() + clause[1:].rstrip(".") + "." if clause else ""

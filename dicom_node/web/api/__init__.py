@@ -1,0 +1,1 @@
+"""The JSON API. The console changes nothing except through it."""

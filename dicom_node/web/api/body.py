@@ -1,0 +1,32 @@
+"""What every request body has in common."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+
+from dicom_node.admin.record import Record
+
+MAX_NAME_LENGTH = 64
+
+
+def _plain(name: str) -> str:
+    """No colon or bracket, so that in the audit trail no user can pass for a token or the command line."""
+    if not name[:1].isalnum() or not all(c.isalnum() or c in "._@'- " for c in name):
+        raise ValueError("expected a letter or digit, then those or any of . _ @ ' - and spaces")
+    return name
+
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NAME_LENGTH)]
+Name = Annotated[Text, AfterValidator(_plain)]
+Secret = Annotated[str, StringConstraints(max_length=1024)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Trial(Record):
+    """Whether another system answered, and how."""
+
+    ok: bool
+    detail: str

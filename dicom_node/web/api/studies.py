@@ -1,0 +1,122 @@
+"""Studies: finding them, and what an administrator can do with one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request
+
+from dicom_node.admin import dossier, studies
+from dicom_node.admin.studies import Id
+from dicom_node.schedule import actions
+from dicom_node.store.ledger import Row, Transaction
+from dicom_node.web import audit
+from dicom_node.web.access import Administrator, Principal, TheNode, Viewer, the
+from dicom_node.web.api.body import Body, Text
+
+router = APIRouter(tags=["studies"])
+
+STUDY = "/studies/{study_id}"
+
+
+class Analysis(Body):
+    series_uid: Text | None = None
+
+
+class Resending(Body):
+    destination: Text | None = None
+
+
+_BEST_SERIES, _TO_ALL = Analysis(), Resending()
+
+
+@router.get("/studies")
+def list_studies(
+    request: Request, node: TheNode, who: Viewer, filters: Annotated[studies.Filters, Query()]
+) -> studies.Studies:
+    """Newest first."""
+    asked = filters.model_dump(mode="json", exclude_defaults=True, exclude={"limit"})
+    detail = ", ".join(f"{name} {value}" for name, value in asked.items())
+    audit.record_look(node.ledger, request, who, "list-studies", detail=detail)
+    with node.ledger.read() as db:
+        return studies.find(db, filters)
+
+
+@router.get("/queue")
+def read_queue(request: Request, node: TheNode, who: Viewer) -> studies.Queue:
+    """The studies for which something is still owed: the first 50 in each state."""
+    audit.record_look(node.ledger, request, who, "view-queue")
+    with node.ledger.read() as db:
+        return studies.queue(db)
+
+
+@router.get("/refusals")
+def list_refusals(request: Request, node: TheNode, who: Viewer) -> list[dossier.Refusal]:
+    """What was sent and not taken: the latest 100 reasons."""
+    audit.record_look(node.ledger, request, who, "view-refusals")
+    with node.ledger.read() as db:
+        return dossier.refusals(db, limit=100)
+
+
+@router.get(STUDY)
+def read_study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> dossier.Dossier:
+    with node.ledger.read() as db:
+        found = dossier.dossier(db, the(db, "studies", study_id))
+    audit.record_look(node.ledger, request, who, "view-study", found.uid)
+    return found
+
+
+@router.post(STUDY + "/analyse", status_code=204)
+def analyse(request: Request, who: Administrator, study_id: Id, body: Analysis = _BEST_SERIES) -> None:
+    """Again, whatever the site's rules say; with `series_uid`, that series alone."""
+    with _acting(request, who, study_id, "analyse", body.series_uid) as (db, study):
+        actions.analyse_again(db, study, who.name, body.series_uid or None)
+
+
+@router.post(STUDY + "/resend", status_code=204)
+def resend(
+    request: Request, node: TheNode, who: Administrator, study_id: Id, body: Resending = _TO_ALL
+) -> None:
+    """The current result, at once, to one destination or to all."""
+    if not node.outboxes or body.destination not in (None, *node.outboxes):
+        raise HTTPException(409, "There is no such destination in the configuration.")
+    with _acting(request, who, study_id, "resend", body.destination) as (db, study):
+        actions.resend(db, node.results, study, who.name, body.destination)
+
+
+@router.post(STUDY + "/withdraw", status_code=204)
+def withdraw(request: Request, node: TheNode, who: Administrator, study_id: Id) -> None:
+    """Only a destination with `rejection_notes` can be told."""
+    with _acting(request, who, study_id, "withdraw") as (db, study):
+        actions.withdraw(db, node.results, study, who.name)
+
+
+@router.post(STUDY + "/front", status_code=204)
+def move_to_front(request: Request, who: Administrator, study_id: Id) -> None:
+    with _acting(request, who, study_id, "move-to-front") as (db, study):
+        actions.move_to_front(db, study, who.name)
+
+
+@router.post(STUDY + "/cancel", status_code=204)
+def cancel(request: Request, who: Administrator, study_id: Id) -> None:
+    """Stop the analysis, and give up on what has not been delivered."""
+    with _acting(request, who, study_id, "cancel") as (db, study):
+        actions.cancel(db, study, who.name)
+
+
+@router.delete(STUDY, status_code=204)
+def delete(request: Request, node: TheNode, who: Administrator, study_id: Id) -> None:
+    """Its files and its record. What a destination has stays there."""
+    with _acting(request, who, study_id, "delete") as (db, study):
+        files = actions.delete(db, study)
+    node.spool.remove(files)
+
+
+@contextmanager
+def _acting(
+    request: Request, who: Principal, study_id: int, action: str, detail: str | None = None
+) -> Iterator[tuple[Transaction, Row]]:
+    with request.app.state.node.ledger.write() as db:
+        study = the(db, "studies", study_id)
+        yield db, study
+        audit.record(db, request, who.name, action, study["uid"], detail or "")

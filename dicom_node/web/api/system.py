@@ -1,0 +1,83 @@
+"""The node as a whole: its status, its queue's switch, its alarms, and tests of its connections."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+
+from dicom_node.admin import health
+from dicom_node.admin.status import Status
+from dicom_node.admin.studies import Id
+from dicom_node.admin.turnaround import Period
+from dicom_node.admin.words import sentence
+from dicom_node.pacs.remote import Unreachable
+from dicom_node.schedule import actions
+from dicom_node.store.alarms import clear_alarm
+from dicom_node.web import audit
+from dicom_node.web.access import Administrator, Monitor, TheNode, the
+from dicom_node.web.api.body import Trial
+
+router = APIRouter(tags=["node"])
+
+
+@router.get("/status")
+def read_status(node: TheNode, who: Monitor, period: Period = Period.DAY) -> Status:
+    """It holds no patient data."""
+    return health.status(node, period)
+
+
+@router.post("/queue/pause", status_code=204)
+def pause(request: Request, who: Administrator) -> None:
+    """No analysis starts. Receiving and delivery go on, and so does the deadline for a notice."""
+    with audit.acting(request, who, "pause") as db:
+        actions.pause(db)
+
+
+@router.post("/queue/resume", status_code=204)
+def resume(request: Request, who: Administrator) -> None:
+    with audit.acting(request, who, "resume") as db:
+        actions.resume(db)
+
+
+@router.post("/alarms/{alarm_id}/dismiss", status_code=204)
+def dismiss_alarm(request: Request, node: TheNode, who: Administrator, alarm_id: Id) -> None:
+    """An alarm about a lasting condition is raised again."""
+    with node.ledger.write() as db:
+        alarm = the(db, "alarms", alarm_id)
+        if alarm["cleared_at"] is None:
+            clear_alarm(db, alarm["kind"], alarm["subject"])
+            study_uid = db.value("SELECT uid FROM studies WHERE id = ?", alarm["study_id"])
+            audit.record(db, request, who.name, "dismiss-alarm", study_uid, alarm["kind"])
+
+
+@router.post("/destinations/{name}/echo")
+def echo(request: Request, node: TheNode, who: Administrator, name: str) -> Trial:
+    """C-ECHO, or a search over DICOMweb. If it answers, what waits for it leaves at once."""
+    if name not in node.outboxes:
+        raise HTTPException(404, "There is no such destination in the configuration.")
+    with audit.acting(request, who, "echo", detail=name):
+        pass
+    try:
+        return Trial(ok=True, detail=f"{node.outboxes[name].echo()}.")
+    except Unreachable as error:
+        return Trial(ok=False, detail=sentence(str(error)))
+
+
+@router.post("/webhook/test")
+def try_webhook(request: Request, node: TheNode, who: Administrator) -> Trial:
+    if not node.webhook:
+        raise HTTPException(404, "No webhook is configured.")
+    with audit.acting(request, who, "test-webhook"):
+        pass
+    try:
+        node.webhook.post("test", "This is a test of the webhook.")
+    except Unreachable as error:
+        return Trial(ok=False, detail=sentence(str(error)))
+    return Trial(ok=True, detail="The webhook took the message.")
+
+
+@router.get("/openapi.json", include_in_schema=False)
+def describe(request: Request, who: Monitor) -> dict[str, Any]:
+    bearer = {"bearer": {"type": "http", "scheme": "bearer"}}
+    schema = request.app.openapi()
+    components = schema["components"] | {"securitySchemes": bearer}
+    return schema | {"components": components, "security": [{"bearer": []}]}

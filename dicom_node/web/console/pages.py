@@ -1,0 +1,79 @@
+"""A route for each page. Each gets its data from the API's function, and so leaves the same audit trail."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from dicom_node.admin import studies as study_lists
+from dicom_node.admin.turnaround import Period
+from dicom_node.web import audit
+from dicom_node.web.access import Administrator, Monitor, TheNode, Viewer
+from dicom_node.web.api import accounts, studies, system
+from dicom_node.web.console.chart import chart
+from dicom_node.web.console.render import render
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/login")
+def login(request: Request) -> Response:
+    return render(request, "login")
+
+
+@router.get("/welcome")
+def welcome(request: Request) -> Response:
+    return render(request, "welcome")
+
+
+@router.get("/")
+def overview(request: Request, node: TheNode, who: Monitor, period: Period = Period.DAY) -> Response:
+    status = system.read_status(node, who, period)
+    return render(request, "overview", who, status=status, chart=chart(status.turnaround))
+
+
+@router.get("/queue")
+def queue(request: Request, node: TheNode, who: Viewer) -> Response:
+    return render(request, "queue", who, queue=studies.read_queue(request, node, who))
+
+
+@router.get("/studies")
+def study_list(
+    request: Request, node: TheNode, who: Viewer, filters: Annotated[study_lists.Filters, Query()]
+) -> Response:
+    found = studies.list_studies(request, node, who, filters)
+    return render(request, "studies", who, filters=filters, found=found)
+
+
+@router.get("/studies/{study_id}")
+def study(request: Request, node: TheNode, who: Viewer, study_id: study_lists.Id) -> Response:
+    return render(request, "study", who, study=studies.read_study(request, node, who, study_id))
+
+
+@router.get("/refusals")
+def refusals(request: Request, node: TheNode, who: Viewer) -> Response:
+    return render(request, "refusals", who, refusals=studies.list_refusals(request, node, who))
+
+
+@router.get("/upload")
+def upload(request: Request, who: Administrator) -> Response:
+    return render(request, "upload", who)
+
+
+@router.get("/access")
+def access(request: Request, node: TheNode, who: Administrator) -> Response:
+    users, tokens = accounts.list_users(node, who), accounts.list_tokens(node, who)
+    return render(request, "access", who, users=users, tokens=tokens)
+
+
+@router.get("/audit")
+def audit_trail(
+    request: Request, node: TheNode, who: Administrator, filters: Annotated[audit.Filters, Query()]
+) -> Response:
+    return render(
+        request, "audit", who, filters=filters, trail=accounts.read_audit(request, node, who, filters)
+    )
+
+
+@router.get("/account")
+def account(request: Request, who: Monitor) -> Response:
+    return render(request, "account", who)

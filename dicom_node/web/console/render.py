@@ -1,0 +1,79 @@
+"""Templates, and the static files that they use. Every value is escaped; no template says otherwise."""
+
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.staticfiles import StaticFiles
+
+from dicom_node.admin import accounts, words
+from dicom_node.store.states import SETTLED
+from dicom_node.web import credentials
+from dicom_node.web.access import Principal, Right
+from worker import __version__
+from worker.findings import Status
+
+MOUNTS = {
+    "/static/fonts": StaticFiles(directory=str(files("manimgx_fonts"))),
+    "/static": StaticFiles(directory=Path(__file__).with_name("static")),
+}
+
+
+def render(
+    request: Request, page: str, who: Principal | None = None, status_code: int = 200, **values: Any
+) -> Response:
+    node = request.app.state.node
+    html = (
+        _templates()
+        .get_template(f"{page}.html")
+        .render(
+            page=page,
+            who=who,
+            viewer=who and Right.VIEW in who.rights,
+            administrator=who and Right.ADMINISTER in who.rights,
+            csrf_token=credentials.csrf_token(credentials.session_secret(request)) if who else "",
+            url=request.url,
+            settings=node.settings,
+            now=node.ledger.clock(),
+            **values,
+        )
+    )
+    return HTMLResponse(html, status_code)
+
+
+def _person(name: str) -> str:
+    """Family^Given^Middle as "Family, Given Middle", with each script's spelling in turn."""
+    spellings = []
+    for spelling in filter(None, name.split("=")):
+        family, *others = spelling.split("^")
+        spellings.append(", ".join(filter(None, [family.strip(), " ".join(" ".join(others).split())])))
+    return " · ".join(filter(None, spellings)) or "No name"
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(
+        duration=words.duration,
+        size=words.size,
+        counted=words.counted,
+        sentence=words.sentence,
+        person=_person,
+        number="{:,}".format,
+        label=lambda name: name.replace("-", " ").capitalize(),
+    )
+    templates.globals.update(
+        words=words, accounts=accounts, settled=SETTLED, outcomes=list(Status), version=__version__
+    )
+    return templates
