@@ -44,10 +44,11 @@ def by_c_store(folder: Path, port: int, called: str, env: dict[str, str], images
 
 def by_stow(http: httpx.Client, images: list[Dataset]) -> float:
     content_type, chunks = multipart.join((multipart.DICOM, [encoded(image)]) for image in renewed(images))
-    body = b"".join(chunks)
+    body = list(chunks)
+    headers = {"Content-Type": content_type, "Content-Length": str(sum(map(len, body)))}
     os.sync()
     started = time.perf_counter()
-    response = http.post("/dicom-web/studies", content=body, headers={"Content-Type": content_type})
+    response = http.post("/dicom-web/studies", content=iter(body), headers=headers)
     assert response.status_code == 200
     return len(images) / (time.perf_counter() - started)
 

@@ -23,7 +23,7 @@ class Node:
         self.home = Home(settings.data_dir)
         self.home.create()
         self.ledger = Ledger(self.home.ledger, clock)
-        self.spool = Spool(self.home.spool, settings.limits.object_mb * MB)
+        self.spool = Spool(self.home.spool, settings.limits.object_mb * MB, clock)
         self.reception = Reception(settings, self.ledger, self.spool)
         self.results = Results(settings, self.spool)
         self.reviewer = Reviewer(settings, self.ledger, self.spool, self.results)
@@ -41,4 +41,5 @@ class Node:
 
     def close(self) -> None:
         self.bell.close()
+        self.spool.close()
         self.ledger.close()

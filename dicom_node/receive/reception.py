@@ -69,20 +69,23 @@ class Reception:
             if incoming.too_large:
                 limit = self._settings.limits.object_mb
                 raise Refusal(Status.CANNOT_UNDERSTAND, f"it is larger than the limit of {limit} MB")
-            if incoming.error:
-                raise incoming.error
+            offer.file = self._spool.keep(incoming)
             incoming.file.seek(offset)
             offer.read = reading.read(incoming.file, syntax)
             if study_uid and offer.read.header.study_uid != study_uid:
                 raise Refusal(Status.DOES_NOT_MATCH, "it belongs to another study than the URL names")
             if not is_ours(offer.read.dataset):
-                offer.file = self._spool.keep(offer.read.header.study_uid, incoming)
+                return offer
         except Refusal as refusal:
             offer.refusal = refusal
         except Exception as error:
             offer.refusal = _our_fault(error)
         finally:
             incoming.close()
+        if offer.file:
+            with suppress(OSError):
+                self._spool.remove([offer.file])
+        offer.file = None
         return offer
 
     def commit(self, offers: Sequence[Offer]) -> None:
@@ -121,7 +124,7 @@ class Reception:
 
     def _record(self, offers: Sequence[Offer]) -> list[str]:
         """The files that turned out not to be needed."""
-        self._spool.sync(offer.file for offer in offers if offer.file)
+        self._spool.sync([offer.file for offer in offers if offer.file])
         spare = []
         with self._ledger.write() as db:
             for offer in offers:

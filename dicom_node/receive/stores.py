@@ -10,19 +10,23 @@ from typing import Any
 from pydicom.uid import UID
 from pynetdicom import evt
 from pynetdicom.association import Association
+from pynetdicom.dimse_messages import C_STORE_RSP
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.events import Event
+from pynetdicom.pdu_primitives import P_DATA
 
 from dicom_node import link
 from dicom_node.receive.reception import Reception
-from dicom_node.receive.refusal import Status
+from dicom_node.receive.refusal import Refusal, Status
 from dicom_node.receive.registry import Sender
 from dicom_node.store.spool import IN_MEMORY_BYTES, Incoming
+from worker.intake.header import is_uid
 
 HIGH_PRIORITY = 1
 LINGER_SECONDS = 0.005
 MAX_WAITING_MESSAGES = 4
+_SUCCESS_BYTES = 512  # at most
 
 
 class Stores(queue.Queue[Any]):
@@ -45,7 +49,7 @@ class Stores(queue.Queue[Any]):
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
         context_id, message = item
         if isinstance(message, C_STORE) and message.is_valid_request and (syntax := self._syntax(context_id)):
-            self._association.dimse.send_msg(self._store(message, syntax), context_id)
+            self._answer(message, context_id, self._store(message, syntax))
             return
         self._forget()
         if self.qsize() >= MAX_WAITING_MESSAGES:
@@ -56,21 +60,30 @@ class Stores(queue.Queue[Any]):
         """Slows the service thread's polling, which would compete with the work for the interpreter."""
         return super().get(timeout=timeout if block else LINGER_SECONDS)
 
-    def _store(self, request: C_STORE, syntax: UID) -> C_STORE:
+    def _store(self, request: C_STORE, syntax: UID) -> Refusal | None:
         assert request.DataSet
         incoming, offset = self._drain(request.DataSet, request, syntax)
         self._underway = None
         sender = Sender(self._association.requestor.ae_title.strip(), request.Priority == HIGH_PRIORITY)
         offer = self._reception.admit(incoming, sender, syntax, offset)
         self._reception.commit([offer])
-        response = C_STORE()
-        response.MessageIDBeingRespondedTo = request.MessageID
-        response.AffectedSOPClassUID = request.AffectedSOPClassUID
-        response.AffectedSOPInstanceUID = request.AffectedSOPInstanceUID
-        response.Status = int(offer.refusal.status if offer.refusal else Status.SUCCESS)
-        if offer.refusal:
-            response.ErrorComment = offer.refusal.reason[:64]  # type: ignore[assignment]
-        return response
+        return offer.refusal
+
+    def _answer(self, request: C_STORE, context_id: int, refusal: Refusal | None) -> None:
+        assert (
+            request.AffectedSOPClassUID and request.AffectedSOPInstanceUID and request.MessageID is not None
+        )
+        sop_class, instance = request.AffectedSOPClassUID, request.AffectedSOPInstanceUID
+        if refusal or not is_uid(instance) or 0 < self._association.dimse.maximum_pdu_size < _SUCCESS_BYTES:
+            self._association.dimse.send_msg(
+                _response(request.MessageID, sop_class, instance, refusal), context_id
+            )
+            return
+        before, between, after = _success(sop_class, len(instance))
+        data = P_DATA()
+        command = before + request.MessageID.to_bytes(2, "little") + between + instance.encode() + after
+        data.presentation_data_value_list.append((context_id, command))
+        self._association.dul.send_pdu(data)
 
     def _on_pdu(self, event: Event) -> None:
         """pynetdicom gathers a message in memory, however large; move it to the spool as it grows."""
@@ -117,6 +130,31 @@ class Stores(queue.Queue[Any]):
     def _hang_up(self) -> None:
         assert self._association.dul.socket
         self._association.dul.socket.close()
+
+
+def _response(message_id: int, sop_class: UID, instance: UID, refusal: Refusal | None = None) -> C_STORE:
+    response = C_STORE()
+    response.MessageIDBeingRespondedTo = message_id
+    response.AffectedSOPClassUID = sop_class
+    response.AffectedSOPInstanceUID = instance
+    response.Status = int(refusal.status if refusal else Status.SUCCESS)
+    if refusal:
+        response.ErrorComment = refusal.reason[:64]  # type: ignore[assignment]
+    return response
+
+
+# Encoding these two anew for each image would take a fifth of the time that receiving it does.
+
+
+@lru_cache(64)
+def _success(sop_class: UID, uid_length: int) -> tuple[bytes, bytes, bytes]:
+    """An encoded answer: what stands before, between and after the message ID and the instance UID."""
+    message = C_STORE_RSP()
+    message.primitive_to_message(_response(0xFFFF, sop_class, UID("9" * uid_length)))
+    (data,) = message.encode_msg(1, _SUCCESS_BYTES)
+    before, _, rest = data.presentation_data_value_list[0][1].partition(b"\xff\xff")
+    between, _, after = rest.rpartition(b"9" * uid_length)
+    return before, between, after
 
 
 @lru_cache(64)

@@ -48,8 +48,8 @@ class Results:
                 header = dcmread(part.file, stop_before_pixels=True)
                 if part.too_large or header.StudyInstanceUID != study_uid:
                     raise ValueError("a result object is too large, or belongs to another study")
-                stored.append(StoredObject(header, self._spool.keep(study_uid, part)))
-            self._spool.sync(each.file for each in stored)
+                stored.append(StoredObject(header, self._spool.keep(part)))
+            self._spool.sync([each.file for each in stored])
         except Exception:
             self.discard(stored)
             raise

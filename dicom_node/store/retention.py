@@ -48,20 +48,14 @@ class Retention:
     def sweep(self) -> None:
         """Daily: what a crash left between writing a file and recording it, and old history."""
         # A ledger restored from a backup does not know the newest files; they get their full time.
-        old = self._ledger.clock() - self._keep_seconds - DAY_SECONDS
-        with self._ledger.read() as db:
-            owners = {
-                self._spool.folder(row["uid"]): row["id"]
-                for row in db.run("SELECT id, uid FROM studies WHERE files_removed_at IS NULL")
-            }
-        for folder in self._spool.study_folders():
+        folders = self._spool.folders_before(self._ledger.clock() - self._keep_seconds - DAY_SECONDS)
+        if folders:
             with self._ledger.read() as db:
-                known = set(map(self._spool.path, images.files_of(db, owners.get(folder, 0))))
-            with suppress(OSError):  # something was added or removed meanwhile
-                for path in set(folder.iterdir()) - known:
-                    if path.stat().st_mtime < old:
-                        path.unlink()
-                if not known and folder.stat().st_mtime < self._ledger.clock() - DAY_SECONDS:
+                sql = "SELECT file FROM images WHERE file < ?1 UNION ALL SELECT file FROM objects WHERE file < ?1"
+                known = {row["file"] for row in db.run(sql, f"{folders[-1].name}~")}
+            for folder in folders:
+                self._spool.remove({f"{folder.name}/{path.name}" for path in folder.iterdir()} - known)
+                with suppress(OSError):  # some of its files are still owed
                     folder.rmdir()
         with self._ledger.write() as db:
             for table, column in (("refusals", "last_at"), ("alarms", "cleared_at"), ("workers", "seen_at")):

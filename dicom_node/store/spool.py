@@ -1,18 +1,22 @@
-"""The files: images as they came, and result objects. One folder for each study."""
+"""The files: images as they came, and result objects. One folder for each hour, in UTC."""
 
-import hashlib
 import io
 import os
 import secrets
 import shutil
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from dicom_node.store.ledger import Clock
+
 MB = 1 << 20
 IN_MEMORY_BYTES = 2 * MB  # holds a 1024-pixel slice
+SYNCS_AT_ONCE = 16
 
 
 class Incoming:
@@ -56,11 +60,14 @@ class Incoming:
 class Spool:
     """No part of a file's name comes from a sender."""
 
-    def __init__(self, root: Path, limit_bytes: int) -> None:
+    def __init__(self, root: Path, limit_bytes: int, clock: Clock = time.time) -> None:
         self.root = root
         self._limit_bytes = limit_bytes
+        self._clock = clock
         self._incoming = root / "incoming"
-        self._new_folder = threading.Lock()
+        self._hour = ""
+        self._syncers = ThreadPoolExecutor(SYNCS_AT_ONCE, "sync")
+        self._syncing: dict[str, Future[None]] = {}
         root.mkdir(mode=0o700, exist_ok=True)
         shutil.rmtree(self._incoming, ignore_errors=True)  # none of it was acknowledged
         self._incoming.mkdir(mode=0o700)
@@ -70,57 +77,81 @@ class Spool:
         incoming.write(data)
         return incoming
 
-    def keep(self, study_uid: str, incoming: Incoming) -> str:
-        """Give the bytes a lasting name. They survive a power cut once `sync` has returned."""
+    def keep(self, incoming: Incoming) -> str:
+        """Name the bytes, and start them on their way to the disk. Then `sync` or `remove` them."""
         if incoming.error:
             raise incoming.error
-        folder = self.folder(study_uid)
-        with self._new_folder:
-            if not folder.exists():
-                folder.mkdir(mode=0o700)
-                _sync(self.root)
-        path = folder / f"{secrets.token_hex(8)}.dcm"
+        name = f"{self._folder()}/{secrets.token_hex(8)}.dcm"
         try:
             if isinstance(incoming.file, io.BytesIO):
-                with _create(path) as file:
+                with _create(self.path(name)) as file:
                     file.write(incoming.file.getvalue())
+                    self._start_sync(name, file)
             elif incoming.path:
-                incoming.file.flush()
-                incoming.path.rename(path)
+                incoming.path.rename(self.path(name))
+                self._start_sync(name, incoming.file)
         except OSError:
-            path.unlink(missing_ok=True)
+            self._hour = ""  # in case someone has removed the folder
+            self.remove([name])
             raise
-        return f"{folder.name}/{path.name}"
+        return name
 
-    def sync(self, names: Iterable[str]) -> None:
-        paths = [self.path(name) for name in names]
-        for path in [*paths, *{path.parent for path in paths}]:
-            _sync(path)
+    def sync(self, names: Sequence[str]) -> None:
+        """When it returns, the files and their names survive a power cut."""
+        for name in names:
+            self._syncing.pop(name).result()
+        for folder in {name.partition("/")[0] for name in names}:
+            _sync_folder(self.root / folder)
 
-    def folder(self, study_uid: str) -> Path:
-        return self.root / hashlib.sha256(study_uid.encode()).hexdigest()[:32]
-
-    def study_folders(self) -> list[Path]:
-        return list(self.root.glob("[0-9a-f]" * 32))
+    def folders_before(self, moment: float) -> list[Path]:
+        return sorted(each for each in self.root.glob("[0-9]*T??") if each.name < _hour_of(moment))
 
     def path(self, name: str) -> Path:
         return self.root / name
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
+            self._syncing.pop(name, None)
             self.path(name).unlink(missing_ok=True)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.root).free
+
+    def close(self) -> None:
+        self._syncers.shutdown()
+
+    def _folder(self) -> str:
+        hour = _hour_of(self._clock())
+        if hour != self._hour:
+            (self.root / hour).mkdir(mode=0o700, exist_ok=True)
+            _sync_folder(self.root)
+            self._hour = hour
+        return hour
+
+    def _start_sync(self, name: str, file: BinaryIO) -> None:
+        """The disk takes about as long as reading the header does, so the two go on side by side."""
+        file.flush()
+        descriptor, started = os.dup(file.fileno()), threading.Event()
+        self._syncing[name] = self._syncers.submit(_sync, descriptor, started)
+        started.wait()  # or the other thread would get the interpreter only once we were done
+
+
+def _hour_of(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H", time.gmtime(moment))
 
 
 def _create(path: Path) -> BinaryIO:
     return os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "w+b")
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _sync_folder(path: Path) -> None:
+    _sync(os.open(path, os.O_RDONLY))
+
+
+def _sync(descriptor: int, started: threading.Event | None = None) -> None:
     try:
+        if started:
+            started.set()
         os.fsync(descriptor)
     finally:
         os.close(descriptor)

@@ -5,11 +5,12 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from pydicom import dcmread, uid
-from pynetdicom import AE, build_context
+from pynetdicom import AE, build_context, evt
 
 from tests.cheap import series
 from tests.peers import Service, certificates, dcmtk, save, storescu, wait_until
@@ -103,6 +104,20 @@ def test_the_dicom_priority_makes_a_study_urgent(node):
         with association(node) as made:
             assert made.send_c_store(images[0], priority=priority).Status == 0
         assert study(node, images)["priority"] == urgent
+
+
+def test_each_answer_names_its_request(node):
+    answers = []
+    with association(node) as made:
+        made.bind(evt.EVT_DIMSE_RECV, lambda event: answers.append(event.message.command_set))
+        sent = list(zip([0, 0x3939, 0xFFFF, 7], ["9", "9.99", "1." + "9" * 62, "1.2.3"], strict=True))
+        for message_id, instance in sent:
+            made.send_c_store(series(to_mm=0, SOPInstanceUID=instance)[0], message_id)
+    assert [(each.MessageIDBeingRespondedTo, each.AffectedSOPInstanceUID) for each in answers] == sent
+    for (_, instance), answer in zip(sent, answers, strict=True):
+        kept = stored(node, SimpleNamespace(SOPInstanceUID=instance))
+        assert (answer.Status, answer.AffectedSOPClassUID) == (0, uid.CTImageStorage)
+        assert (kept.file_meta.MediaStorageSOPInstanceUID, kept.SOPClassUID) == (instance, uid.CTImageStorage)
 
 
 def test_a_large_object_goes_to_disk_and_one_over_the_limit_is_refused(node, tmp_path):

@@ -1,5 +1,3 @@
-import os
-
 from dicom_node.receive.refusal import Status
 from dicom_node.store.spool import MB
 from tests.cheap import series
@@ -41,10 +39,10 @@ def test_near_a_full_disk_images_are_refused_until_delivered_studies_have_made_r
 def test_the_sweep_removes_only_old_files_that_the_ledger_does_not_know(rig):
     rig.pacs.up = False
     rig.send(series())
-    known = rig.files
-    old, recent = (known[0].with_name(name) for name in ("old.dcm", "recent.dcm"))
-    for path, age_days in [(old, 9), (recent, 1), *((path, 9) for path in known)]:
-        path.touch()
-        os.utime(path, (0, rig.clock.now - age_days * DAY))
+    known, spool = rig.files, rig.node.spool
+    spool.keep(spool.incoming(b"left by a crash long ago"))
+    rig.wait(9 * DAY)
+    recent = spool.path(spool.keep(spool.incoming(b"left by a crash just now")))
     rig.node.retention.sweep()
-    assert rig.files == sorted([*known, recent])
+    assert len(rig.files) == len(known) + 1 + 1  # and the result
+    assert {*known, recent} < set(rig.files)
