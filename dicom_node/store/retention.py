@@ -51,7 +51,8 @@ class Retention:
         folders = self._spool.folders_before(self._ledger.clock() - self._keep_seconds - DAY_SECONDS)
         if folders:
             with self._ledger.read() as db:
-                sql = "SELECT file FROM images WHERE file < ?1 UNION ALL SELECT file FROM objects WHERE file < ?1"
+                sql = """SELECT file FROM images WHERE file < ?1
+                         UNION ALL SELECT file FROM objects WHERE file < ?1"""
                 known = {row["file"] for row in db.run(sql, f"{folders[-1].name}~")}
             for folder in folders:
                 self._spool.remove({f"{folder.name}/{path.name}" for path in folder.iterdir()} - known)
