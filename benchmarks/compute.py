@@ -45,8 +45,10 @@ def command(folder: Path) -> tuple[float, float, float]:
     """CPU seconds, wall seconds and peak MB of `pulmonode analyze`."""
     # Started by a small process, because a child's peak memory begins at its parent's.
     launcher = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+        "import resource, subprocess, sys\n"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN)\n"
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()

@@ -47,7 +47,7 @@ def first_that_covers(
             report("Finding the lungs")
             lungs = segment_lungs(scan.volume)
         except LoadError as error:
-            failures.reasons.append(f"{name} could not be read. {error}")
+            failures.reasons.append(f"{name}: {error}" if len(stacks) > 1 else str(error))
         except NoLungsError:
             failures.reasons.append(f"{name} shows no lung.")
         else:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from worker.cad.lungs import SEARCH_MARGIN_MM, Lungs
-from worker.cad.morphology import bounding_box
+from worker.cad.morphology import bounding_box, dilated
 from worker.cad.networks import Models
 from worker.cad.nodule import LIKELY
 from worker.cad.opacities import Opacities
@@ -16,8 +16,12 @@ from worker.cad.screen import screen
 from worker.cad.volume import Point, Volume, point
 
 MOST_RANKED = 400  # peaks; only a lung full of nodules has as many
-SCREEN_WEIGHT = 0.5
-MASS_SLOPE, MASS_EVEN = 2.5, 2.4
+SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equally well
+# Too few real masses are at hand to fit their confidence. Over the 33 chests of the public data, the large
+# tumours had a sureness of 0.93 or more, and normal anatomy at most 0.89.
+MASS_EVEN_ODDS = 0.92
+MASS_SLOPE = 3.0
+MASS_IN_LUNG = 0.1  # least share of its surface that borders aerated lung; the spleen and liver have none
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,7 @@ def detect(scan: Volume, lungs: Lungs, opacities: Opacities, models: Models) -> 
     """Every mark, however weak, strongest first."""
     nodules = mark_nodules(round_lungs(scan, lungs), lungs.search_parts(), models)
     masses = []
-    for mass in _mark_masses(opacities):
+    for mass in _mark_masses(opacities, lungs):
         if mass.confidence >= LIKELY:  # a nodule's mark within it shows only a part
             parts = [mark for mark in nodules if mass.extent and mass.extent.at([mark.center_mm])[0] > 0.5]
             nodules = [mark for mark in nodules if mark not in parts]
@@ -63,13 +67,17 @@ def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> l
     )
 
 
-def _mark_masses(opacities: Opacities) -> list[Mark]:
+def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:
     marks = []
+    aerated = Volume(lungs.aerated, lungs.labels.affine)
     for extent, sureness in opacities.masses():
+        inside = extent.voxels > 0.5
+        if aerated.at(extent.to_patient(np.argwhere(dilated(inside, 2) & ~inside))).mean() < MASS_IN_LUNG:
+            continue
         diameter_mm = (6 * extent.voxels.sum() * extent.voxel_volume_mm3 / np.pi) ** (1 / 3)
         center = extent.to_patient(ndimage.center_of_mass(extent.voxels))
-        confidence = float(special.expit(MASS_SLOPE * (special.logit(min(sureness, 0.999)) - MASS_EVEN)))
-        marks.append(Mark(point(center), float(diameter_mm), confidence, extent))
+        log_odds = MASS_SLOPE * (special.logit(min(sureness, 0.99)) - special.logit(MASS_EVEN_ODDS))
+        marks.append(Mark(point(center), float(diameter_mm), float(special.expit(log_odds)), extent))
     return marks
 
 

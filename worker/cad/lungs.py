@@ -53,7 +53,7 @@ class Lungs:
     cut_off: tuple[str, ...]
 
     def search_parts(self) -> list[Volume]:
-        """Per lung, where a nodule's centre may lie: the lung, and a margin for what the threshold cut away."""
+        """Per lung, where a nodule's centre may lie: it, and a margin for what the threshold cut away."""
         steps = round(SEARCH_MARGIN_MM / GRID_MM)
         lungs = (Volume(self.labels.voxels == label, self.labels.affine) for label in (RIGHT, LEFT))
         boxed = (lung.crop(bounding_box(lung.voxels, steps)) for lung in lungs if lung.voxels.any())

@@ -26,7 +26,7 @@ def measure(scan: Volume, shape: Shape) -> tuple[Outline, Measurements]:
     part = scan.crop(tuple(map(slice, low, high)))
     share = onto(shape.share, part, 0).voxels
 
-    # The likeliest voxels, as many as make up the volume: a fixed cut would lose small nodules on thick slices.
+    # The likeliest voxels, as many as make up the volume: a fixed cut loses small nodules on thick slices.
     count = int(np.clip(round(shape.volume_mm3 / scan.voxel_volume_mm3), 1, max(1, np.count_nonzero(share))))
     mask = np.zeros(share.shape, bool)
     mask.flat[np.argpartition(-share, count - 1, axis=None)[:count]] = True
@@ -60,7 +60,7 @@ def without(outline: Outline, other: Outline) -> Outline | None:
 
 
 def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) -> tuple[Axis, Axis]:
-    """The longest chord of the largest contour of one slice's values, and the longest at right angles to it."""
+    """The longest chord of the largest contour on one slice, and the longest at right angles to it."""
     contour = max(find_contours(np.pad(values, 1), level), key=len) - 1
     # Four points to a pixel, so that the short axis need not start at a corner of the contour.
     steps = np.arange(len(contour) * 4 - 3) / 4

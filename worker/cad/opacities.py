@@ -1,4 +1,4 @@
-"""A coarse look at the whole chest for what a threshold cuts out of the lung: masses, and lung without air."""
+"""A coarse look at the whole chest for what a threshold cuts out of the lung: masses and airless lung."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Second pass of the detector: a larger network judges each candidate, the doubtful ones from several sides."""
+"""Second pass of the detector: a larger network judges each candidate, the likely ones from four sides."""
 
 import numpy as np
 from numpy.typing import NDArray

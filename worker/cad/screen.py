@@ -23,7 +23,7 @@ def screen(
 ) -> tuple[NDArray, NDArray]:
     """Peaks in an upright 1 mm image, strongest first: (n, 3) indices and n logits.
 
-    `parts` are upright masks, one per lung. Only their surroundings are computed, and only peaks in them count.
+    `parts` are upright masks, one per lung. Only their boxes are computed, and only peaks in them count.
     """
     heat = np.full([-(-n // PHASE) * PHASE // STRIDE for n in image.voxels.shape], UNSEEN, np.float32)
     for start, stop, own in _tiles(image, parts):

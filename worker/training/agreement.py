@@ -100,7 +100,7 @@ def suspicion(hits: Hits) -> Figures:
 
 
 def ratings(hits: Hits, readers: Readers, forest: Network) -> dict[str, Figures]:
-    """Mean absolute error against the readers' mean, for each model alone and for what the product reports."""
+    """Mean absolute error against the readers' mean, of each model alone and of what is reported."""
     hits = [(cube, found) for cube, found in hits if cube.annotation_ids]
     if not hits:
         return {}

@@ -50,7 +50,7 @@ def sample(voxels: NDArray, grid: NDArray) -> NDArray:
         place = np.maximum(size - 1 - np.abs(size - 1 - np.abs(grid[..., axis])), 0).reshape(len(grid), -1)
         lows.append(slice(int(place.min()), int(place.max()) + 2))
         places.append(place - lows[-1].start)
-    # With the slices laid one under the other, OpenCV's 2D routine does this five times faster than any 3D one.
+    # With the slices laid one under the other, OpenCV's 2D routine beats the 3D ones threefold.
     part = voxels[tuple(lows)].astype(np.float32)
     z, y, x = places
     below = np.floor(z)

@@ -88,7 +88,10 @@ class Labels:
         rows = read_table(self.root / "labels/split.csv", ["patient_id", "split"])
         if split not in (splits := {row["split"] for row in rows}):
             raise DataError(f"labels/split.csv has no split {split!r}, only: {', '.join(sorted(splits))}")
-        return {row["patient_id"] for row in rows if row["split"] == split}
+        inside = {row["patient_id"] for row in rows if row["split"] == split}
+        if both := inside & {row["patient_id"] for row in rows if row["split"] != split}:
+            raise DataError(f"labels/split.csv puts {min(both)} in more than one split")
+        return inside
 
     def scans(self, split: str) -> list[Path]:
         """The folders under `scans/`, each named for its patient."""

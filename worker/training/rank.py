@@ -15,10 +15,11 @@ from worker.cad.rank import PATCH
 from worker.training.augment import random_grid, rescanned, sample, zoom_of
 from worker.training.cases import Case, TrainingSet
 from worker.training.fit import export, fit
+from worker.training.labels import DataError
 from worker.training.layers import Residual, batch_of, conv, middle, windowed
 from worker.training.screen import false_peaks
 
-STEPS = 7000
+STEPS = 6000
 PER_BATCH = {"real": 9, "pasted": 4, "minority": 1, "scan": 9, "cube": 9}
 FADED_SHARE = 0.55
 CENTER = np.s_[PATCH // 4 : -PATCH // 4 : 2]
@@ -57,6 +58,8 @@ class Negatives:
     """The screen's false peaks. Those that the net still gets wrong are drawn most."""
 
     def __init__(self, peaks: list[tuple[Case, NDArray, float]]) -> None:
+        if not peaks:
+            raise DataError("the screen network marks nothing to learn from; train it with more effort")
         self.peaks = peaks
         self.error = special.expit([logit - 1 for *_, logit in peaks])
 

@@ -66,7 +66,7 @@ class Readers:
         return outlines
 
     def masks(self, cube: Cube, grid: Volume) -> list[NDArray]:
-        """Each reader's mask on another grid, from 0 to 1. A cube without readers gets a ball of its diameter."""
+        """Each reader's mask on another grid, from 0 to 1. Without readers, a ball of the nodule's size."""
         if not cube.annotation_ids:
             places = grid.to_patient(np.moveaxis(np.indices(grid.voxels.shape), 0, -1))
             depth = cube.nodule[3] / 2 - np.linalg.norm(places - cube.nodule[:3], axis=-1)

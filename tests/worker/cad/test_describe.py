@@ -63,7 +63,7 @@ def test_ground_glass_part_solid_and_calcium_are_told_apart(models):
 
 def test_an_attached_vessel_and_the_pleura_are_left_out(models):
     scan = ellipsoid((10, 10, 10))
-    x, y, z = np.moveaxis(scan.to_patient(np.moveaxis(np.indices(scan.voxels.shape), 0, -1)), -1, 0)
+    _, y, z = np.moveaxis(scan.to_patient(np.moveaxis(np.indices(scan.voxels.shape), 0, -1)), -1, 0)
     attached = (np.hypot(y, z) < 1.3) | (y > 4.5)
     _, _, measured, _ = described(
         Volume(np.where(attached, np.int16(30), scan.voxels), scan.affine), 10, models

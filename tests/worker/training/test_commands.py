@@ -1,0 +1,120 @@
+"""`evaluate` and `train` on a small data folder."""
+
+import csv
+import importlib.util
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from dicom_node.cli import app
+from tests.needs import missing
+from worker import phantom
+from worker.cad.networks import CALIBRATION, NAMES, SHIPPED, Models
+from worker.training.labels import Labels
+
+
+@pytest.fixture(scope="module")
+def small(data, tmp_path_factory):
+    """LIDC-IDRI-0003 and a few patients' cubes to validate; a phantom and a few more to train."""
+    root = tmp_path_factory.mktemp("data")
+    shutil.copytree(data / "labels", root / "labels", ignore=shutil.ignore_patterns("lungs", "split.csv"))
+    (root / "cubes").symlink_to(data / "cubes")
+    (root / "scans/phantom").mkdir(parents=True)
+    (root / "scans/LIDC-IDRI-0003").symlink_to(data / "scans/LIDC-IDRI-0003")
+    for number, image in enumerate(phantom.datasets(phantom.thorax(matrix=128, slices=70))):
+        image.save_as(root / f"scans/phantom/{number}.dcm", enforce_file_format=True)
+    splits = {"phantom": "train", "LIDC-IDRI-0003": "validation"}
+    for split in ("train", "validation"):
+        splits |= {cube.patient_id: split for cube in Labels(data).cubes(split)[:24:2]}
+    (root / "labels/split.csv").write_text(
+        "patient_id,split\n" + "".join(f"{p},{s}\n" for p, s in splits.items())
+    )
+    return root
+
+
+@pytest.fixture
+def torch():
+    if not importlib.util.find_spec("torch"):
+        missing('needs the train extra: pip install ".[train]"')
+    return importlib.import_module("torch")
+
+
+def pulmonode(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+def test_evaluate_scores_the_shipped_models_beside_deeplung(small, tmp_path):
+    result = pulmonode("evaluate", small, "--split", "validation", "--out", tmp_path)
+    assert result.exit_code == 0
+    assert "DeepLung" in result.output
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    assert figures["Sensitivity at so many false marks per scan"]["at 8"]["Pulmonode"] > 0.85
+    outlines = figures["Outlines"]
+    assert (
+        outlines["mean Dice with each reader"]["value"] > outlines["mean Dice between readers"]["value"] > 0.7
+    )
+    assert Image.open(tmp_path / "froc.png").width > 500
+
+    with (tmp_path / "marks.csv").open() as file:
+        marks = list(csv.DictReader(file))
+    on_cubes = [mark for mark in marks if mark["image"]]
+    assert {mark["image"] for mark in on_cubes} <= {
+        cube.path.name for cube in Labels(small).cubes("validation")
+    }
+    assert all(1 <= float(mark["suspicion"]) <= 5 and mark["texture"] for mark in on_cubes)
+    assert min(float(mark["probability"]) for mark in marks if not mark["image"]) < 0.05
+
+
+def test_evaluate_names_what_the_data_lacks(small, tmp_path):
+    result = pulmonode("evaluate", small, "--split", "test", "--out", tmp_path)
+    assert result.exit_code == 2
+    assert "only: train, validation" in result.output
+
+
+def test_train_makes_every_model_that_is_missing(torch, small, tmp_path):
+    # A screen trained for seconds marks nothing, which would leave the later stages nothing to learn from.
+    shutil.copy(SHIPPED / "screen.onnx", tmp_path)
+    result = pulmonode("train", small, "--out", tmp_path, "--effort", 0.0006)
+    assert result.exit_code == 0
+    assert (tmp_path / "screen.onnx").read_bytes() == (SHIPPED / "screen.onnx").read_bytes()
+    assert all(Models(tmp_path)[name] for name in NAMES)
+    assert json.loads((tmp_path / CALIBRATION).read_text())["slope"] > 0
+
+
+def test_the_screen_trains_and_exports_for_any_size(torch, small, tmp_path):
+    from worker.training.cases import TrainingSet
+    from worker.training.screen import train_screen
+
+    train_screen(TrainingSet(Labels(small)), tmp_path, effort=0.0005)
+    (heat,) = Models(tmp_path)["screen"](np.zeros((1, 1, 40, 24, 64), np.float32))
+    assert heat.shape == (1, 1, 20, 12, 32)
+
+
+def test_an_interrupted_training_ends_where_an_unbroken_one_does(torch, tmp_path, monkeypatch):
+    from worker.training import fit
+
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", -1)
+
+    def trained(name, stop_at=None):
+        torch.manual_seed(0)
+        net = torch.nn.Conv3d(8, 8, 3)
+
+        def loss_at(step, rng):
+            if step == stop_at:
+                raise KeyboardInterrupt
+            seen.append(step)
+            return net(torch.tensor(rng.normal(size=(1, 8, 4, 4, 4)), dtype=torch.float32)).square().mean()
+
+        fit.fit(net, loss_at, 8, tmp_path / name)
+        return net.weight
+
+    seen = []
+    with pytest.raises(KeyboardInterrupt):
+        trained("broken.pt", stop_at=5)
+    resumed = trained("broken.pt")
+    assert seen == list(range(8))
+    assert torch.equal(resumed, trained("whole.pt"))
