@@ -19,8 +19,11 @@ from worker.cad.volume import Point, Volume
 LENGTH_MM = 280.0
 FIELD_OF_VIEW_MM = 350.0
 _AIR_HU, _LUNG_HU, _FAT_HU, _SOFT_HU, _BLOOD_HU, _BONE_HU = -1000, -860, -100, 45, 40, 450
+_CHAMBER_HU = 170  # blood with contrast
 _EDGE_MM = 1.4  # from 0 to 100 % across an edge, as with a standard kernel
 _CARINA = (0.0, 2.0, 42.0)
+_HEART = (14, -28, -62), (62, 48, 84)  # centre and radii; it rests on the diaphragm
+_AORTA = (16, 36, -50), (14, 14, 125)
 _VESSEL_ENDS = 420  # in each tree, of which a lung has two
 
 
@@ -69,7 +72,7 @@ def thorax(
 
     rng = np.random.default_rng(seed)
     for side in (-1, 1):
-        for hilum in ((side * 26, -6, 22), (side * 26, 14, -4)):  # artery and vein
+        for hilum in ((side * 8, -8, 24), (side * 8, -6, -14)):  # artery and vein
             for start, end, radius in _tree(np.array(hilum, float), _lung_points(side, rng), nodules):
                 if radius < pixel / 4:  # too faint to see on this grid
                     continue
@@ -185,8 +188,7 @@ def _cage(x: NDArray, y: NDArray, z: NDArray) -> NDArray:
 def _lung(x: NDArray, y: NDArray, z: NDArray, cage: NDArray) -> NDArray:
     dome = np.where(x < 0, -72, -84).astype(np.float32) - (np.abs(x) - 62) ** 2 / 150 - (y + 8) ** 2 / 260
     mediastinum = np.abs(x) - 9 - 13 * np.exp(-(((y - 20) / 55) ** 2))
-    heart = -_depth(x, y, z, (16, -28, -42), (58, 46, 56))
-    aorta = -_depth(x, y, z, (20, 36, -30), (15, 15, 110))
+    heart, aorta = -_depth(x, y, z, *_HEART), -_depth(x, y, z, *_AORTA)
     depth = np.minimum(cage, (z - np.maximum(dome, -115)) * 0.6)
     for other in (mediastinum, heart, aorta):
         np.minimum(depth, other, out=depth)
@@ -194,7 +196,7 @@ def _lung(x: NDArray, y: NDArray, z: NDArray, cage: NDArray) -> NDArray:
 
 
 def _section(x: NDArray, y: NDArray, z: NDArray) -> NDArray:
-    """Chest wall, bones, table and plain lungs on one slice."""
+    """Chest wall, bones, table, mediastinum and plain lungs on one slice."""
     hu = np.full((y.size, x.size), _AIR_HU, np.float32)
 
     def fill(depth_mm: NDArray, value: float) -> None:
@@ -208,6 +210,13 @@ def _section(x: NDArray, y: NDArray, z: NDArray) -> NDArray:
     fill(body - 9, _SOFT_HU)
     fill(np.minimum(np.minimum(3 - np.abs(cage + 6), 6 - rib), np.abs(x) - 16), _BONE_HU)
     fill(np.minimum(16 - np.hypot(x, y - 62), np.abs(z % 26 - 13) - 2), _BONE_HU * 0.6)
+    fill(np.minimum(np.minimum(24 - np.abs(x), 40 - np.abs(y)), 75 - np.abs(z - 15)), _FAT_HU)
+    heart = _depth(x, y, z, *_HEART)
+    above_diaphragm = np.minimum(heart, z + 96)
+    fill(above_diaphragm, _FAT_HU)
+    fill(above_diaphragm - 3, _SOFT_HU)
+    fill(np.minimum(above_diaphragm - 10, np.abs(x + y * 0.8 + 2) - 5), _CHAMBER_HU)
+    fill(_depth(x, y, z, *_AORTA) - 1, _CHAMBER_HU)
     fill(_lung(x, y, z, cage), _LUNG_HU)
     return hu
 

@@ -137,10 +137,10 @@ def _airway(hu: NDArray, air: NDArray, midline: float) -> NDArray[np.bool_]:
     sections, count = ndimage.label(lumen, IN_PLANE)
     rim = lumen & ~per_slice(lumen, lambda p: cv2.erode(p, disc(1)))
     walled = per_slice(hu[band] > THIN_WALL_HU, lambda p: cv2.dilate(p, disc(2)))
-    area_mm2, rim_length, wall_length = (
+    area, rim_length, wall_length = (
         np.bincount(sections[part], minlength=count + 1) for part in (lumen, rim, rim & walled)
     )
-    area_mm2 = area_mm2 * GRID_MM**2
+    area_mm2 = area * GRID_MM**2
     fits = (area_mm2 >= AIRWAY_AREA_MM2[0]) & (area_mm2 <= AIRWAY_AREA_MM2[1])
     tubes, count = ndimage.label((fits & (wall_length > 0.8 * rim_length))[sections])
     airway = np.zeros_like(air)
@@ -174,7 +174,7 @@ def _lung_air(hu: NDArray, air: NDArray) -> NDArray[np.bool_]:
     lung, other = np.zeros_like(air), np.zeros_like(air)
     main_slices, main_size = slice(0), 0
     for box, core in _pieces(cores, 0.5, np.inf):
-        size, deep = np.count_nonzero(core), hu[box][eroded(core, 2)]
+        size, deep = int(core.sum()), hu[box][eroded(core, 2)]
         is_lung = len(deep) > 0.2 * size and np.ptp(np.percentile(deep, [50, 99])) > VESSELS_HU
         if main_size:
             height = main_slices.stop - main_slices.start

@@ -27,7 +27,7 @@ def measure(scan: Volume, shape: Shape) -> tuple[Outline, Measurements]:
     share = onto(shape.share, part, 0).voxels
 
     # The likeliest voxels, as many as make up the volume: a fixed cut loses small nodules on thick slices.
-    count = int(np.clip(round(shape.volume_mm3 / scan.voxel_volume_mm3), 1, max(1, np.count_nonzero(share))))
+    count = max(1, min(round(shape.volume_mm3 / scan.voxel_volume_mm3), int(np.count_nonzero(share))))
     mask = np.zeros(share.shape, bool)
     mask.flat[np.argpartition(-share, count - 1, axis=None)[:count]] = True
 

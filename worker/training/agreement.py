@@ -34,7 +34,7 @@ def auc(scores: ArrayLike, is_positive: NDArray) -> float:
 
 
 def dice(a: NDArray, b: NDArray) -> float:
-    return 2 * np.count_nonzero(a & b) / max(1, np.count_nonzero(a) + np.count_nonzero(b))
+    return 2 * int(np.sum(a & b)) / max(1, int(a.sum() + b.sum()))
 
 
 def sizes(hits: Hits) -> Figures:
@@ -49,7 +49,7 @@ def sizes(hits: Hits) -> Figures:
 
 def outlines(hits: Hits, readers: Readers) -> Figures:
     """On each scan's own grid."""
-    scores = []
+    scores: list[list] = []
     for cube, found in hits:
         if len(cube.annotation_ids) > 1:
             drawn = readers.outlines(cube)

@@ -49,7 +49,7 @@ def pulmonode(*words):
 
 def test_evaluate_scores_the_shipped_models_beside_deeplung(small, tmp_path):
     result = pulmonode("evaluate", small, "--split", "validation", "--out", tmp_path)
-    assert result.exit_code == 0
+    assert result.exit_code == 0, result.output
     assert "DeepLung" in result.output
     figures = json.loads((tmp_path / "figures.json").read_text())
     assert figures["Sensitivity at so many false marks per scan"]["at 8"]["Pulmonode"] > 0.85
@@ -79,7 +79,7 @@ def test_train_makes_every_model_that_is_missing(torch, small, tmp_path):
     # A screen trained for seconds marks nothing, which would leave the later stages nothing to learn from.
     shutil.copy(SHIPPED / "screen.onnx", tmp_path)
     result = pulmonode("train", small, "--out", tmp_path, "--effort", 0.0006)
-    assert result.exit_code == 0
+    assert result.exit_code == 0, result.output
     assert (tmp_path / "screen.onnx").read_bytes() == (SHIPPED / "screen.onnx").read_bytes()
     assert all(Models(tmp_path)[name] for name in NAMES)
     assert json.loads((tmp_path / CALIBRATION).read_text())["slope"] > 0
