@@ -162,7 +162,7 @@ def run(folder: Path, count: int, seed: int) -> bool:
         problems += [f"study {row['id']} is stuck: {row['state']}" for row in node.rows(unsettled)]
         failed = node.rows("SELECT count(*) AS n FROM attempts WHERE outcome = 'failed'")[0]["n"]
         if problems:
-            print(node.log[-6000:], file=sys.stderr)
+            print(*(program.log[-4000:] for program in (node, *workers)), sep="\n\n", file=sys.stderr)
 
     print(f"| {count} studies, seed {seed}, {time.monotonic() - started:.0f} s | Count |\n|---|---|")
     rows = {

@@ -25,6 +25,7 @@ from worker.results.identity import DEFAULT_KINDS, Kind
 from worker.tls import Tls
 
 MIN_TOKEN_LENGTH = 16
+TELLING_KINDS = frozenset({Kind.SR, Kind.SC, Kind.PDF})  # the objects that exist for every outcome
 
 
 def _beside_the_configuration(path: Path, info: ValidationInfo) -> Path:
@@ -172,7 +173,7 @@ class Destination(Section):
     @field_validator("objects")
     @classmethod
     def _never_silent(cls, kinds: frozenset[Kind]) -> frozenset[Kind]:
-        if not kinds & {Kind.SR, Kind.SC, Kind.PDF}:
+        if not kinds & TELLING_KINDS:
             raise ValueError("expected at least one of sr, sc and pdf: only they can say 'not analysed'")
         return kinds
 

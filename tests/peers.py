@@ -9,11 +9,14 @@ with Orthanc(tmp_path / "pacs") as pacs, Service(tmp_path, destinations=[pacs.de
 import io
 import json
 import os
+import select
 import signal
 import socket
+import socketserver
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -267,3 +270,33 @@ def certificates(folder):
     ):
         subprocess.run([*request, *options.split()], cwd=folder, check=True, capture_output=True)
     return {name: folder / f"{name}.pem" for name in ("certificate", "key", "authority")}
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """Stands in front of a port. It can end TLS, as a proxy does, or forget connections, as a firewall does."""
+
+    daemon_threads = True
+
+    def __init__(self, target_port, tls=None):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port, self._target, self._tls = self.server_address[1], ("127.0.0.1", target_port), tls
+        self._era = 0
+
+    def forget_connections(self):
+        self._era += 1
+
+    def finish_request(self, outer, address):
+        era = self._era
+        with suppress(OSError), socket.create_connection(self._target) as inner:
+            with self._tls.wrap_socket(outer, server_side=True) if self._tls else outer as outer:
+                while data := (ready := select.select([outer, inner], [], [])[0][0]).recv(1 << 20):
+                    if era == self._era:
+                        (inner if ready is outer else outer).sendall(data)
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.1,)).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()

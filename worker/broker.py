@@ -52,7 +52,8 @@ class Broker:
                 "control_folder": str(self.folder / "control"),
                 "polling_interval": 0.1,
             }
-        return {"socket_timeout": NETWORK_SECONDS, "health_check_interval": 10} | (
+        # With emulated acknowledgements, one that fails while Redis is down stops the worker for good.
+        return {"ack_emulation": False, "socket_timeout": NETWORK_SECONDS, "health_check_interval": 10} | (
             {} if self.url.startswith("redis+socket") else {"socket_connect_timeout": NETWORK_SECONDS}
         )
 

@@ -34,7 +34,7 @@ def run(setup: Setup) -> int:
         threading.Thread(target=warm_up, args=(setup,), daemon=True).start()
 
     class Announcer(bootsteps.StartStopStep):
-        """Tells the node that we are here, even while the broker is away."""
+        """Tells the node that we are here, so that it can show its workers."""
 
         requires = ("celery.worker.components:Timer",)
 

@@ -1,10 +1,7 @@
 """One destination's queue of objects. It retries by itself and never holds up another."""
 
 import logging
-from pathlib import Path
-
-from pydicom.errors import InvalidDicomError
-from pydicom.misc import is_dicom
+from collections.abc import Iterator
 
 from dicom_node.pacs.dicomweb import WebRemote
 from dicom_node.pacs.dimse import DimseRemote
@@ -95,26 +92,26 @@ class Outbox:
 
     def _send(self, study: Row) -> None:
         with self._ledger.write() as db:
-            due = self._due(db, study)
             clear_alarm(db, Alarm.STUDY_MISSING, f"{study['id']} {self.name}")
-            for delivery in due:
-                db.update("deliveries", delivery["id"], tries=delivery["tries"] + 1)
-        if not due:
-            return
-        receipts = self.remote.store([self._spool.path(delivery["file"]) for delivery in due])
-        try:
-            for receipt, delivery in zip(receipts, due, strict=False):
-                with self._ledger.write() as db:
-                    self._record(db, delivery, receipt)
-        except (FileNotFoundError, InvalidDicomError):
-            self._lost(due)
-
-    def _lost(self, due: list[Row]) -> None:
-        """A file that someone removed or damaged must not block the results behind it."""
-        with self._ledger.write() as db:
-            for delivery in due:
-                if not _readable(self._spool.path(delivery["file"])):
+            for delivery in self._due(db, study):
+                if self._spool.path(delivery["file"]).exists():
+                    db.update("deliveries", delivery["id"], tries=delivery["tries"] + 1)
+                else:
                     self._record(db, delivery, Receipt(Answer.UNWANTED, "its file in the spool is lost"))
+            due = self._due(db, study)
+        for receipt, delivery in zip(self._receipts(due), due, strict=False):
+            with self._ledger.write() as db:
+                self._record(db, delivery, receipt)
+
+    def _receipts(self, due: list[Row]) -> Iterator[Receipt]:
+        """An object that cannot even be offered must not block those behind it."""
+        try:
+            yield from self.remote.store([self._spool.path(each["file"]) for each in due]) if due else ()
+        except Unreachable:
+            raise
+        except Exception as error:
+            log.exception("sending to %s failed", self.name)
+            yield Receipt(Answer.FAILED, f"it could not be sent ({type(error).__name__})")
 
     def _wait(self, study: Row) -> None:
         with self._ledger.write() as db:
@@ -143,7 +140,7 @@ class Outbox:
         elif state == Delivery.PENDING:
             failures = delivery["failures"] + (receipt.answer is Answer.FAILED)
             # Later than the destination's own back-off, so that other objects get their turn first.
-            next_at = db.now + back_off_seconds(delivery["tries"] + 1) + 1
+            next_at = db.now + back_off_seconds(delivery["tries"]) + 1
             db.update("deliveries", number, failures=failures, error=receipt.detail, next_at=next_at)
             if receipt.answer is Answer.UNWANTED or failures >= FAILURES_BEFORE_REFUSAL:
                 text = f"{self.name} did not take the {what}: {receipt.detail}."
@@ -184,7 +181,3 @@ def _note_arrival(db: Transaction, study_id: int) -> None:
     if result and result["last_image_at"] and study["state"] == Study.DONE and study["delivered_at"] is None:
         waited = db.now - result["last_image_at"]
         db.update("studies", study_id, delivered_at=db.now, delivery_seconds=waited)
-
-
-def _readable(path: Path) -> bool:
-    return path.exists() and is_dicom(path)

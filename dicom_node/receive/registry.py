@@ -62,10 +62,12 @@ def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings
     )
     if known := db.one("SELECT * FROM images WHERE study_id = ? AND uid = ?", study["id"], header.sop_uid):
         return _sent_again(db, spool, study, known, arrival)
-    if study["image_count"] >= (limit := settings.limits.images_per_study):
+    if study["frame_count"] + max(len(header.frames), 1) > (limit := settings.limits.images_per_study):
         reason = f"the study has reached the limit of {limit:,} images"
         raise Refusal(Status.CANNOT_UNDERSTAND, reason, header)
     _add(db, study, arrival)
+    if study["patient_id"] and header.patient_id not in (study["patient_id"], ""):
+        halt.for_conflict(db, study["id"], {study["patient_id"], header.patient_id})
     return None
 
 
@@ -109,7 +111,12 @@ def _add(db: Transaction, study: Row, arrival: Arrival) -> None:
         *(study["id"], header.series_uid, header.series_number),
         *(header.modality, header.series_description, arrival.sender.name),
     )
-    db.update("studies", study["id"], image_count=study["image_count"] + 1, revision=study["revision"] + 1)
+    db.update(
+        "studies",
+        study["id"],
+        image_count=study["image_count"] + 1,
+        frame_count=study["frame_count"] + max(len(header.frames), 1),
+    )
 
 
 def _sent_again(db: Transaction, spool: Spool, study: Row, known: Row, arrival: Arrival) -> str | None:

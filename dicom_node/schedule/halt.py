@@ -55,5 +55,6 @@ def for_conflict(db: Transaction, study_id: int, patient_ids: Collection[str]) -
     if current := states.result_in(db, study_id, Result.CURRENT):
         deliveries(db, study_id, current["id"], "The patient is in doubt.")
         text += " A result had already been released: check it, and withdraw it if need be."
+    text += " Correct the study at its source, delete it here, and send it again."
     raise_alarm(db, Alarm.PATIENT_CONFLICT, text, study_id=study_id)
     states.restate(db, study_id)

@@ -65,9 +65,8 @@ class Reviewer:
         except Exception as error:
             with self._ledger.write() as db:
                 db.update("studies", study["id"], review_at=db.now + RETRY_SECONDS)
-                if not isinstance(error, OSError) and db.one(
-                    "SELECT 1 FROM studies WHERE id = ?", study["id"]
-                ):
+                exists = db.one("SELECT 1 FROM studies WHERE id = ?", study["id"])
+                if exists and not isinstance(error, OSError):  # a full disk has an alarm of its own
                     text = f"The node cannot handle this study, and keeps trying: {error!r}"
                     raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=study["id"])
             raise
@@ -214,10 +213,8 @@ def _overruled(study: Row, was_preferred: bool) -> str:
 
 def _ignore(db: Transaction, study: Row, reason: str) -> Next:
     halt.work(db, study["id"], reason, Job.CANCELLED)
-    if not states.last_released(db, study["id"]) and (study["verdict"], study["reason"]) != (
-        Study.IGNORED,
-        reason,
-    ):
+    said_before = study["verdict"] == Study.IGNORED and study["reason"] == reason
+    if not said_before and not states.last_released(db, study["id"]):
         db.update("studies", study["id"], verdict=Study.IGNORED, reason=reason)
         db.note(study["id"], "ignored", reason)
     return None

@@ -1,9 +1,12 @@
 """Every state that the ledger knows, and the legal moves between them."""
 
 import json
+from collections.abc import Collection
 from enum import StrEnum
 
+from dicom_node.settings import TELLING_KINDS
 from dicom_node.store.ledger import Row, Transaction
+from worker.results.identity import Kind
 
 
 class Job(StrEnum):
@@ -142,10 +145,13 @@ def _state_of(db: Transaction, study: Row) -> Study:
 
 
 def _delivery_state(deliveries: list[Row]) -> Study:
-    def destinations(state: Delivery) -> set[str]:
-        return {delivery["destination"] for delivery in deliveries if delivery["state"] == state}
+    def destinations(state: Delivery, kinds: Collection[str] = tuple(Kind)) -> set[str]:
+        return {
+            each["destination"] for each in deliveries if each["state"] == state and each["kind"] in kinds
+        }
 
     if destinations(Delivery.PENDING):
         return Study.DELIVERING
-    # A PACS that refuses one type of object has the result; one that refuses them all does not.
-    return Study.UNDELIVERED if destinations(Delivery.REFUSED) - destinations(Delivery.SENT) else Study.DONE
+    # A PACS that refuses some objects has the result all the same, if it took one that states the outcome.
+    untold = destinations(Delivery.REFUSED) - destinations(Delivery.SENT, TELLING_KINDS)
+    return Study.UNDELIVERED if untold else Study.DONE

@@ -2,12 +2,14 @@
 
 import base64
 import json
+import subprocess
+import sys
 
 import pytest
 import redis
 
 from tests.cheap import series
-from tests.peers import Orthanc, Redis, Service, Worker, save, storescu, wait_until
+from tests.peers import Orthanc, Redis, Relay, Service, Worker, save, storescu, wait_until
 
 JOBS = {"attempts": 2, "lease_seconds": 4, "time_limit_seconds": 7, "memory_limit_mb": 700}
 
@@ -20,7 +22,14 @@ class Site:
         self.node = Service(
             folder / "node", broker=broker, destinations=destinations, jobs=JOBS, worker={"processes": 0}
         )
-        self.worker = Worker(folder / "worker", self.node.url, broker, "tests.cheap", processes=4)
+        self.firewall = Relay(self.redis.port)
+        self.worker = Worker(
+            folder / "worker",
+            self.node.url,
+            {"url": f"redis://127.0.0.1:{self.firewall.port}"},
+            "tests.cheap",
+            processes=4,
+        )
 
     def send(self, description=""):
         images = series(spacing_mm=5, SeriesDescription=description)
@@ -42,7 +51,7 @@ class Site:
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("site"))
-    with site.redis, site.pacs, site.node, site.worker:
+    with site.redis, site.firewall, site.pacs, site.node, site.worker:
         yield site
 
 
@@ -89,3 +98,22 @@ def test_redis_holds_no_patient_data_and_may_restart_empty_with_tasks_in_it(site
         if restart == 0:
             site.worker.start()
         assert site.wait(study_uid) == site.wait(later) == "analysed"
+
+
+def test_a_busy_worker_goes_on_when_redis_dies_between_two_of_its_tasks(site):
+    studies = [site.send("SLOW 3") for _ in range(9)]
+    site.redis.kill()
+    running = "SELECT id FROM jobs WHERE state = 'running'"
+    wait_until(lambda: not site.node.rows(running))
+    site.redis.start()
+    assert {site.wait(study_uid) for study_uid in studies} == {"analysed"}
+
+
+def test_a_worker_whose_broker_connection_dies_in_silence_makes_a_new_one(site):
+    site.firewall.forget_connections()
+    assert site.wait(site.send()) == "analysed"
+
+
+def test_no_model_is_opened_before_the_fork():
+    code = "import onnxruntime; del onnxruntime.InferenceSession; import worker.tasks"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

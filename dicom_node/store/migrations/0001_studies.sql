@@ -22,7 +22,7 @@ CREATE TABLE studies (
     outcome           TEXT,                       -- status of the current result
     nodule_count      INTEGER,
     image_count       INTEGER NOT NULL DEFAULT 0,
-    revision          INTEGER NOT NULL DEFAULT 0, -- counts changes to the set of images
+    frame_count       INTEGER NOT NULL DEFAULT 0,
     pace_seconds      REAL NOT NULL DEFAULT 0,    -- recent time between two images
     first_image_at    REAL NOT NULL,
     last_image_at     REAL NOT NULL,

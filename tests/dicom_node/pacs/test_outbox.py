@@ -1,3 +1,7 @@
+from pathlib import Path
+
+import pytest
+
 from dicom_node.pacs.remote import Answer, Receipt
 from dicom_node.schedule import actions
 from dicom_node.settings import Settings
@@ -40,6 +44,14 @@ def test_a_refused_type_is_shown_and_the_rest_is_delivered(make_rig):
     rig.wait(5)
     assert ([each.Modality for each in rig.pacs.objects], rig.study["state"]) == (["SR"], "done")
     assert "did not take the PR" in rig.alarms["result-refused"]
+
+
+def test_a_destination_that_takes_nothing_that_states_the_outcome_does_not_have_the_result(make_rig):
+    rig = make_rig(destinations=[destination(objects=BOTH)])
+    rig.pacs.answer = lambda dataset: Receipt.for_status(0x0122 if dataset.Modality == "SR" else 0)
+    rig.send(series())
+    rig.wait(5)
+    assert rig.study["state"] == "undelivered"
 
 
 def test_a_result_that_is_refused_whole_keeps_its_images_until_an_administrator_gives_up(rig):
@@ -96,14 +108,15 @@ def test_a_result_that_was_replaced_before_it_could_be_delivered_is_not_sent(rig
     assert (len(rig.findings), len(rig.pacs.objects)) == (2, 1)
 
 
-def test_a_lost_file_does_not_block_the_outbox(rig):
+@pytest.mark.parametrize("mishap", [Path.unlink, lambda path: path.write_text("damaged")])
+def test_a_lost_file_does_not_block_the_outbox(rig, mishap):
     rig.pacs.up = False
     rig.send(series())
     rig.wait(6)
-    rig.node.spool.remove(row["file"] for row in rig.rows("SELECT file FROM objects"))
+    mishap(rig.node.spool.path(rig.rows("SELECT file FROM objects")[0]["file"]))
     rig.send(series())
     rig.pacs.up = True
-    rig.wait(60)
+    rig.wait(200)
     assert [row["state"] for row in rig.rows("SELECT state FROM studies ORDER BY id")] == [
         "undelivered",
         "done",

@@ -1,14 +1,11 @@
 """Orthanc and DCMTK as senders and destinations, over both protocols, with and without TLS."""
 
-import select
-import socket
 import subprocess
 import sys
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 from kombu.exceptions import OperationalError
@@ -24,6 +21,7 @@ from tests.peers import (
     Orthanc,
     Program,
     Redis,
+    Relay,
     Service,
     Worker,
     certificates,
@@ -41,32 +39,8 @@ def remote(**destination):
     return connect(Destination(**{"name": "pacs"} | destination), Settings())
 
 
-@pytest.fixture
-def https_front():
-    """Ends TLS in front of a port, like a reverse proxy. Debian's Orthanc dies on its first HTTPS request."""
-
-    class Relay(BaseRequestHandler):
-        def handle(self):
-            with (
-                suppress(OSError),
-                self.server.tls.wrap_socket(self.request, server_side=True) as outer,
-                socket.create_connection(("127.0.0.1", self.server.port)) as inner,
-            ):
-                while data := (ready := select.select([outer, inner], [], [])[0][0]).recv(1 << 20):
-                    (inner if ready is outer else outer).sendall(data)
-
-    def front(port, files):
-        server.port, server.tls = port, Tls(**files).server()
-        return server.server_address[1]
-
-    with ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield front
-        server.shutdown()
-
-
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
-def test_orthanc_sends_and_receives_over_both_protocols(tmp_path, https_front, secure):
+def test_orthanc_sends_and_receives_over_both_protocols(tmp_path, secure):
     files = certificates(tmp_path / "tls")
     tls = {"tls": files} if secure else {}
     login = {"username": "pulmonode", "password": "the password"}
@@ -80,7 +54,8 @@ def test_orthanc_sends_and_receives_over_both_protocols(tmp_path, https_front, s
             "DicomTlsTrustedCertificates": files["authority"],
         }
     pacs = Orthanc(tmp_path / "pacs", client={"auth": tuple(login.values())}, **configuration)
-    url = f"https://127.0.0.1:{https_front(pacs.http_port, files)}/dicom-web" if secure else pacs.dicomweb_url
+    https = Relay(pacs.http_port, Tls(**files).server())  # Debian's Orthanc dies on its first HTTPS request
+    url = f"https://127.0.0.1:{https.port}/dicom-web" if secure else pacs.dicomweb_url
     redis = Redis(tmp_path / "redis", "redis-password", tls.get("tls"))
     broker = {"url": redis.url} | tls
     destinations = [
@@ -96,7 +71,7 @@ def test_orthanc_sends_and_receives_over_both_protocols(tmp_path, https_front, s
         destinations=destinations,
         worker={"processes": 0},
     )
-    with pacs, redis, node, Worker(tmp_path / "worker", node.url, broker, "tests.cheap", **tls):
+    with pacs, https, redis, node, Worker(tmp_path / "worker", node.url, broker, "tests.cheap", **tls):
         modality = {"AET": "PULMONODE", "Host": "127.0.0.1", "Port": node.dicom_port, "UseDicomTls": secure}
         server = {"Url": f"{node.url}/dicom-web/", "Username": "tester", "Password": TOKEN}
         pacs.http.put("/modalities/node", json=modality).raise_for_status()

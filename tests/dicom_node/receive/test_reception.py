@@ -183,6 +183,8 @@ def test_a_study_has_a_limit_on_its_images(make_rig):
     rig = make_rig(limits={"images_per_study": 5})
     assert len(rig.send(series(to_mm=20))) == 4
     assert len(rig.files) == 5
+    (refusal,) = rig.send([one(NumberOfFrames=6, PixelData=bytes(6 * 1024))])
+    assert "limit of 5 images" in refusal.reason
 
 
 def test_a_file_that_someone_removed_comes_back_when_the_image_is_sent_again(rig):
