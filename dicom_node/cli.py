@@ -25,7 +25,13 @@ Config = Annotated[
     Path | None,
     typer.Option(metavar="FILE", envvar="PULMONODE_CONFIG", help="Default: pulmonode.toml, if there is one."),
 ]
-Method = Annotated[str | None, typer.Option(metavar="NAME", help="The detection method.")]
+Method = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="default, riccardi, armato, magic5, alilou, firmino, magic5-147 or matched-filter.",
+    ),
+]
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", exists=True, file_okay=False, help="Scans with their labels.")
 ]
@@ -228,10 +234,10 @@ def train(
     effort: Annotated[float, typer.Option(min=0.001, help="Share of the full training length.")] = 1.0,
 ) -> None:
     """Rebuild the shipped models, or train a site's own."""
-    _options(method=method)
+    options = _options(method=method)
     with plainly():
         try:
             from worker.training.train import run
         except ModuleNotFoundError as error:
             raise Fault(f'Training needs {error.name}. In the checkout: pip install ".[train]"') from None
-    raise typer.Exit(run(data, out, effort))
+    raise typer.Exit(run(data, out, effort, options.method))

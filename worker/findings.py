@@ -15,7 +15,10 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Findings:
-    """`reasons` say why the study was not, or only partly, analysed; `notes` are cautions."""
+    """`reasons` say why the study was not, or only partly, analysed; `notes` are cautions.
+
+    `method` names the detection method, if one ran.
+    """
 
     status: Status
     study_uid: str
@@ -24,6 +27,7 @@ class Findings:
     notes: tuple[str, ...] = ()
     nodules: tuple[Nodule, ...] = ()
     advice: Advice | None = None
+    method: str | None = None
 
     def __post_init__(self) -> None:
         if (self.status is Status.ANALYSED) == bool(self.reasons):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from worker.guidelines.advice import Guideline
 
-METHODS = ("default",)
+METHODS = ("default", "riccardi", "armato", "magic5", "alilou", "firmino", "magic5-147", "matched-filter")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from pydicom import Dataset
 from worker.cad.describe import describe
 from worker.cad.detect import Mark, detect
 from worker.cad.lungs import Lungs
-from worker.cad.networks import NAMES, SHIPPED, Models
+from worker.cad.methods import METHODS
+from worker.cad.networks import COMMON, SHIPPED, Models
 from worker.cad.opacities import find_opacities, poorly_aerated
 from worker.coverage import Unusable, first_that_covers, shortfalls
 from worker.findings import Findings, Status
@@ -45,15 +46,16 @@ def analyse(
     if isinstance(found, Unusable):
         return Analysis(Findings.not_analysed(stacks[0].study_uid, *found.reasons), found.source)
     scan, lungs, notes = found
-    stack = scan.stack
+    stack, method = scan.stack, METHODS[options.method]
 
     report("Looking for nodules")
     opacities = find_opacities(lungs, models["opacities"])
-    marks = [mark for mark in detect(scan.volume, lungs, opacities, models) if _is_imaged(mark, scan)]
+    marks = detect(scan.volume, lungs, opacities, models, method.mark)
+    marks = [mark for mark in marks if _is_imaged(mark, scan)]
 
     report("Measuring")
     nodules = describe(
-        scan.volume, lungs, (m for m in marks if m.confidence >= options.min_confidence), models
+        scan.volume, lungs, (m for m in marks if m.confidence >= options.min_confidence), models, method
     )
     reasons = stack.reasons + shortfalls(lungs, poorly_aerated(lungs, opacities))
     advice = advise(
@@ -66,8 +68,9 @@ def analyse(
     )
 
     status = Status.PARTLY_ANALYSED if reasons else Status.ANALYSED
+    notes = method.caution + stack.notes + notes
     findings = Findings(
-        status, stack.study_uid, stack.series_uid, reasons, stack.notes + notes, nodules, advice
+        status, stack.study_uid, stack.series_uid, reasons, notes, nodules, advice, options.method
     )
     return Analysis(findings, scan.sources[0].dataset, scan, lungs, marks)
 
@@ -78,7 +81,8 @@ def models_for(options: Options) -> Models:
 
 def warm_up(options: Options) -> None:
     """Opens every model, so that a damaged one is found before the first study. Call it after any fork."""
-    for name in NAMES:
+    METHODS[options.method].warm_up(models_for(options))
+    for name in COMMON:
         models_for(options)[name]
 
 

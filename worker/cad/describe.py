@@ -8,6 +8,8 @@ from worker.cad.characterise import characterise
 from worker.cad.detect import Mark
 from worker.cad.lungs import Lungs
 from worker.cad.measure import locate, measure, without
+from worker.cad.methods import DEFAULT
+from worker.cad.methods.method import Method
 from worker.cad.networks import Models
 from worker.cad.nodule import LIKELY, Character, Measurements, Nodule, Outline
 from worker.cad.outline import LARGEST_OUTLINED_MM, Shape, outline, outline_of_mass
@@ -21,18 +23,21 @@ class Described(NamedTuple):
     character: Character
 
 
-def describe_mark(scan: Volume, mark: Mark, models: Models) -> Described:
+def describe_mark(scan: Volume, mark: Mark, models: Models, method: Method = DEFAULT) -> Described:
     if mark.extent and mark.diameter_mm > LARGEST_OUTLINED_MM:
         shape = outline_of_mass(scan, mark.extent, mark.center_mm, mark.diameter_mm, models["outline"])
     else:
         shape = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
     voxels, measurements = measure(scan, shape)
-    return Described(shape, voxels, measurements, characterise(shape, measurements, models["ratings"]))
+    character = method.graded(characterise(shape, measurements, models["ratings"]), models)
+    return Described(shape, voxels, measurements, character)
 
 
-def describe(scan: Volume, lungs: Lungs, marks: Iterable[Mark], models: Models) -> tuple[Nodule, ...]:
+def describe(
+    scan: Volume, lungs: Lungs, marks: Iterable[Mark], models: Models, method: Method = DEFAULT
+) -> tuple[Nodule, ...]:
     """Numbered by significance: likely marks before doubtful ones, masses first, and then by suspicion."""
-    described = [(describe_mark(scan, mark, models), mark.confidence) for mark in marks]
+    described = [(describe_mark(scan, mark, models, method), mark.confidence) for mark in marks]
     nodules: list[Nodule] = []
     # Largest first, so that a lesion takes in the marks on its own bumps.
     for found, confidence in sorted(described, key=lambda pair: -pair[0].measurements.volume_mm3):

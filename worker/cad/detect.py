@@ -1,5 +1,6 @@
 """The detector: screen, rank, add the masses, and keep one mark per lesion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,9 +35,15 @@ class Mark:
     extent: Volume | None = None
 
 
-def detect(scan: Volume, lungs: Lungs, opacities: Opacities, models: Models) -> list[Mark]:
+Marker = Callable[[Volume, list[Volume] | None, Models], list[Mark]]
+"""`mark_nodules`, or another method's way to do the same."""
+
+
+def detect(
+    scan: Volume, lungs: Lungs, opacities: Opacities, models: Models, marker: Marker | None = None
+) -> list[Mark]:
     """Every mark, however weak, strongest first."""
-    nodules = mark_nodules(round_lungs(scan, lungs), lungs.search_parts(), models)
+    nodules = (marker or mark_nodules)(round_lungs(scan, lungs), lungs.search_parts(), models)
     masses = []
     for mass in _mark_masses(opacities, lungs):
         if mass.confidence >= LIKELY:  # a nodule's mark within it shows only a part
@@ -44,7 +51,7 @@ def detect(scan: Volume, lungs: Lungs, opacities: Opacities, models: Models) -> 
             nodules = [mark for mark in nodules if mark not in parts]
             mass = replace(mass, confidence=max(mark.confidence for mark in [mass, *parts]))
         masses.append(mass)
-    return _one_per_lesion(nodules + masses)
+    return one_per_lesion(nodules + masses)
 
 
 def round_lungs(scan: Volume, lungs: Lungs) -> Volume:
@@ -62,9 +69,7 @@ def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> l
     slope, offset = models.calibration
     confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
     marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
-    return _one_per_lesion(
-        [Mark(point(center), float(size), float(chance)) for center, size, chance in marks]
-    )
+    return one_per_lesion([Mark(point(center), float(size), float(chance)) for center, size, chance in marks])
 
 
 def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:
@@ -81,7 +86,7 @@ def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:
     return marks
 
 
-def _one_per_lesion(marks: list[Mark]) -> list[Mark]:
+def one_per_lesion(marks: list[Mark]) -> list[Mark]:
     kept: list[Mark] = []
     for mark in sorted(marks, key=lambda mark: -mark.confidence):
         distances = np.linalg.norm(np.reshape([k.center_mm for k in kept], (-1, 3)) - mark.center_mm, axis=1)

@@ -11,7 +11,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 SHIPPED = Path(__file__).parent.parent / "models"
-NAMES = ("screen", "rank", "opacities", "outline", "ratings")
+COMMON = ("opacities", "outline", "ratings")  # used whichever method marks the nodules
+NAMES = ("screen", "rank", *COMMON)
 CALIBRATION = "calibration.json"
 
 Network = Callable[[NDArray], Sequence[NDArray]]
@@ -35,15 +36,25 @@ class Models:
     @property
     def calibration(self) -> tuple[float, float]:
         """Slope and offset from the detector's score to the log odds of a nodule."""
+        return self.calibration_in(CALIBRATION)
+
+    def calibration_in(self, file: str) -> tuple[float, float]:
         try:
-            fitted = json.loads((self.folder / CALIBRATION).read_bytes())
+            fitted = json.loads((self.folder / file).read_bytes())
             return float(fitted["slope"]), float(fitted["offset"])
         except (OSError, ValueError, KeyError) as error:
-            raise ModelError(f"cannot load {self.folder / CALIBRATION}: {error}") from error
+            raise ModelError(f"cannot load {self.folder / file}: {error}") from error
 
 
 @functools.cache
 def _open(path: Path, threads: int) -> Network:
+    try:
+        return load(path, threads)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise ModelError(f"cannot load the model {path}: {error}") from error
+
+
+def load(model: Path | bytes, threads: int) -> Network:
     options = onnxruntime.SessionOptions()
     # ONNX Runtime's own default counts the host's cores, also in a container that may use only some.
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
@@ -52,8 +63,5 @@ def _open(path: Path, threads: int) -> Network:
     # Tiles differ in size, so an arena would only grow.
     options.enable_cpu_mem_arena = False
     options.enable_mem_pattern = False
-    try:
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise ModelError(f"cannot load the model {path}: {error}") from error
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})

@@ -21,6 +21,7 @@ def findings_json(findings: Findings, scan: Scan | None = None) -> dict[str, Any
         "study_uid": findings.study_uid,
         "series_uid": findings.series_uid,
         "software_version": __version__,
+        "method": findings.method,
         "advice": findings.advice and _study_advice(findings.advice),
         "nodules": [_nodule(each, scan, wording.advice_for(findings, each)) for each in findings.nodules],
     }

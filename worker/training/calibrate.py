@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from worker.cad.networks import CALIBRATION, Models
 from worker.training.cases import TrainingSet
+from worker.training.froc import Curve
 from worker.training.marking import mark_split
 
 NODULES_PER_SCAN = 1186 / 888  # LUNA16's; the confidence is right for a population like it
@@ -25,7 +26,10 @@ def calibrate(data: TrainingSet, out: Path, effort: float) -> None:
 
     On the validation split, because the networks are surer of their training scans than of any other.
     """
-    curve = mark_split(data.labels, "validation", Uncalibrated(out)).curve()
+    write_calibration(mark_split(data.labels, "validation", Uncalibrated(out)).curve(), out / CALIBRATION)
+
+
+def write_calibration(curve: Curve, path: Path) -> None:
     hits, false = curve.scores[np.isfinite(curve.scores)], np.concatenate(curve.false)
     logits = special.logit(np.clip(np.concatenate([hits, false]), 1e-9, 1 - 1e-9))
     is_hit = np.arange(len(logits)) < len(hits)
@@ -33,4 +37,4 @@ def calibrate(data: TrainingSet, out: Path, effort: float) -> None:
     fitted = LogisticRegression(C=100).fit(logits[:, None], is_hit, weight)
     # Barely trained models may rank no better than chance; a slope of zero or less would lose their order.
     slope, offset = max(float(fitted.coef_[0, 0]), 0.1), float(fitted.intercept_[0])
-    (out / CALIBRATION).write_text(json.dumps({"slope": round(slope, 4), "offset": round(offset, 4)}) + "\n")
+    path.write_text(json.dumps({"slope": round(slope, 4), "offset": round(offset, 4)}) + "\n")

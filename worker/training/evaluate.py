@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from worker.cad.characterise import texture_of
+from worker.cad.methods import METHODS
 from worker.cad.networks import ModelError, Models
 from worker.cad.nodule import Texture
 from worker.options import Options
@@ -31,8 +32,8 @@ def run(data: Path, split: str, out: Path, options: Options) -> int:
     """Prints the figures, and writes `figures.json`, `marks.csv` and `froc.png`. Returns the exit status."""
     labels, models, console = Labels(data), models_for(options), Console()
     try:
-        marked = mark_split(labels, split, models)
-        curves = {"Pulmonode": marked.curve()}
+        marked = mark_split(labels, split, models, METHODS[options.method])
+        curves = {"Pulmonode" if options.method == "default" else options.method: marked.curve()}
         if (peer := data / "labels/deeplung.csv").exists():
             curves["DeepLung"] = marked.curve_of(read_points(peer, "probability"))
     except (DataError, ModelError) as error:
@@ -55,7 +56,7 @@ def run(data: Path, split: str, out: Path, options: Options) -> int:
 
 
 def _detection(marked: Marked, curves: dict[str, Curve], min_confidence: float) -> Report:
-    ours, at_one = curves["Pulmonode"], RATES.index(1)
+    ours, at_one = next(iter(curves.values())), RATES.index(1)
     overall: dict[str, dict[str, float]] = {}
     for system, curve in curves.items():
         drawn = curve.resampled()

@@ -10,13 +10,18 @@ from numpy.typing import NDArray
 from rich.progress import track
 
 from worker.cad.describe import Described, describe_mark
-from worker.cad.detect import Mark, detect, mark_nodules
-from worker.cad.lungs import segment_lungs
+from worker.cad.detect import Mark, detect, round_lungs
+from worker.cad.lungs import Lungs, segment_lungs
+from worker.cad.methods import DEFAULT
+from worker.cad.methods.method import Method
 from worker.cad.networks import Models
 from worker.cad.opacities import find_opacities
+from worker.cad.volume import Volume
 from worker.training.froc import Curve, judge, within
 from worker.training.images import read_cube, read_scan
 from worker.training.labels import POSITION, BySeries, Cube, DataError, Labels
+
+FAINT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +66,23 @@ class Marked:
                 table.writerows([uid, *mark.center_mm, mark.confidence, "", "", "", ""] for mark in marks)
             for cube, marks in self.cubes.items():
                 for mark in marks:
-                    shape, _, _, character = self.described[mark]
-                    described = round(shape.diameter_mm, 2), character.texture, round(character.suspicion, 3)
+                    described = self._description(mark)
                     table.writerow(
                         [cube.series_uid, *mark.center_mm, mark.confidence, cube.path.name, *described]
                     )
 
+    def _description(self, mark: Mark) -> tuple:
+        if mark not in self.described:
+            return "", "", ""
+        shape, _, _, character = self.described[mark]
+        return round(shape.diameter_mm, 2), character.texture, round(character.suspicion, 3)
 
-def mark_split(labels: Labels, split: str, models: Models) -> Marked:
+
+def mark_split(labels: Labels, split: str, models: Models, method: Method = DEFAULT) -> Marked:
+    """A published method is scored on its own marks, without the masses that the default detector adds.
+
+    It leaves dozens of faint marks on a cube; of those only the one on the nodule is described.
+    """
     folders, listed = labels.scans(split), labels.cubes(split)
     if not folders or not listed:
         raise DataError(
@@ -79,13 +93,21 @@ def mark_split(labels: Labels, split: str, models: Models) -> Marked:
     for folder in track(folders, "Whole scans", transient=True):
         uid, scan = read_scan(folder)
         lungs = segment_lungs(scan)
-        marked.scans[uid] = detect(scan, lungs, find_opacities(lungs, models["opacities"]), models)
+        marked.scans[uid] = mark_scan(scan, lungs, models, method)
     for cube in track(listed, "Cubes", transient=True):
         image = read_cube(cube.path)
-        marked.cubes[cube] = mark_nodules(image, None, models)
+        marked.cubes[cube] = method.mark(image, None, models)
+        hit = best_hit(marked.cubes[cube], cube.nodule)
         for mark in marked.cubes[cube]:
-            marked.described[mark] = describe_mark(image, mark, models)
+            if method is DEFAULT or mark is hit or mark.confidence >= FAINT:
+                marked.described[mark] = describe_mark(image, mark, models, method)
     return marked
+
+
+def mark_scan(scan: Volume, lungs: Lungs, models: Models, method: Method) -> list[Mark]:
+    if method is DEFAULT:
+        return detect(scan, lungs, find_opacities(lungs, models["opacities"]), models)
+    return method.mark(round_lungs(scan, lungs), lungs.search_parts(), models)
 
 
 def rows(marks: Sequence[Mark]) -> NDArray:

@@ -1,18 +1,23 @@
 """The `train` command: every model, in the order in which they depend on each other."""
 
+import shutil
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
 from rich.console import Console
 from rich.text import Text
 
-from worker.cad.networks import CALIBRATION
+from worker.cad.methods import PUBLISHED
+from worker.cad.networks import CALIBRATION, SHIPPED
 from worker.training.calibrate import calibrate
 from worker.training.cases import TrainingSet
 from worker.training.fit import SEED
 from worker.training.labels import DataError, Labels
 from worker.training.opacities import train_opacities
 from worker.training.outline import train_outline
+from worker.training.published import train_published
 from worker.training.rank import train_rank
 from worker.training.ratings import train_ratings
 from worker.training.screen import train_screen
@@ -27,12 +32,18 @@ STAGES = {
 }
 
 
-def run(data: Path, out: Path, effort: float = 1.0) -> int:
+def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> int:
     """Makes whichever models `out` lacks, from its checkpoints if it has any. Returns the exit status."""
     console, training_set = Console(soft_wrap=True), TrainingSet(Labels(data))
     out.mkdir(parents=True, exist_ok=True)
     torch.set_flush_denormal(True)
-    for name, stage in STAGES.items():
+    stages: Mapping[str, Callable[[TrainingSet, Path, float], None]] = STAGES
+    if method in PUBLISHED:
+        stages = {f"{method}.onnx": partial(train_published, PUBLISHED[method])}
+        for name in (name for name in STAGES if not (out / name).exists()):
+            shutil.copyfile(SHIPPED / name, out / name)
+            console.print(Text(f"{out / name} is a copy of the shipped one; delete it to train your own."))
+    for name, stage in stages.items():
         if (out / name).exists():
             console.print(Text(f"{out / name} is kept; delete it and its checkpoint to train it again."))
             continue

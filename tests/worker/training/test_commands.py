@@ -85,6 +85,15 @@ def test_train_makes_every_model_that_is_missing(torch, small, tmp_path):
     assert json.loads((tmp_path / CALIBRATION).read_text())["slope"] > 0
 
 
+def test_a_published_method_trains_into_a_folder_that_evaluate_can_use(torch, small, tmp_path):
+    assert pulmonode("train", small, "--out", tmp_path, "--method", "armato").exit_code == 0
+    assert (tmp_path / "armato.onnx").read_bytes() != (SHIPPED / "armato.onnx").read_bytes()
+    choice = "--method", "armato", "--models", tmp_path
+    assert pulmonode("evaluate", small, "--split", "validation", "--out", tmp_path, *choice).exit_code == 0
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    assert figures["Sensitivity at so many false marks per scan"]["at 8"]["armato"] > 0.2
+
+
 def test_the_screen_trains_and_exports_for_any_size(torch, small, tmp_path):
     from worker.training.cases import TrainingSet
     from worker.training.screen import train_screen

@@ -1,0 +1,31 @@
+"""The detection methods, by the names that `--method` takes."""
+
+from worker.cad.detect import mark_nodules
+from worker.cad.methods.alilou import ALILOU
+from worker.cad.methods.armato import ARMATO
+from worker.cad.methods.firmino import FIRMINO
+from worker.cad.methods.magic5 import MAGIC5, MAGIC5_147
+from worker.cad.methods.matched_filter import MATCHED_FILTER
+from worker.cad.methods.method import Method
+from worker.cad.methods.riccardi import RICCARDI
+from worker.cad.networks import Models
+from worker.cad.nodule import Character
+
+
+class Default:
+    """The two networks of `worker.cad.detect`."""
+
+    caution = ()
+    mark = staticmethod(mark_nodules)
+
+    def graded(self, character: Character, models: Models) -> Character:
+        return character
+
+    def warm_up(self, models: Models) -> None:
+        for name in ("screen", "rank"):
+            models[name]
+
+
+DEFAULT = Default()
+PUBLISHED = {m.name: m for m in (RICCARDI, ARMATO, MAGIC5, ALILOU, FIRMINO, MAGIC5_147, MATCHED_FILTER)}
+METHODS: dict[str, Method] = {"default": DEFAULT, **PUBLISHED}

@@ -1,0 +1,129 @@
+"""What every detection method offers, and the stages that all the published ones go through."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from worker.cad.detect import Mark, one_per_lesion
+from worker.cad.methods.masks import Lung, boxes
+from worker.cad.networks import Models, Network
+from worker.cad.nodule import RATINGS, Character
+from worker.cad.volume import Volume, point
+
+MOST_MARKS = 400  # only a lung full of nodules has as many that matter
+CHUNK = 128  # candidates whose views are in memory at once
+
+
+class Method(Protocol):
+    @property
+    def caution(self) -> tuple[str, ...]:
+        """What the reader of a result must know about the method."""
+
+    def mark(self, image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
+        """Strongest first, in an upright 1 mm image: within the lungs' `parts`, or everywhere."""
+
+    def graded(self, character: Character, models: Models) -> Character:
+        """With the method's own degrees of suspicion, if it has any."""
+
+    def warm_up(self, models: Models) -> None:
+        """Opens the method's own models."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """One row each. `rules` say which candidates pass each of the paper's cuts, in the paper's order."""
+
+    indices: NDArray
+    diameters_mm: NDArray
+    features: NDArray
+    rules: Mapping[str, NDArray] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, rows: NDArray | slice) -> "Candidates":
+        rules = {name: passed[rows] for name, passed in self.rules.items()}
+        return Candidates(self.indices[rows], self.diameters_mm[rows], self.features[rows], rules)
+
+    def passed(self) -> "Candidates":
+        return self[np.all([np.ones(len(self), bool), *self.rules.values()], axis=0)]
+
+
+class Searched(NamedTuple):
+    lung: Lung
+    candidates: Candidates
+
+
+def one_view(lung: Lung, candidates: Candidates) -> NDArray:
+    return candidates.features[:, None]
+
+
+@dataclass(frozen=True)
+class Published:
+    """A paper's system: `segment` a lung, `find` candidates in it, and classify their `views`.
+
+    `views` gives (candidates, views, features). The views of one candidate vote with their mean score.
+    """
+
+    name: str
+    source: str
+    segment: Callable[[NDArray, NDArray], NDArray]
+    find: Callable[[Lung], Candidates]
+    views: Callable[[Lung, Candidates], NDArray] = one_view
+    grader: str | None = None
+
+    @property
+    def caution(self) -> tuple[str, ...]:
+        return (
+            f"Nodules were marked by the method {self.name} ({self.source}), "
+            "which misses more of them than the default method.",
+        )
+
+    def mark(self, image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
+        return self.classify(
+            list(self.search(image, parts)), models[self.name], models.calibration_in(f"{self.name}.json")
+        )
+
+    def search(self, image: Volume, parts: list[Volume] | None) -> Iterator[Searched]:
+        for box, territory in boxes(image, parts):
+            lung = Lung.within(box, self.segment(box.voxels, territory))
+            if lung.mask.any():
+                yield Searched(lung, self.find(lung))
+
+    def viewed(self, lung: Lung, candidates: Candidates) -> Iterator[NDArray]:
+        for start in range(0, len(candidates), CHUNK):
+            yield self.views(lung, candidates[start : start + CHUNK]).astype(np.float32, copy=False)
+
+    def classify(
+        self, searched: list[Searched], classifier: Network, calibration: tuple[float, float]
+    ) -> list[Mark]:
+        slope, offset = calibration
+        marks: list[Mark] = []
+        for lung, found in searched:
+            passed = found.passed()
+            scores = np.hstack([[], *(vote(views, classifier) for views in self.viewed(lung, passed))])
+            chances = special.expit(slope * scores + offset)
+            rows = zip(lung.image.to_patient(passed.indices), passed.diameters_mm, chances, strict=True)
+            marks += [Mark(point(center), float(size), float(chance)) for center, size, chance in rows]
+        return one_per_lesion(sorted(marks, key=lambda mark: -mark.confidence)[:MOST_MARKS])
+
+    def graded(self, character: Character, models: Models) -> Character:
+        if not self.grader:
+            return character
+        degrees = models[self.grader](np.array([[character.ratings[name] for name in RATINGS]], np.float32))
+        return replace(character, suspicion_degrees=tuple((degrees[1][0] / degrees[1].sum()).tolist()))
+
+    def warm_up(self, models: Models) -> None:
+        models.calibration_in(f"{self.name}.json")
+        for name in filter(None, (self.name, self.grader)):
+            models[name]
+
+
+def vote(views: NDArray, classifier: Network) -> NDArray:
+    """Each candidate's mean score over its views."""
+    scores = classifier(views.reshape(-1, views.shape[-1]))[1][:, -1]
+    return scores.reshape(views.shape[:2]).mean(axis=1, dtype=float)
