@@ -99,7 +99,8 @@ def wrong_with(node: Service, pacs: Orthanc, studies: dict[str, bool]) -> tuple[
         if not current or not wanted <= {each.SOPInstanceUID for each in held[study_uid]}:
             problems.append(f"study {number}: its current result is not in the PACS")
         elif current[0]["status"] != ("analysed" if whole else "partly-analysed"):
-            problems.append(f"study {number}: {current[0]['status']}")
+            timeline = "SELECT text FROM events JOIN studies ON studies.id = study_id WHERE uid = ?"
+            problems.append(f"study {number}: {current[0]['status']}: {node.rows(timeline, study_uid)}")
         elif reports[-1].SOPInstanceUID not in wanted:
             problems.append(f"study {number}: the last report in the PACS is not the current one")
         elif not all("PredecessorDocumentsSequence" in x for x in reports[1:]) or (

@@ -273,7 +273,7 @@ def certificates(folder):
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Stands in front of a port. It can end TLS, as a proxy does, or forget connections, as a firewall does."""
+    """In front of a port, it can end TLS like a proxy, or forget connections like a firewall."""
 
     daemon_threads = True
 
@@ -287,11 +287,14 @@ class Relay(socketserver.ThreadingTCPServer):
 
     def finish_request(self, outer, address):
         era = self._era
-        with suppress(OSError), socket.create_connection(self._target) as inner:
-            with self._tls.wrap_socket(outer, server_side=True) if self._tls else outer as outer:
-                while data := (ready := select.select([outer, inner], [], [])[0][0]).recv(1 << 20):
-                    if era == self._era:
-                        (inner if ready is outer else outer).sendall(data)
+        with (
+            suppress(OSError),
+            socket.create_connection(self._target) as inner,
+            self._tls.wrap_socket(outer, server_side=True) if self._tls else outer as outer,
+        ):
+            while data := (ready := select.select([outer, inner], [], [])[0][0]).recv(1 << 20):
+                if era == self._era:
+                    (inner if ready is outer else outer).sendall(data)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.1,)).start()

@@ -39,6 +39,7 @@ class Broker:
             task_ignore_result=True,
             # A task is acknowledged before it runs: leases, not the broker, see to lost work.
             task_acks_late=False,
+            worker_cancel_long_running_tasks_on_connection_loss=True,  # only those not yet acknowledged
             worker_prefetch_multiplier=1,
             worker_enable_remote_control=False,
         )

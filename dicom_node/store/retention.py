@@ -25,14 +25,16 @@ class Retention:
         """Remove the files of the oldest study that can go. False if there is none."""
         free = self._spool.free_bytes()
         tight = free < ROOM_FACTOR * self._min_free_bytes
-        age_seconds = self._least_seconds if tight else self._keep_seconds
+        # The rest of a study that was not wholly analysed may yet come, and would need what we have.
+        early = self._least_seconds, min(self._keep_seconds, DAY_SECONDS)
+        ages = early if tight else (self._keep_seconds, self._keep_seconds)
         with self._ledger.read() as db:
-            due = _oldest_settled(db, age_seconds)
+            due = _oldest_settled(db, *ages)
         full = free < self._min_free_bytes
         if due:
             with self._ledger.write() as db:
                 files = []
-                if study_id := _oldest_settled(db, age_seconds):
+                if study_id := _oldest_settled(db, *ages):
                     if full:  # the ledger may need the room before it can record anything
                         self._spool.remove(images.files_of(db, study_id))
                     files = images.fold(db, study_id)
@@ -63,13 +65,15 @@ class Retention:
                 db.run(f"DELETE FROM {table} WHERE {column} < ?", db.now - HISTORY_DAYS * DAY_SECONDS)
 
 
-def _oldest_settled(db: Transaction, age_seconds: float) -> int | None:
+def _oldest_settled(db: Transaction, age_seconds: float, unfinished_age_seconds: float) -> int | None:
     return db.value(
         f"""SELECT id FROM studies INDEXED BY studies_with_files
             WHERE files_removed_at IS NULL AND last_image_at <= ? AND review_at IS NULL
+              AND (coalesce(outcome, 'analysed') = 'analysed' OR last_image_at <= ?)
               AND state IN ({", ".join("?" * len(states.SETTLED))})
               AND NOT EXISTS ({states.PENDING_FOR_STUDY})
             ORDER BY last_image_at LIMIT 1""",
         db.now - age_seconds,
+        db.now - unfinished_age_seconds,
         *states.SETTLED,
     )

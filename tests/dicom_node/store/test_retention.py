@@ -36,6 +36,16 @@ def test_near_a_full_disk_images_are_refused_until_delivered_studies_have_made_r
     assert not rig.send(later[:60])
 
 
+def test_a_filling_disk_does_not_take_the_first_part_of_a_stalled_study(rig):
+    rig.node.spool.free_bytes = lambda: 2 * MB
+    images = series()
+    rig.send(images[:54])
+    rig.wait(3600)
+    rig.send(images[54:])
+    rig.wait(6)
+    assert [each["status"] for each in rig.findings] == ["partly-analysed", "analysed"]
+
+
 def test_the_sweep_removes_only_old_files_that_the_ledger_does_not_know(rig):
     rig.pacs.up = False
     rig.send(series())
