@@ -1,5 +1,6 @@
 """`pulmonode serve`: the node with its listeners, its duties, its broker and its local workers."""
 
+import gc
 import logging
 import os
 import signal
@@ -38,6 +39,7 @@ def serve(settings: Settings) -> None:
     with running(settings) as node:
         if link := first_run_link(node.ledger, settings):
             log.warning("There is no administrator yet. To become the first, open %s", link)
+        gc.freeze()  # else each full collection walks all that was imported, and holds every thread for 50 ms
         stop.wait()
         log.info("stopping")
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from dicom_node.admin import alarm_list
 from dicom_node.admin.status import Broker, Destination, Disk, Health, Hook, StateCount, Status, Worker
@@ -33,7 +34,7 @@ def status(node: Node, period: Period = Period.DAY) -> Status:
             health=Health.HEALTHY,
             problems=[],
             version=__version__,
-            at=db.now,
+            at=datetime.fromtimestamp(db.now, UTC),
             paused=is_paused(db),
             studies=state_counts(db),
             studies_received=db.value("SELECT seq FROM sqlite_sequence WHERE name = 'studies'") or 0,

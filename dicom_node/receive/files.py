@@ -12,6 +12,7 @@ from dicom_node.receive.upload import MAX_PARTS
 from dicom_node.store.spool import MB, Incoming
 
 _ZIP_START = b"PK\x03\x04"
+_BOUNDED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile inflates the others without a limit
 
 
 def take_file(
@@ -34,6 +35,8 @@ def _members(reception: Reception, file: Incoming, limit_bytes: int) -> Iterator
             if len(members) > MAX_PARTS or sum(member.file_size for member in members) > limit_bytes:
                 limits = f"{MAX_PARTS:,} files or {limit_bytes // MB} MB"
                 raise Refusal(Status.CANNOT_UNDERSTAND, f"the archive holds more than the limit of {limits}")
+            if any(member.compress_type not in _BOUNDED for member in members):
+                raise zipfile.BadZipFile
             for member in members:
                 incoming = reception.incoming()
                 try:

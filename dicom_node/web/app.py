@@ -31,5 +31,6 @@ def create_app(node: Node) -> FastAPI:
         app.include_router(routes.router, prefix="/api")
     for path, files in render.MOUNTS.items():
         app.mount(path, files)
+    render.load_templates()
     errors.handle_errors(app)
     return app

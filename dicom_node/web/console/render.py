@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.staticfiles import StaticFiles
 
 from dicom_node.admin import accounts, words
+from dicom_node.admin.dossier import Event
 from dicom_node.store.states import SETTLED
 from dicom_node.web import credentials
 from dicom_node.web.access import Principal, Right
@@ -28,7 +30,7 @@ def render(
 ) -> Response:
     node = request.app.state.node
     html = (
-        _templates()
+        load_templates()
         .get_template(f"{page}.html")
         .render(
             page=page,
@@ -54,8 +56,15 @@ def _person(name: str) -> str:
     return " · ".join(filter(None, spellings)) or "No name"
 
 
+def _runs(timeline: list[Event]) -> list[tuple[Event, int]]:
+    """An event that repeats at once is told once, with a count."""
+    runs = (list(run) for _, run in groupby(timeline, lambda event: (event.text, event.at.timestamp() // 60)))
+    return [(run[-1], len(run)) for run in runs]
+
+
 @cache
-def _templates() -> Environment:
+def load_templates() -> Environment:
+    """All are compiled at once, so that no page is slow on its first visit."""
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -70,10 +79,13 @@ def _templates() -> Environment:
         counted=words.counted,
         sentence=words.sentence,
         person=_person,
+        runs=_runs,
         number="{:,}".format,
         label=lambda name: name.replace("-", " ").capitalize(),
     )
     templates.globals.update(
         words=words, accounts=accounts, settled=SETTLED, outcomes=list(Status), version=__version__
     )
+    for name in templates.list_templates():
+        templates.get_template(name)
     return templates
