@@ -78,7 +78,7 @@ def test_evaluate_names_what_the_data_lacks(small, tmp_path):
 def test_train_makes_every_model_that_is_missing(torch, small, tmp_path):
     # A screen trained for seconds marks nothing, which would leave the later stages nothing to learn from.
     shutil.copy(SHIPPED / "screen.onnx", tmp_path)
-    result = pulmonode("train", small, "--out", tmp_path, "--effort", 0.0006)
+    result = pulmonode("train", small, "--out", tmp_path, "--effort", 0.001)
     assert result.exit_code == 0, result.output
     assert (tmp_path / "screen.onnx").read_bytes() == (SHIPPED / "screen.onnx").read_bytes()
     assert all(Models(tmp_path)[name] for name in NAMES)
