@@ -3,6 +3,7 @@
 python -m benchmarks.console FOLDER_OF_ONE_SERIES [FOLDER_TO_KEEP_THE_LEDGER_IN]
 """
 
+import os
 import shutil
 import statistics
 import sys
@@ -21,10 +22,11 @@ from benchmarks.receive import NO_DELAY, by_c_store
 from dicom_node.store.home import Home
 from dicom_node.store.ledger import Ledger
 from tests import crowd
-from tests.peers import Program, Service, dcmtk, free_port
+from tests.peers import Program, Service, dcmtk, free_port, wait_until
 
 STUDIES = 100_000
 DAYS = 200
+KEPT_STUDIES, IMAGES_EACH = 1000, 300  # those that retention has not reached yet
 REQUESTS = 10
 ROUNDS = 9
 REFRESH_SECONDS = 2  # as the console's script does
@@ -62,6 +64,7 @@ def crowded_ledger(folder: Path) -> Path:
     if not path.exists():
         with closing(Ledger(path)) as ledger:
             crowd.fill(ledger, STUDIES, DAYS)
+            crowd.keep_images(ledger, KEPT_STUDIES, IMAGES_EACH)
     return path
 
 
@@ -86,9 +89,7 @@ def pages(node: Service, rest: dict[str, list[float]], source: Path) -> None:
     with Program(node.folder / "sender", command, env=NO_DELAY) as sender:
         busy = {path: milliseconds(node.http, path) for path in PATHS}
         assert sender.process.poll() is None, sender.log
-    print(
-        "\n| Milliseconds | Median | Slowest | Median, receiving | Slowest, receiving |\n|---|---|---|---|---|"
-    )
+    print("\n| Milliseconds | Median | Slowest | Median, busy | Slowest, busy |\n|---|---|---|---|---|")
     for path in PATHS:
         figures = (f"{pick(times[path]):.0f}" for times in (rest, busy) for pick in (statistics.median, max))
         print(f"| `{path}` | {' | '.join(figures)} |")
@@ -138,12 +139,17 @@ def watched(http: httpx.Client) -> Iterator[None]:
 
 def main(source: Path, keep: Path | None = None) -> None:
     images = [dcmread(path) for path in sorted(source.rglob("*.dcm"))]
+    for image in images:
+        if image.file_meta.TransferSyntaxUID.is_compressed:
+            image.decompress()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         empty, full = service(folder / "empty"), service(folder / "full")
         full.data_dir.mkdir()
         shutil.copy(crowded_ledger(keep or folder), Home(full.data_dir).ledger)
+        os.sync()
         with empty, full:
+            wait_until(lambda: all("first, open" in node.log for node in (empty, full)))  # the start is over
             token = Home(full.data_dir).command_token.read_text()
             full.http.headers["Authorization"] = f"Bearer {token}"
             print(f"{STUDIES:,} studies; {len(images)} slices a round; {REQUESTS} requests for each page")

@@ -27,6 +27,18 @@ def fill(ledger, count, days, destination="pacs"):
             _study(db, chance, number, at, destination)
 
 
+def keep_images(ledger, studies, images_each):
+    """Gives the newest studies a row for each image, of the usual size, though still no file."""
+    with ledger.write() as db:
+        for study_id, uid in db.all("SELECT id, uid FROM studies ORDER BY id DESC LIMIT ?", studies)[::-1]:
+            db.update("studies", study_id, files_removed_at=None)
+            db.run("DELETE FROM folded_images WHERE study_id = ?", study_id)
+            alike = {"study_id": study_id, "series_uid": f"{uid}.1", "sop_class": "", "syntax": ""}
+            for number in range(images_each):
+                own = {"uid": f"{uid}.1.{number}", "file": f"{study_id}/{number}.dcm"}
+                db.insert("images", header=json.dumps({"filler": "x" * 600}), **alike, **own)
+
+
 def _study(db, chance, number, at, destination):
     uid = f"2.25.{chance.getrandbits(120)}"
     texts = {

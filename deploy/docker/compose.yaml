@@ -66,7 +66,7 @@ services:
   # A PACS to try things with, and the OHIF viewer: docker compose --profile pacs up
   orthanc:
     profiles: [pacs]
-    image: orthancteam/orthanc
+    image: orthancteam/orthanc:25.4.0
     restart: unless-stopped
     environment:
       DICOM_WEB_PLUGIN_ENABLED: "true"

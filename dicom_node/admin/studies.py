@@ -16,7 +16,6 @@ from worker.findings import Status
 from worker.intake.header import is_uid
 
 MAX_ID = 2**63 - 1
-MAX_WORDS = 8
 QUEUE_ROWS = 50  # of each kind
 
 Id = Annotated[int, Field(ge=1, le=MAX_ID)]
@@ -114,8 +113,13 @@ def _matching(db: Transaction, search: str) -> list[tuple[str, Any]]:
         return [("id = ?", int(search[1:]))]
     if is_uid(search) and (study_id := db.value("SELECT id FROM studies WHERE uid = ?", search)):
         return [("id = ?", study_id)]
-    words = sorted(set(searchable(search).replace("*", " ").split()), key=len, reverse=True)
-    return [("instr(search_text, ?)", word) for word in words[:MAX_WORDS]]
+    if not (words := set(searchable(search).replace("*", " ").split())):
+        return []
+    # The rarest word first, so that most studies are ruled out by one comparison.
+    sample = db.value(
+        "SELECT group_concat(search_text) FROM (SELECT * FROM studies ORDER BY id DESC LIMIT 200)"
+    )
+    return [("instr(search_text, ?)", word) for word in sorted(words, key=(sample or "").count)]
 
 
 def queue(db: Transaction) -> Queue:

@@ -12,7 +12,15 @@ from worker import __version__
 
 
 def create_app(node: Node) -> FastAPI:
-    app = FastAPI(title="Pulmonode", version=__version__, docs_url=None, redoc_url=None, openapi_url=None)
+    app = FastAPI(
+        title="Pulmonode",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        openapi_url=None,
+        # A search names patients in its URL, which no agent that watches the machine may export.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.state.node = node
     app.state.authenticators = [
         access.by_settings(node),
