@@ -1,5 +1,6 @@
 """Orthanc and DCMTK as senders and destinations, over both protocols, with and without TLS."""
 
+import io
 import subprocess
 import sys
 import threading
@@ -26,10 +27,14 @@ from tests.peers import (
     Worker,
     certificates,
     dcmtk,
+    encoded,
     free_port,
     save,
 )
 from worker.broker import Broker
+from worker.findings import Findings
+from worker.results.identity import Kind
+from worker.results.notice import notice
 from worker.tls import Tls
 
 CHECK = [sys.executable, "-m", "dicom_node", "check"]
@@ -112,19 +117,19 @@ def test_a_pacs_that_takes_only_implicit_vr_and_no_segmentation_gets_the_rest(tm
         "[[Profiles]]\n[Default]\nPresentationContexts = Reports\n"
     )
     port = free_port()
-    objects = [
-        series(to_mm=0, SOPClassUID=each)[0] for each in (uid.SegmentationStorage, uid.ComprehensiveSRStorage)
-    ]
+    name = {"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "Yamada^Tarou=山田^太郎"}
+    source = dcmread(io.BytesIO(encoded(series(to_mm=0, **name)[0])), stop_before_pixels=True)
+    (report,) = notice(Findings.not_analysed(source.StudyInstanceUID, "A reason."), source, [Kind.SR])
+    objects = [*series(to_mm=0, SOPClassUID=uid.SegmentationStorage), report]
     files = sorted(save(objects, tmp_path / "results").iterdir())
     pacs = remote(ae_title="PACS", host="127.0.0.1", port=port)
     with Program(tmp_path, [dcmtk("storescp"), "-xf", "storescp.cfg", "Default", port], [port]):
         assert [receipt.answer for receipt in pacs.store(files)] == [Answer.UNWANTED, Answer.STORED]
         assert [receipt.answer for receipt in pacs.store(files[:1])] == [Answer.UNWANTED]
     (received,) = map(dcmread, tmp_path.glob("SR*"))
-    assert (received.file_meta.TransferSyntaxUID, received.PatientName) == (
-        uid.ImplicitVRLittleEndian,
-        "Privatename^Test",
-    )
+    assert received.file_meta.TransferSyntaxUID == uid.ImplicitVRLittleEndian
+    assert received.PatientName == name["PatientName"]
+    assert received.ContentSequence == dcmread(files[1]).ContentSequence
 
 
 @pytest.mark.parametrize(
