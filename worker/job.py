@@ -24,7 +24,7 @@ class Presence(Message):
 
     name: str = Field(pattern=r"^[\w.@:-]{1,128}$")
     slots: int = Field(ge=1, le=1024)
-    version: str = Field(__version__, max_length=32)
+    version: str = Field(default=__version__, max_length=32)
 
 
 class Assignment(Message):
