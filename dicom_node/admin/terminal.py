@@ -42,7 +42,8 @@ def _parts(found: Status) -> Iterator[tuple[str, str]]:
     times = found.turnaround
     median, p95 = words.duration(times.median_seconds), words.duration(times.p95_seconds)
     studies = words.counted(times.studies, "study", "studies")
-    yield "To PACS", f"median {median}, 95th percentile {p95}, of {studies} in 24 hours"
+    spread = f"median {median}, 95th percentile {p95}, of {studies}" if times.studies else "nothing"
+    yield "To PACS", f"{spread} in 24 hours"
     for worker in found.workers:
         silence = words.duration((found.at - worker.seen_at).total_seconds())
         doing = f"{worker.busy} of {worker.slots} busy" if worker.connected else f"silent for {silence}"
@@ -72,5 +73,7 @@ def _ask(settings: Settings, method: str, path: str, body: dict[str, str] | None
     except httpx.HTTPError as error:
         raise Fault(f"The node in {home.root} does not answer: {error}") from None
     if not response.is_success:
-        raise Fault(f"The node answers HTTP {response.status_code}: {response.text}")
+        raise Fault(
+            response.json()["detail"] if response.is_client_error else f"The node fails: {response.text}"
+        )
     return response.json()
