@@ -221,6 +221,14 @@ def evaluate(
 
 
 @app.command()
+def cut(data: Data) -> None:
+    """Add to DATA the cubes round its whole scans' nodules, for train and evaluate."""
+    from worker.training.cut import run
+
+    raise typer.Exit(run(data))
+
+
+@app.command()
 def train(
     data: Data,
     out: Out = Path("pulmonode-training"),

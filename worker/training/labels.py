@@ -100,6 +100,8 @@ class Labels:
 
     def cubes(self, split: str) -> list[Cube]:
         patients = self.patients(split)
+        if not (self.root / "labels/cubes.csv").exists():
+            raise DataError(f"{self.root} has no labels/cubes.csv; `pulmonode cut` makes it from whole scans")
         lists = ("pylidc_annotation_ids", "malignancy", "texture")
         rows = read_table(
             self.root / "labels/cubes.csv",

@@ -14,7 +14,9 @@ from dicom_node.cli import app
 from tests.needs import missing
 from worker import phantom
 from worker.cad.networks import CALIBRATION, NAMES, SHIPPED, Models
+from worker.training.images import read_cube
 from worker.training.labels import Labels
+from worker.training.readers import Readers
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +75,27 @@ def test_evaluate_names_what_the_data_lacks(small, tmp_path):
     result = pulmonode("evaluate", small, "--split", "test", "--out", tmp_path)
     assert result.exit_code == 2
     assert "only: train, validation" in result.output
+
+
+def test_cut_makes_the_published_cubes_from_a_whole_scan(data, tmp_path):
+    (tmp_path / "labels").mkdir()
+    for name in ("annotations.csv", "split.csv"):
+        shutil.copy(data / "labels" / name, tmp_path / "labels")
+    (tmp_path / "scans").mkdir()
+    (tmp_path / "scans/LIDC-IDRI-0003").symlink_to(data / "scans/LIDC-IDRI-0003")
+    assert [pulmonode("cut", tmp_path).output.strip() for _ in range(2)] == ["New cubes: 3", "New cubes: 0"]
+
+    published = {cube.nodule: cube for cube in Labels(data).cubes("validation")}
+    readers, their_readers = Readers(tmp_path), Readers(data)
+    for cube in Labels(tmp_path).cubes("validation"):
+        theirs = published[cube.nodule]
+        assert sorted(cube.annotation_ids) == sorted(theirs.annotation_ids)
+        assert sorted(cube.malignancy) == sorted(theirs.malignancy)
+        image, their_image = read_cube(cube.path), read_cube(theirs.path)
+        places = cube.nodule[:3] + np.random.default_rng(0).uniform(-20, 20, (500, 3))
+        assert np.abs(image.at(places) - np.maximum(their_image.at(places), -1024)).max() <= 6
+        ours, reference = sum(readers.masks(cube, image)), sum(their_readers.masks(theirs, image))
+        assert np.abs(ours - reference).max() < 0.01
 
 
 def test_train_makes_every_model_that_is_missing(torch, small, tmp_path):

@@ -1,0 +1,84 @@
+"""The `cut` command: a cube for each reference nodule of a whole scan that has none yet."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import SimpleITK
+from rich.console import Console
+from rich.progress import track
+from rich.text import Text
+
+from worker.cad.resample import upright
+from worker.cad.volume import Volume
+from worker.training.images import read_scan
+from worker.training.labels import POSITION, DataError, Labels, read_points
+from worker.training.readers import ratings_near
+
+CUBE_MM = 50
+
+
+def run(data: Path) -> int:
+    """Adds to `cubes/`, `labels/cubes.csv` and `labels/scan_geometry.csv`. Returns the exit status."""
+    try:
+        nodules, table = Labels(data).nodules, data / "labels/cubes.csv"
+        known = read_points(table, "diameter_mm") if table.exists() else {}
+        count = 0
+        for folder in track(sorted(data.glob("scans/*/")), "Cutting cubes", transient=True):
+            uid, scan = read_scan(folder)
+            new = [
+                n for n in nodules[uid] if not any(np.allclose(n, k, atol=0.1) for k in known.get(uid, ()))
+            ]
+            if new:
+                _append(data / "labels/scan_geometry.csv", _geometry(uid, scan))
+            for nodule in new:
+                _append(table, {"patient_id": folder.name} | _cut(data / "cubes", uid, scan, nodule))
+            count += len(new)
+    except (DataError, OSError) as error:
+        Console(stderr=True).print(Text(f"error: {error}"), soft_wrap=True)
+        return 2
+    print(f"New cubes: {count}")
+    return 0
+
+
+def _cut(folder: Path, uid: str, scan: Volume, nodule: np.ndarray) -> dict[str, object]:
+    center, index = nodule[:3], scan.to_index(nodule[:3])
+    if (index < -0.5).any() or (index > np.array(scan.voxels.shape) - 0.5).any():
+        raise DataError(f"the nodule at {center.tolist()} mm lies outside series {uid}")
+    cube = upright(scan, 1, [center - (CUBE_MM / 2 - 1), center + CUBE_MM / 2])
+    image = SimpleITK.GetImageFromArray(cube.voxels)
+    image.SetOrigin(cube.affine[:3, 3])
+    folder.mkdir(exist_ok=True)
+    name = f"{uid}_{'_'.join(f'{x:.0f}' for x in center)}.mha"
+    SimpleITK.WriteImage(image, folder / name)
+    rated = ratings_near(uid, scan, nodule)
+    return {
+        "image": name,
+        "seriesuid": uid,
+        **dict(zip((*POSITION, "diameter_mm"), nodule.tolist(), strict=True)),
+        "slice_spacing": round(scan.spacing_mm[0], 3),
+        **{
+            column: " ".join(str(row[i]) for row in rated)
+            for i, column in enumerate(("pylidc_annotation_ids", "malignancy", "texture"))
+        },
+    }
+
+
+def _geometry(uid: str, scan: Volume) -> dict[str, object]:
+    steps = np.diag(scan.affine[:3, 2::-1])
+    parts = {"origin": scan.affine[:3, 3], "spacing": np.abs(steps), "dir": np.sign(steps)}
+    return {"seriesuid": uid} | {
+        f"{kind}_{axis}": float(value)
+        for kind, values in parts.items()
+        for axis, value in zip("xyz", values, strict=True)
+    }
+
+
+def _append(path: Path, row: dict[str, object]) -> None:
+    """Keeps the table's own columns, and replaces the file only when the new one is whole."""
+    lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else [",".join(row)]
+    columns = [name.strip() for name in next(csv.reader(lines))]
+    with path.with_suffix(".partial").open("w", encoding="utf-8", newline="") as file:
+        file.writelines(f"{line}\n" for line in lines)
+        csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n").writerow(row)
+    path.with_suffix(".partial").replace(path)
