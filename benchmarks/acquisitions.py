@@ -1,4 +1,4 @@
-"""Sensitivity at the default operating point when the validation cubes are scanned differently, in simulation.
+"""Sensitivity at the default operating point on the validation cubes under simulated acquisitions.
 
 python -m benchmarks.acquisitions DATA
 """
