@@ -17,6 +17,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from threading import Event
 
 import httpx
 from pydicom import Dataset
@@ -39,7 +40,7 @@ SETTINGS = {
 }
 
 
-def send(node: Service, folder: Path, seed: int) -> tuple[str, bool]:
+def send(node: Service, folder: Path, seed: int, over: Event) -> tuple[str, bool]:
     """Like a scanner's queue, each part until it is acknowledged. The study's UID, and if it is whole."""
     chance = random.Random(seed)
     images = cheap.series(SeriesDescription=f"SLOW {chance.uniform(0, 1.5):.1f}")
@@ -49,9 +50,10 @@ def send(node: Service, folder: Path, seed: int) -> tuple[str, bool]:
     transfer = chance.choice([by_c_store, by_stow])
     for number, part in enumerate(parts + parts[:1] * (chance.random() < 0.1)):
         while not transfer(node, folder / f"{seed}-{number}", part):
-            time.sleep(1)
+            if over.wait(1):
+                raise InterruptedError
         if number == 0 and chance.random() < STALLING_SHARE:
-            time.sleep(16)
+            over.wait(16)
     return images[0].StudyInstanceUID, whole
 
 
@@ -138,8 +140,12 @@ def run(folder: Path, count: int, seed: int) -> bool:
             "PACS": [pacs],
         }
 
-        senders = stack.enter_context(ThreadPoolExecutor(SENDERS))
-        sending = [senders.submit(send, node, folder / "scanner", seed * 10**6 + n) for n in range(count)]
+        senders, over = ThreadPoolExecutor(SENDERS), Event()
+        stack.callback(senders.shutdown, cancel_futures=True)
+        stack.callback(over.set)
+        sending = [
+            senders.submit(send, node, folder / "scanner", seed * 10**6 + n, over) for n in range(count)
+        ]
         while not all(each.done() for each in sending) or len(faults) <= len(victims):
             time.sleep(chance.uniform(0.25, 1.75) * MEAN_SECONDS_BETWEEN_FAULTS)
             if "disk full" not in faults and sum(each.done() for each in sending) >= count // 3:
