@@ -1,12 +1,16 @@
 """Every method on one split: sensitivity, CPU time, and the stages at which nodules are lost.
 
-python benchmarks/methods.py DATA OUT [--split NAME] [--methods NAME ...]
+    python benchmarks/methods.py DATA OUT [--split NAME] [--methods NAME ...]
+
+Each method's trial is kept in OUT, so that one can be run again alone. The tables show all that are there.
 """
 
 import argparse
+import pickle
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -14,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worker.cad.detect import Mark, round_lungs
-from worker.cad.lungs import segment_lungs
+from worker.cad.lungs import Lungs, segment_lungs
 from worker.cad.methods import DEFAULT, METHODS, PUBLISHED
 from worker.cad.methods.method import Searched
 from worker.cad.networks import Models
@@ -22,11 +26,12 @@ from worker.cad.volume import Volume
 from worker.options import Options
 from worker.training.froc import RATES, judge, within
 from worker.training.images import read_cube, read_scan
-from worker.training.labels import Labels, read_points
+from worker.training.labels import Cube, Labels, read_points
 from worker.training.marking import Marked, best_hit, mark_scan, rows
 from worker.training.plot import plot_froc
 
-PAPERS = {  # false marks per scan, and the sensitivity claimed there
+MODELS = Models(threads=1)
+PAPERS = {  # false marks per scan, and the sensitivity to reach there
     "riccardi": [(6, 0.65), (34, 0.8)],
     "armato": [(87, 0.7)],
     "magic5": [(52, 0.9)],
@@ -34,6 +39,51 @@ PAPERS = {  # false marks per scan, and the sensitivity claimed there
     "alilou": [(3.9, 0.8)],
     "firmino": [(7.04, 0.944)],
 }
+
+
+@dataclass
+class Trial:
+    """`nodules` and `candidates` count what is left after each stage, in cubes and in whole scans."""
+
+    name: str
+    scans: dict[str, list[Mark]] = field(default_factory=dict)
+    cubes: dict[Cube, list[Mark]] = field(default_factory=dict)
+    seconds: list[float] = field(default_factory=list)
+    nodules: Counter[str] = field(default_factory=Counter)
+    candidates: Counter[str] = field(default_factory=Counter)
+
+    def on_scan(self, uid: str, scan: Volume, lungs: Lungs, lung_seconds: float) -> None:
+        started = time.process_time()
+        if self.name in PUBLISHED:
+            searched, self.scans[uid] = self._search(round_lungs(scan, lungs), lungs.search_parts())
+            self.candidates.update({stage: len(places) for stage, places in stages(searched)})
+        else:
+            self.scans[uid] = mark_scan(scan, lungs, MODELS, DEFAULT)
+        self.seconds.append(lung_seconds + time.process_time() - started)
+
+    def on_cube(self, cube: Cube, image: Volume) -> None:
+        if self.name not in PUBLISHED:
+            self.cubes[cube] = DEFAULT.mark(image, None, MODELS)
+            return
+        searched, self.cubes[cube] = self._search(image, None)
+        nodule = np.array([cube.nodule])
+        core = nodule[0, :3] + np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * nodule[0, 3] / 4
+        for lung, _ in searched:
+            self.nodules["lung mask"] += int(Volume(lung.mask, lung.image.affine).at(core).any())
+            self.nodules.update({stage: int(within(at, nodule).any()) for stage, at in stages(searched)})
+        self.nodules["one mark per lesion"] += bool(best_hit(self.cubes[cube], cube.nodule))
+
+    def _search(self, image: Volume, parts: list[Volume] | None) -> tuple[list[Searched], list[Mark]]:
+        method, calibration = PUBLISHED[self.name], MODELS.calibration_in(f"{self.name}.json")
+        searched = list(method.search(image, parts))
+        return searched, method.classify(searched, MODELS[self.name], calibration)
+
+    def losses(self) -> str:
+        return "; ".join(
+            f"{stage} {count}"
+            + (f" ({left / len(self.scans):.0f})" if (left := self.candidates[stage]) else "")
+            for stage, count in self.nodules.items()
+        )
 
 
 def stages(searched: list[Searched]) -> Iterator[tuple[str, NDArray]]:
@@ -46,9 +96,62 @@ def stages(searched: list[Searched]) -> Iterator[tuple[str, NDArray]]:
         yield rule, places[left]
 
 
-def touches_mask(searched: list[Searched], nodule: NDArray) -> bool:
-    offsets = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * nodule[3] / 4
-    return any(Volume(lung.mask, lung.image.affine).at(nodule[:3] + offsets).any() for lung, _ in searched)
+def run(trials: list[Trial], labels: Labels, split: str) -> None:
+    for folder in labels.scans(split):
+        uid, scan = read_scan(folder)
+        started = time.process_time()
+        lungs = segment_lungs(scan)
+        lung_seconds = time.process_time() - started
+        for trial in trials:
+            trial.on_scan(uid, scan, lungs, lung_seconds)
+    for cube in labels.cubes(split):
+        image = read_cube(cube.path)
+        for trial in trials:
+            trial.on_cube(cube, image)
+
+
+def report(trials: list[Trial], labels: Labels, split: str, out: Path) -> None:
+    marked = {trial.name: Marked(labels, trial.scans, trial.cubes, {}) for trial in trials}
+    curves = {name: each.curve() for name, each in marked.items()}
+    first = marked[trials[0].name]
+    curves["DeepLung"] = first.curve_of(read_points(labels.root / "labels/deeplung.csv", "probability"))
+    scope = f"{split}: {len(first.cubes)} nodules in cubes, false marks from {len(first.scans)} whole scans"
+    plot_froc(curves, scope, out / "froc.png", (*RATES, 16, 32, 64))
+    seconds = {t.name: f"{np.mean(t.seconds):.1f} ({max(t.seconds):.1f})" for t in trials}
+    print(scope, end="\n\n")
+    print_table(
+        ["Method", "CPM", "At 1", "At 4", "At 8", "CPU s per scan (longest)"],
+        ([name, c.cpm, *c.sensitivity([1, 4, 8]), seconds.get(name, "")] for name, c in curves.items()),
+    )
+    print_table(
+        ["Method", "False marks per scan", "Paper", "Here", "95 % from", "to"],
+        (
+            [
+                name,
+                f"{rate:g}",
+                goal,
+                *c.sensitivity([rate]),
+                *np.percentile(c.resampled([rate]), [2.5, 97.5]),
+            ]
+            for name, c in curves.items()
+            for rate, goal in PAPERS.get(name, [])
+        ),
+    )
+    print_table(
+        ["Method", "Nodules left (candidates per scan)"], ([t.name, t.losses()] for t in trials if t.nodules)
+    )
+    print_table(
+        ["Method", "Sensitivity as reported", "False marks per scan", "Whole scans' nodules, at 8"],
+        ([name, *operating_point(each)] for name, each in marked.items()),
+    )
+
+
+def operating_point(marked: Marked) -> list[object]:
+    curve, nodules = marked.curve(), marked.labels.nodules
+    own = np.hstack([judge(rows(marks), nodules[u], nodules[u])[0] for u, marks in marked.scans.items()])
+    false = np.sum(np.hstack(curve.false) >= Options.min_confidence) / len(curve.false)
+    found = f"{np.sum(own > curve.thresholds([8]))} of {len(own)}"
+    return [np.mean(curve.scores >= Options.min_confidence), f"{false:.1f}", found]
 
 
 def print_table(head: list[str], lines: Iterable[Iterable[object]]) -> None:
@@ -62,104 +165,17 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--split", default="validation")
-    parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=list(METHODS))
+    parser.add_argument("--methods", nargs="*", default=list(METHODS))
     asked = parser.parse_args()
     cv2.setNumThreads(1)
-    labels, models = Labels(asked.data), Models(threads=1)
-    marked = {name: Marked(labels, {}, {}, {}) for name in asked.methods}
-    seconds: dict[str, list[float]] = {name: [] for name in marked}
-    found, left = ({name: Counter[str]() for name in marked} for _ in range(2))
-
-    def search(name: str, image: Volume, parts: list[Volume] | None) -> tuple[list[Searched], list[Mark]]:
-        searched = list(PUBLISHED[name].search(image, parts))
-        return searched, PUBLISHED[name].classify(
-            searched, models[name], models.calibration_in(f"{name}.json")
-        )
-
-    for folder in labels.scans(asked.split):
-        uid, scan = read_scan(folder)
-        started = time.process_time()
-        lungs = segment_lungs(scan)
-        shared = time.process_time() - started
-        for name in marked:
-            started = time.process_time()
-            if name in PUBLISHED:
-                searched, marked[name].scans[uid] = search(
-                    name, round_lungs(scan, lungs), lungs.search_parts()
-                )
-                left[name].update({stage: len(places) for stage, places in stages(searched)})
-            else:
-                marked[name].scans[uid] = mark_scan(scan, lungs, models, DEFAULT)
-            seconds[name].append(shared + time.process_time() - started)
-    for cube in labels.cubes(asked.split):
-        image, nodule = read_cube(cube.path), np.array([cube.nodule])
-        for name in marked:
-            if name not in PUBLISHED:
-                marked[name].cubes[cube] = DEFAULT.mark(image, None, models)
-                continue
-            searched, marked[name].cubes[cube] = search(name, image, None)
-            if searched:
-                found[name]["lung mask"] += touches_mask(searched, nodule[0])
-                found[name].update({stage: int(within(at, nodule).any()) for stage, at in stages(searched)})
-            found[name]["one mark per lesion"] += bool(best_hit(marked[name].cubes[cube], cube.nodule))
-
-    curves = {name: each.curve() for name, each in marked.items()}
-    any_marked = marked[asked.methods[0]]
-    curves["DeepLung"] = any_marked.curve_of(read_points(asked.data / "labels/deeplung.csv", "probability"))
-    cubes, scans = len(any_marked.cubes), len(any_marked.scans)
-    scope = f"{asked.split}: {cubes} nodules in cubes, false marks from {scans} whole scans"
     asked.out.mkdir(parents=True, exist_ok=True)
-    plot_froc(curves, scope, asked.out / "froc.png", (*RATES, 16, 32, 64))
-    print(scope, end="\n\n")
-    print_table(
-        ["Method", "CPM", "At 1", "At 4", "At 8", "CPU s per scan, mean", "Longest"],
-        (
-            [name, curve.cpm, *curve.sensitivity([1, 4, 8])]
-            + [f"{of(seconds[name]):.1f}" if name in seconds else "" for of in (np.mean, max)]
-            for name, curve in curves.items()
-        ),
-    )
-    print_table(
-        ["Method", "False marks per scan", "Paper", "Here", "95 % from", "to"],
-        (
-            [
-                name,
-                f"{rate:g}",
-                claimed,
-                *curve.sensitivity([rate]),
-                *np.percentile(curve.resampled([rate]), [2.5, 97.5]),
-            ]
-            for name, curve in curves.items()
-            for rate, claimed in PAPERS.get(name, [])
-        ),
-    )
-    print_table(
-        ["Method", f"Nodules left, of {cubes} (candidates per scan)"],
-        (
-            [
-                name,
-                "; ".join(
-                    f"{stage} {count}"
-                    + (f" ({left[name][stage] / scans:.0f})" if stage in left[name] else "")
-                    for stage, count in found[name].items()
-                ),
-            ]
-            for name in marked
-            if name in PUBLISHED
-        ),
-    )
-    print_table(
-        ["Method", "Sensitivity as reported", "False marks per scan", "Whole scans' nodules, at 8"],
-        (operating_point(name, each) for name, each in marked.items()),
-    )
-
-
-def operating_point(name: str, marked: Marked) -> list[object]:
-    curve, nodules = marked.curve(), marked.labels.nodules
-    own = np.hstack([judge(rows(marks), nodules[u], nodules[u])[0] for u, marks in marked.scans.items()])
-    false = np.sum(np.hstack(curve.false) >= Options.min_confidence) / len(curve.false)
-    found = f"{np.sum(own > curve.thresholds([8]))} of {len(own)}"
-    return [name, np.mean(curve.scores >= Options.min_confidence), f"{false:.1f}", found]
+    labels, files = Labels(asked.data), {name: asked.out / f"{asked.split}-{name}.trial" for name in METHODS}
+    if trials := [Trial(name) for name in files if name in asked.methods]:
+        run(trials, labels, asked.split)
+    for trial in trials:
+        files[trial.name].write_bytes(pickle.dumps(trial))
+    kept = [pickle.loads(file.read_bytes()) for file in files.values() if file.exists()]
+    report(kept, labels, asked.split, asked.out)
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def _models(settings: Settings) -> str:
     from worker.pipeline import warm_up
 
     try:
-        warm_up(Options(models=settings.worker.models))
+        warm_up(Options(settings.analysis.method, models=settings.worker.models))
     except ModelError as error:
         raise Fault(str(error)) from error
     return f"those in {settings.worker.models} load" if settings.worker.models else "the shipped ones load"

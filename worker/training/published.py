@@ -64,7 +64,8 @@ def fit_and_calibrate(
 
 def example(method: Published, case: Case, searched: list[Searched], rng: np.random.Generator) -> Example:
     wanted = RECIPES[method.name].views
-    nodules, others = [], []
+    nodules: list[NDArray] = []
+    others: list[NDArray] = []
     for lung, found in searched:
         passed = found.passed()
         indices = case.image.to_index(lung.image.to_patient(passed.indices))
@@ -93,7 +94,8 @@ def _best_hits(indices: NDArray, diameters_mm: NDArray, nodules: NDArray) -> NDA
 
 
 def fit(recipe: Recipe, examples: Sequence[Example], effort: float) -> bytes:
-    nodules, others = ([e[side] for e in examples if len(e[side])] for side in (2, 3))
+    nodules = [each.nodules for each in examples if len(each.nodules)]
+    others = [each.others for each in examples if len(each.others)]
     if not nodules or not others:
         raise DataError(
             "the train split gives too few candidates, of nodules or of anything else, to learn from"

@@ -18,7 +18,7 @@ def published():
     return importlib.import_module("worker.training.published")
 
 
-@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer", "ignore:Got `batch_size`")
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_an_exported_classifier_scores_as_scikit_learn_does(published, name):
     rng = np.random.default_rng(0)

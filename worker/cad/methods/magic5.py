@@ -73,7 +73,7 @@ def views(lung: Lung, candidates: Candidates) -> NDArray:
     places = candidates.indices[:, None, None, None, None] + radii * (
         VOTERS[:, None, None, None] + 0.5 * lattice(5, 5, 5)
     )
-    slopes = np.stack(np.gradient(grey_levels(lung.image.voxels, places), axis=(2, 3, 4)), axis=-1)
+    slopes = np.stack([*np.gradient(grey_levels(lung.image.voxels, places), axis=(2, 3, 4))], axis=-1)
     core = slopes[:, :, 1:4, 1:4, 1:4].reshape(*slopes.shape[:2], 27, 3)
     hessian = lattice(3, 3, 3).reshape(27, 3).T @ core / 18  # least squares
     gradient = np.sqrt(np.abs(np.linalg.eigvalsh(core.swapaxes(-1, -2) @ core / 27)))

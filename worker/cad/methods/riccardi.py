@@ -31,7 +31,7 @@ def segment(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
     return thresholded_and_closed(np.stack([cv2.medianBlur(plane, 3) for plane in hu]), territory)
 
 
-def fast_radial(plane: NDArray, radii: tuple[int, ...], floor: float) -> NDArray[np.float32]:
+def fast_radial(plane: NDArray, radii: tuple[int, ...], floor: float) -> NDArray:
     """Loy and Zelinsky's bright radial symmetry. As in the thesis, votes are kept from radius to radius."""
     dy, dx = (cv2.Sobel(plane, cv2.CV_32F, *order, scale=1 / 8).ravel() for order in ((0, 1), (1, 0)))
     voters = np.flatnonzero(dy * dy + dx * dx > floor**2)

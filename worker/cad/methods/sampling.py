@@ -14,7 +14,7 @@ RANKS = np.rint(np.array([0, 0.25, 0.5, 0.7, 0.85, 0.95, 1]) * (RAYS - 1)).astyp
 def blurred(voxels: NDArray, sigma: float) -> NDArray[np.float32]:
     """A 3D Gaussian, some five times faster than SciPy's."""
     kernel = cv2.getGaussianKernel(2 * round(3.5 * sigma) + 1, sigma, cv2.CV_32F)
-    result = np.empty(voxels.shape, np.float32)
+    result: NDArray = np.empty(voxels.shape, np.float32)
     for plane, target in zip(voxels, result, strict=True):
         cv2.sepFilter2D(plane, cv2.CV_32F, kernel, kernel, target)
     for row in range(result.shape[1]):

@@ -20,7 +20,8 @@ def test_the_iterative_threshold_lies_midway_however_unequal_the_classes():
 def test_the_rolling_ball_recovers_a_pleural_bump_with_a_straight_bridge():
     air = ~WALL & ~BUMP
     mended = rolling_ball(air, 15)
-    assert mended[BUMP].mean() > 0.95 > closed(air, 15)[BUMP].mean()
+    assert mended[BUMP & (X < 29)].all()  # to within a voxel of the wall
+    assert mended[BUMP].sum() > closed(air, 15)[BUMP].sum()
     assert not mended[WALL].any()
 
 
