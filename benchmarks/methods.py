@@ -79,10 +79,9 @@ class Trial:
         return searched, method.classify(searched, MODELS[self.name], calibration)
 
     def losses(self) -> str:
+        per_scan = {stage: f" ({left / len(self.scans):.0f})" for stage, left in self.candidates.items()}
         return "; ".join(
-            f"{stage} {count}"
-            + (f" ({left / len(self.scans):.0f})" if (left := self.candidates[stage]) else "")
-            for stage, count in self.nodules.items()
+            f"{stage} {count}" + per_scan.get(stage, "") for stage, count in self.nodules.items()
         )
 
 

@@ -25,7 +25,7 @@ from worker.training.marking import rows
 
 BEST_HITS = 2  # per nodule; its other candidates are fragments, or hold too much else
 CUBE_EDGE_MM = 6  # nearer to a cube's face, structures are cut short and look round
-HELD_SCANS, HELD_PATIENTS = 3, 4  # one in so many is held out to calibrate
+FOLDS = 3
 
 
 class Example(NamedTuple):
@@ -46,20 +46,24 @@ def train_published(method: Published, data: TrainingSet, out: Path, effort: flo
     if method.grader:
         (out / f"{method.grader}.onnx").write_bytes(train_grader(data.ratings))
     patients = np.unique([cube.patient_id for cube in data.listed], return_inverse=True)[1]
-    held = np.hstack([np.arange(len(data.scans)) % HELD_SCANS, patients % HELD_PATIENTS]) == 0
-    fit_and_calibrate(method, examples, held, out, effort)
+    folds = np.hstack([np.arange(len(data.scans)), patients]) % FOLDS
+    fit_and_calibrate(method, examples, folds, out, effort)
 
 
 def fit_and_calibrate(
-    method: Published, examples: list[Example], held: NDArray, out: Path, effort: float
-) -> None:
-    """A classifier is too sure of what it learnt, so a trial one sets the scale on the `held` examples."""
-    recipe = RECIPES[method.name]
-    trial = fit(recipe, [examples[i] for i in np.flatnonzero(~held)], effort)
-    curve = curve_of(method, trial, [examples[i] for i in np.flatnonzero(held)])
+    method: Published, examples: list[Example], folds: NDArray, out: Path, effort: float
+) -> Curve:
+    """A classifier is too sure of what it learnt, so the scale comes from cross-validation, returned too."""
+    recipe, curves = RECIPES[method.name], []
+    for fold in range(FOLDS):
+        trial = fit(recipe, [examples[i] for i in np.flatnonzero(folds != fold)], effort)
+        curves.append(curve_of(method, trial, [examples[i] for i in np.flatnonzero(folds == fold)]))
+    scores = np.hstack([each.scores for each in curves])
+    curve = Curve(scores, np.arange(len(scores)), [scan for each in curves for scan in each.false])
     final = fit(recipe, examples, effort)
     write_calibration(curve, out / f"{method.name}.json")
     (out / f"{method.name}.onnx").write_bytes(final)
+    return curve
 
 
 def example(method: Published, case: Case, searched: list[Searched], rng: np.random.Generator) -> Example:
