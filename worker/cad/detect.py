@@ -19,6 +19,7 @@ MOST_RANKED = 400  # peaks; only a lung full of nodules has as many
 SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equally well
 # Too few real masses are at hand to fit their confidence. Over the 33 chests of the public data, the large
 # tumours had a sureness of 0.93 or more, and normal anatomy at most 0.89.
+MASS_LEAST_SURENESS = 0.9
 MASS_EVEN_ODDS = 0.92
 MASS_SLOPE = 3.0
 MASS_IN_LUNG = 0.1  # least share of its surface that borders aerated lung; the spleen and liver have none
@@ -72,7 +73,8 @@ def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:
     aerated = Volume(lungs.aerated, lungs.labels.affine)
     for extent, sureness in opacities.masses():
         inside = extent.voxels > 0.5
-        if aerated.at(extent.to_patient(np.argwhere(dilated(inside, 2) & ~inside))).mean() < MASS_IN_LUNG:
+        in_lung = aerated.at(extent.to_patient(np.argwhere(dilated(inside, 2) & ~inside))).mean()
+        if sureness < MASS_LEAST_SURENESS or in_lung < MASS_IN_LUNG:
             continue
         diameter_mm = (6 * extent.voxels.sum() * extent.voxel_volume_mm3 / np.pi) ** (1 / 3)
         center = extent.to_patient(ndimage.center_of_mass(extent.voxels))

@@ -17,7 +17,7 @@ from worker.training.cases import Case, TrainingSet
 from worker.training.fit import export, fit
 from worker.training.layers import UNet, batch_of, middle, windowed
 
-STEPS = 7500
+STEPS = 4500
 REAL, GENERATED = 14, 2  # per batch
 
 
@@ -90,7 +90,7 @@ def train_outline(data: TrainingSet, out: Path, effort: float) -> None:
         ratings, wanted = ratings[:REAL][rated], targets[drawn][rated]
         rating_loss = functional.smooth_l1_loss(ratings[:, :7] + 3, wanted[:, :7], reduction="sum") / 4
         rating_loss += functional.cross_entropy(ratings[:, 7:], wanted[:, 7:], reduction="sum")
-        return (outline_loss + 0.3 * volume_loss).mean() + 0.8 * rating_loss / REAL
+        return (outline_loss + 0.3 * volume_loss).mean() + 0.4 * rating_loss / REAL
 
     fit(net, loss_at, round(STEPS * effort), out / "outline.pt", rate=3e-3)
     export(net, PATCH, out / "outline.onnx", channels=2)
