@@ -97,7 +97,7 @@ class Rig:
             self.clock.now = min(self.clock.now + max(0.5, (self.clock.now - start) / 20), end)
             self.node.leases.expire()
             steps = [self.node.reviewer.step, self._work, self.node.retention.step]
-            while any([step() for step in steps + [outbox.step for outbox in self.node.outboxes.values()]]):
+            while any(step() for step in steps + [outbox.step for outbox in self.node.outboxes.values()]):
                 pass
 
     def claim(self):
