@@ -50,6 +50,8 @@ def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
     yield "broker", partial(_broker, settings)
     for destination in settings.destinations:
         yield f"destination {destination.name}", partial(_destination, settings, destination)
+    for archive in settings.archives:
+        yield f"priors from {archive.name}", partial(_archive, settings, archive)
     if not settings.destinations:
         yield "destinations", lambda: "none, so results will stay on this node"
 
@@ -104,6 +106,14 @@ def _destination(settings: Settings, destination: Destination) -> str:
     if destination.wait_for_study:
         remote.has_study(NO_STUDY)
     return text
+
+
+def _archive(settings: Settings, archive: Destination) -> str:
+    try:
+        outbox.connect(archive, settings).has_study(NO_STUDY)
+    except Unreachable as error:
+        raise Unreachable(f"{error}; to do without it, set priors.ask = []") from error
+    return "it answers queries"
 
 
 def _node(settings: Settings) -> str:

@@ -98,6 +98,10 @@ def analyze(
         Path, typer.Argument(metavar="PATH", exists=True, help="A DICOM file, or a folder of any depth.")
     ],
     out: Out,
+    prior: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", exists=True, help="The patient's earlier CT, to compare with."),
+    ] = None,
     method: Method = None,
     min_confidence: Confidence = None,
     guideline: Annotated[
@@ -113,7 +117,7 @@ def analyze(
     options = _options(method=method, min_confidence=min_confidence, guideline=guideline, models=models)
     from worker.analyze import run
 
-    raise typer.Exit(run(path, out, options, stages))
+    raise typer.Exit(run(path, out, options, stages, prior))
 
 
 @app.command()

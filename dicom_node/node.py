@@ -7,6 +7,7 @@ from dicom_node.pacs import outbox
 from dicom_node.receive.reception import Reception
 from dicom_node.schedule import broker
 from dicom_node.schedule.leases import Leases
+from dicom_node.schedule.priors import PriorFinder
 from dicom_node.schedule.results import Results
 from dicom_node.schedule.review import Reviewer
 from dicom_node.schedule.waker import Waker
@@ -36,6 +37,8 @@ class Node:
             each.name: outbox.Outbox(each, outbox.connect(each, settings), self.ledger, self.spool)
             for each in settings.destinations
         }
+        archives = {each.name: outbox.connect(each, settings) for each in settings.archives}
+        self.priors = PriorFinder(settings, self.ledger, self.spool, self.reception, archives)
         outbox.notice_orphans(self.ledger, settings)
         self.webhook = Webhook(settings, self.ledger) if settings.webhook else None
 

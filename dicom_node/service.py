@@ -20,6 +20,7 @@ from dicom_node.node import Node
 from dicom_node.ports import claiming, listen
 from dicom_node.receive.scp import Scp
 from dicom_node.schedule import broker
+from dicom_node.schedule.priors import SEARCHES_AT_ONCE
 from dicom_node.settings import Settings
 from dicom_node.store.home import Home
 from dicom_node.store.retention import DAY_SECONDS
@@ -81,6 +82,8 @@ def running(settings: Settings) -> Iterator[Node]:
         for name, outbox in node.outboxes.items():
             start(f"the outbox of {name}", outbox.step, 0.05)
         start("the review of studies", node.reviewer.step, 0.05)
+        for _ in range(SEARCHES_AT_ONCE):
+            start("the search for priors", node.priors.step, 0.2)
         start("the watch on leases", node.leases.expire, 1)
         start("retention", node.retention.step, 2)
         start("the sweep of the spool", node.retention.sweep, DAY_SECONDS)

@@ -237,6 +237,12 @@ class Analysis(Section):
         return self
 
 
+class Priors(Section):
+    compare: bool = True
+    ask: tuple[Name, ...] | None = None
+    wait_seconds: Positive = 60
+
+
 class Worker(Section):
     processes: Whole = 1
     threads: Whole = 0
@@ -299,6 +305,7 @@ class Settings(Section):
     timing: Timing = Timing()
     jobs: Jobs = Jobs()
     analysis: Analysis = Analysis()
+    priors: Priors = Priors()
     worker: Worker = Worker()
     broker: Broker = Broker()
     storage: Storage = Storage()
@@ -311,6 +318,23 @@ class Settings(Section):
         if len({destination.name for destination in destinations}) < len(destinations):
             raise ValueError("expected a different name for each destination")
         return destinations
+
+    @field_validator("priors")
+    @classmethod
+    def _asks_destinations(cls, priors: Priors, info: ValidationInfo) -> Priors:
+        names = {destination.name for destination in info.data.get("destinations", ())}
+        if "destinations" in info.data and (unknown := set(priors.ask or ()) - names):
+            raise ValueError(f"expected names of destinations in ask, not {min(unknown)}")
+        return priors
+
+    @property
+    def archives(self) -> tuple[Destination, ...]:
+        """The destinations that are asked for priors."""
+        if not self.priors.compare:
+            return ()
+        if self.priors.ask is None:
+            return self.destinations[:1]
+        return tuple(each for each in self.destinations if each.name in self.priors.ask)
 
     @property
     def kinds(self) -> frozenset[Kind]:

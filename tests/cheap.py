@@ -68,7 +68,7 @@ def series(study_uid=None, *, spacing_mm=2.5, from_mm=0, to_mm=220, number=2, **
     return slices
 
 
-def analyse(stacks, fetch, options, progress):
+def analyse(stacks, fetch, options, progress, priors=None):
     """Finds no nodules; its one note counts the slices that it saw."""
     from worker.pipeline import Analysis
 

@@ -31,3 +31,13 @@ def folders_at_hand(*patterns):
     root = Path(os.environ.get("PULMONODE_DATA", "no-data"))
     found = {path.relative_to(root).as_posix() for pattern in patterns for path in root.glob(pattern)}
     return sorted(found) or [patterns[0]]
+
+
+def beyond_the_core(folder):
+    """Passes `folder` to a test of the full data. Without that folder the test is not collected."""
+
+    def decorate(test):
+        test.__test__ = Path(os.environ.get("PULMONODE_DATA", "no-data"), folder).exists()
+        return pytest.mark.parametrize("folder", [folder])(test)
+
+    return decorate

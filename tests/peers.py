@@ -191,7 +191,7 @@ class Service(Program):
     """
 
     def __init__(self, folder, env=None, wrapper=(), **settings):
-        self.dicom_port, self.web_port = free_port(), free_port()
+        self.dicom_port, self.web_port = settings.get("dicom", {}).get("port") or free_port(), free_port()
         self.config = Path(folder, "pulmonode.toml")
         command = [*wrapper, sys.executable, "-m", "dicom_node", "serve", "--config", self.config]
         super().__init__(folder, command, [self.dicom_port, self.web_port], env)

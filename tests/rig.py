@@ -44,6 +44,9 @@ class Pacs:
     def has_study(self, study_uid):
         return self.echo() and study_uid in self.studies
 
+    def find(self, level, keys):
+        return self.echo() and []
+
     def store(self, files):
         self.echo()
         for dataset in map(dcmread, files):
@@ -74,6 +77,7 @@ class Rig:
         self.node = Node(self.settings, self.clock)
         for name, outbox in self.node.outboxes.items():
             outbox.remote = self.remotes[name]
+        self.node.priors.remotes = {name: self.remotes[name] for name in self.node.priors.remotes}
 
     def restart(self, down_seconds=0):
         self.node.close()
@@ -96,7 +100,7 @@ class Rig:
         while self.clock.now < end:
             self.clock.now = min(self.clock.now + max(0.5, (self.clock.now - start) / 20), end)
             self.node.leases.expire()
-            steps = [self.node.reviewer.step, self._work, self.node.retention.step]
+            steps = [self.node.reviewer.step, self.node.priors.step, self._work, self.node.retention.step]
             while any(step() for step in steps + [outbox.step for outbox in self.node.outboxes.values()]):
                 pass
 

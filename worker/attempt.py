@@ -10,7 +10,8 @@ from pydicom import Dataset
 
 from worker import pipeline
 from worker.cad.networks import ModelError
-from worker.client import LeaseLost, NodeClient
+from worker.client import LeaseLost, NodeClient, NodeRefuses
+from worker.intake.priors import Priors
 from worker.intake.stack import Stack
 from worker.job import Assignment, Interrupted, Report
 from worker.options import Options
@@ -55,7 +56,8 @@ def answer(
     progress: Callable[[str], object],
 ) -> tuple[Report, list[Dataset]]:
     stacks = [Stack.from_json(text) for text in job.stacks]
-    analysis = pipeline.analyse(stacks, fetch, options, progress)
+    priors = Priors.from_json(job.priors) if job.priors else None
+    analysis = pipeline.analyse(stacks, fetch, options, progress, priors)
     if analysis.source is None:
         raise FileNotFoundError("the node sent none of the images")
     progress("Writing the results")
@@ -77,4 +79,8 @@ def warm_up(setup: Setup) -> None:
 
 
 def _fetch(node: NodeClient, job: Assignment, stack: Stack) -> Iterable[Dataset]:
-    return node.series(job, stack.series_uid)
+    try:
+        yield from node.series(job, stack.study_uid, stack.series_uid)
+    except NodeRefuses:
+        if stack.study_uid == job.study_uid:  # a prior that has been deleted since is only missed
+            raise

@@ -59,13 +59,13 @@ class NodeClient:
     def fail(self, job: Assignment, error: str) -> None:
         self._post("/work/failure", job.lease, Failure(error=error[:2000]), timeout_seconds=5)
 
-    def series(self, job: Assignment, series_uid: str) -> Iterator[Dataset]:
+    def series(self, job: Assignment, study_uid: str, series_uid: str) -> Iterator[Dataset]:
         """Every instance of a series as it streams in by WADO-RS. After a break, all of them come again."""
-        path = f"/dicom-web/studies/{job.study_uid}/series/{series_uid}"
-        accept = {"Accept": f'multipart/related; type="{multipart.DICOM}"; transfer-syntax=*'}
+        path = f"/dicom-web/studies/{study_uid}/series/{series_uid}"
+        headers = _bearer(job.lease) | multipart.AS_KEPT
         patience = _Patience()
         while True:
-            with patience, self._http.stream("GET", path, headers=_bearer(job.lease) | accept) as response:
+            with patience, self._http.stream("GET", path, headers=headers) as response:
                 splitter = multipart.Splitter(_checked(response).headers["Content-Type"], io.BytesIO)
                 for chunk in response.iter_bytes():
                     yield from map(_parse, splitter.feed(chunk))

@@ -1,10 +1,16 @@
 """The outcome for one study."""
 
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from worker.cad.nodule import Nodule
+from worker.cad.nodule import Absent, Nodule
 from worker.guidelines.advice import Advice
+from worker.intake.priors import Prior
+
+if TYPE_CHECKING:
+    from worker.intake.scan import Scan
 
 
 class Status(StrEnum):
@@ -14,10 +20,23 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """Either `reason` says why nothing was compared, or `scan` is the prior, of `day`, `days` earlier."""
+
+    status: Prior
+    reason: str = ""
+    scan: "Scan | None" = None
+    day: date | None = None
+    days: int | None = None
+    cautions: tuple[str, ...] = ()
+    absent: tuple[Absent, ...] = ()
+
+
+@dataclass(frozen=True)
 class Findings:
     """`reasons` say why the study was not, or only partly, analysed; `notes` are cautions.
 
-    `method` names the detection method, if one ran.
+    `method` names the detection method, if one ran. `comparison` is None if no prior was asked for.
     """
 
     status: Status
@@ -28,6 +47,7 @@ class Findings:
     nodules: tuple[Nodule, ...] = ()
     advice: Advice | None = None
     method: str | None = None
+    comparison: Comparison | None = None
 
     def __post_init__(self) -> None:
         if (self.status is Status.ANALYSED) == bool(self.reasons):

@@ -28,12 +28,13 @@ class Presence(Message):
 
 
 class Assignment(Message):
-    """One attempt at a job. `lease` is the credential for everything in it, and for this study alone."""
+    """One attempt at a job. `lease` is the credential for everything in it, and for no other study."""
 
     job: int
     lease: str = Field(repr=False)
     study_uid: str
     stacks: list[str]  # each as JSON, best first
+    priors: str | None  # as JSON
     analysis: dict[str, Any]  # the fields of `Options` that the node sets for all its workers
     kinds: frozenset[Kind]
     predecessor: str | None  # as JSON

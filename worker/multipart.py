@@ -9,6 +9,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 DICOM = "application/dicom"
+AS_KEPT = {"Accept": f'multipart/related; type="{DICOM}"; transfer-syntax=*'}
 
 
 class Sink(Protocol):

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydicom import Dataset
 
 from worker.cad.describe import describe
 from worker.cad.detect import Mark, detect
 from worker.cad.lungs import Lungs
+from worker.cad.match import Examined
 from worker.cad.methods import METHODS
 from worker.cad.networks import COMMON, SHIPPED, Models
 from worker.cad.opacities import find_opacities, poorly_aerated
+from worker.comparison import compare
 from worker.coverage import Unusable, first_that_covers, shortfalls
 from worker.findings import Findings, Status
 from worker.guidelines import advise
+from worker.intake.priors import Priors
 from worker.intake.scan import Scan
 from worker.intake.stack import Stack
 from worker.options import Options
@@ -38,10 +42,10 @@ def analyse(
     stacks: Sequence[Stack],
     fetch: Callable[[Stack], Iterable[Dataset]],
     options: Options,
-    progress: Callable[[str], object] | None = None,
+    report: Callable[[str], object] = lambda stage: None,
+    priors: Priors | None = None,
 ) -> Analysis:
     """`stacks` are one or more, best first. Bad images give "not analysed"; other errors are raised."""
-    report, models = progress or (lambda stage: None), models_for(options)
     found = first_that_covers(stacks, fetch, report)
     if isinstance(found, Unusable):
         return Analysis(Findings.not_analysed(stacks[0].study_uid, *found.reasons), found.source)
@@ -49,15 +53,14 @@ def analyse(
     stack, method = scan.stack, METHODS[options.method]
 
     report("Looking for nodules")
-    opacities = find_opacities(lungs, models["opacities"])
-    marks = detect(scan.volume, lungs, opacities, models, method.mark)
-    marks = [mark for mark in marks if _is_imaged(mark, scan)]
+    now = examine(scan, lungs, options)
+    nodules, comparison = now.nodules, None
+    if priors:
+        report("Comparing with the prior")
+        alike = partial(examine, options=options)
+        nodules, comparison = compare(scan, now, priors, fetch, alike, models_for(options), method)
 
-    report("Measuring")
-    nodules = describe(
-        scan.volume, lungs, (m for m in marks if m.confidence >= options.min_confidence), models, method
-    )
-    reasons = stack.reasons + shortfalls(lungs, poorly_aerated(lungs, opacities))
+    reasons = stack.reasons + shortfalls(lungs, now.airless)
     advice = advise(
         options.guideline,
         nodules,
@@ -65,14 +68,26 @@ def analyse(
         age_years=stack.patient_age_years,
         sex=stack.patient_sex,
         thickness_mm=stack.thickness_mm,
+        days=comparison.days if comparison else None,
     )
-
     status = Status.PARTLY_ANALYSED if reasons else Status.ANALYSED
     notes = method.caution + stack.notes + notes
     findings = Findings(
-        status, stack.study_uid, stack.series_uid, reasons, notes, nodules, advice, options.method
+        status, stack.study_uid, stack.series_uid, reasons, notes, nodules, advice, options.method, comparison
     )
-    return Analysis(findings, scan.sources[0].dataset, scan, lungs, marks)
+    return Analysis(findings, scan.sources[0].dataset, scan, lungs, now.marks)
+
+
+def examine(scan: Scan, lungs: Lungs, options: Options) -> Examined:
+    """Finds and measures the nodules of one scan, current or prior."""
+    models, method = models_for(options), METHODS[options.method]
+    opacities = find_opacities(lungs, models["opacities"])
+    marks = detect(scan.volume, lungs, opacities, models, method.mark)
+    marks = [mark for mark in marks if _is_imaged(mark, scan)]
+    reported = (mark for mark in marks if mark.confidence >= options.min_confidence)
+    nodules = describe(scan.volume, lungs, reported, models, method)
+    airless = poorly_aerated(lungs, opacities)
+    return Examined(scan.volume, ~scan.blank, scan.stack.thickness_mm, lungs, airless, marks, nodules)
 
 
 def models_for(options: Options) -> Models:

@@ -20,7 +20,7 @@ from dicom_node.demo import hospital
 from dicom_node.fault import Fault
 from dicom_node.node import Node
 from dicom_node.ports import listen
-from dicom_node.settings import Destination, Dicom, Settings, Storage, Timing, Web
+from dicom_node.settings import Destination, Dicom, Priors, Settings, Storage, Timing, Web
 from dicom_node.store import states
 from dicom_node.store.ledger import Row
 from dicom_node.store.states import Result, Study
@@ -72,7 +72,13 @@ def _settings(data_dir: Path, pacs: Destination) -> Settings:
     dicom, web = Dicom(port=_free(Dicom().port)), Web(port=_free(Web().port))
     storage = Storage(min_free_mb=64)
     return Settings(
-        data_dir=data_dir, dicom=dicom, web=web, destinations=(pacs,), timing=TIMING, storage=storage
+        data_dir=data_dir,
+        priors=Priors(compare=False),
+        dicom=dicom,
+        web=web,
+        destinations=(pacs,),
+        timing=TIMING,
+        storage=storage,
     )
 
 

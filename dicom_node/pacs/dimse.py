@@ -1,25 +1,35 @@
-"""A destination reached by C-STORE, C-ECHO and C-FIND."""
+"""A destination reached by C-STORE, C-ECHO, C-FIND, C-GET and C-MOVE."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from pydicom import Dataset, dcmread
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import build_context, evt
+from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import (  # type: ignore[attr-defined]
     StudyRootQueryRetrieveInformationModelFind,
+    StudyRootQueryRetrieveInformationModelGet,
+    StudyRootQueryRetrieveInformationModelMove,
     Verification,
 )
 
 from dicom_node import link
-from dicom_node.pacs.remote import Answer, Receipt, Unreachable
+from dicom_node.pacs.remote import MOST_ANSWERS, Answer, Receipt, Unreachable
+from dicom_node.receive.contexts import SYNTAXES
+from dicom_node.receive.reception import Reception
+from dicom_node.receive.registry import Sender
+from dicom_node.receive.stores import Stores
 from dicom_node.settings import Destination
+from worker.intake.series import CT_CLASSES
 
 PROPOSED_SYNTAXES = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 FIND = StudyRootQueryRetrieveInformationModelFind
-PENDING = (0xFF00, 0xFF01)
+GET = StudyRootQueryRetrieveInformationModelGet
+MOVE = StudyRootQueryRetrieveInformationModelMove
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 60
 
@@ -44,16 +54,37 @@ class DimseRemote:
         return f"{self._name} answers C-ECHO and accepts {', '.join(kinds)}"
 
     def has_study(self, study_uid: str) -> bool:
-        query = Dataset()
-        query.QueryRetrieveLevel = "STUDY"
-        query.StudyInstanceUID = study_uid
+        return bool(self.find("STUDY", {"StudyInstanceUID": study_uid}))
+
+    def find(self, level: str, keys: dict[str, str]) -> list[Dataset]:
         with self._associate([FIND]) as association:
             if not _accepts(association, FIND):
-                raise Unreachable(f"{self._name} does not accept C-FIND, which wait_for_study needs")
-            statuses = [status.get("Status") for status, _ in association.send_c_find(query, FIND)]
-        if statuses[0] not in (0, *PENDING):
-            raise Unreachable(f"{self._name} does not answer our C-FIND, which wait_for_study needs")
-        return statuses[0] in PENDING
+                raise Unreachable(f"{self._name} does not accept C-FIND")
+            answers = list(islice(association.send_c_find(_query(level, keys), FIND), MOST_ANSWERS + 1))
+            if answers[-1][0].get("Status") != 0:
+                association.abort()
+                raise Unreachable(f"{self._name} does not answer our C-FIND")
+        return [answer for _, answer in answers[:-1] if answer is not None]
+
+    def retrieve(self, study_uid: str, series_uid: str, into: Reception, deadline: float) -> None:
+        """C-GET needs no set-up in the PACS, so it is tried first; many offer only C-MOVE."""
+        query = _query("SERIES", {"StudyInstanceUID": study_uid, "SeriesInstanceUID": series_uid})
+        title = str(self._destination.ae_title)
+        with suppress(Unreachable), self._associate([GET], to_receive=CT_CLASSES) as association:
+            if _accepts(association, GET):
+                Stores(association, into, Sender(title, prior=True))
+                if _completes(association, association.send_c_get(query, GET), deadline):
+                    return
+        if time.monotonic() > deadline:
+            raise Unreachable(f"{self._name} is too slow")
+        with self._associate([MOVE]) as association, into.awaiting_move(series_uid, title):
+            moves = _accepts(association, MOVE) and association.send_c_move(
+                query, self._entity.ae_title, MOVE
+            )
+            if not moves or not _completes(association, moves, deadline):
+                raise Unreachable(
+                    f"{self._name} completes neither C-GET nor C-MOVE to {self._entity.ae_title}"
+                )
 
     def store(self, files: Sequence[Path]) -> Iterator[Receipt]:
         classes = [dcmread(file, specific_tags=["SOPClassUID"]).SOPClassUID for file in files]
@@ -69,16 +100,20 @@ class DimseRemote:
                 yield Receipt.for_status(status.Status)
 
     @contextmanager
-    def _associate(self, sop_classes: Iterable[str]) -> Iterator[Association]:
+    def _associate(self, sop_classes: Iterable[str], to_receive: Sequence[str] = ()) -> Iterator[Association]:
         to = self._destination
         assert to.host and to.port and to.ae_title
+        contexts = [build_context(sop_class, list(PROPOSED_SYNTAXES)) for sop_class in sop_classes]
+        # A context for each syntax, so that the PACS can send an image as it keeps it.
+        contexts += [build_context(sop_class, syntax) for sop_class in to_receive for syntax in SYNTAXES]
         try:
             association = self._entity.associate(
                 to.host,
                 to.port,
-                [build_context(sop_class, list(PROPOSED_SYNTAXES)) for sop_class in sop_classes],
+                contexts,
                 to.ae_title,
                 max_pdu=link.MAX_PDU_BYTES,
+                ext_neg=[build_role(sop_class, scp_role=True) for sop_class in to_receive],
                 tls_args=(to.tls.files.client(), to.host) if to.tls else None,
                 evt_handlers=[(evt.EVT_CONN_OPEN, link.tune)],
             )
@@ -93,6 +128,28 @@ class DimseRemote:
             yield association
         finally:
             association.release()
+
+
+def _query(level: str, keys: dict[str, str]) -> Dataset:
+    query = Dataset()
+    if not all(value.isascii() for value in keys.values()):
+        query.SpecificCharacterSet = "ISO_IR 192"
+    query.QueryRetrieveLevel = level
+    for keyword, value in keys.items():
+        setattr(query, keyword, value or None)
+    return query
+
+
+def _completes(association: Association, answers: Iterable[tuple[Dataset, object]], deadline: float) -> bool:
+    """Whether a C-GET or C-MOVE sends every image in time."""
+    association.dimse_timeout = max(deadline - time.monotonic(), 1)
+    status = None
+    for answer, _ in answers:
+        status = answer.get("Status")
+        if status != 0 and time.monotonic() > deadline:
+            association.abort()
+            break
+    return status == 0
 
 
 def _accepts(association: Association, sop_class: str) -> bool:

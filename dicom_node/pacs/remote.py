@@ -1,4 +1,4 @@
-"""What the outbox needs of a destination, over either protocol."""
+"""What the outbox and the search for priors need of a destination, over either protocol."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,12 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
+from pydicom import Dataset
+
+from dicom_node.receive.reception import Reception
+
 NO_STUDY = "2.25.0"  # for a search that only tries the connection
+MOST_ANSWERS = 2000  # to one query; no patient has as many studies
 
 
 class Unreachable(Exception):
@@ -45,6 +50,12 @@ class Remote(Protocol):
         """Try the connection without storing anything, and say how it went."""
 
     def has_study(self, study_uid: str) -> bool: ...
+
+    def find(self, level: str, keys: dict[str, str]) -> list[Dataset]:
+        """Studies, or one study's series. A key with an empty value is asked for, and matches all."""
+
+    def retrieve(self, study_uid: str, series_uid: str, into: Reception, deadline: float) -> None:
+        """Fetch a whole series as a prior, or give up at `deadline` on the monotonic clock."""
 
     def store(self, files: Sequence[Path]) -> Iterator[Receipt]:
         """A receipt for each file in turn. It may stop early, after one that is not `STORED`."""

@@ -3,9 +3,9 @@
 import errno
 import logging
 import sqlite3
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 from pydicom.uid import UID
 
@@ -18,6 +18,8 @@ from dicom_node.store.spool import MB, Incoming, Spool
 from worker.results.identity import is_ours
 
 log = logging.getLogger(__name__)
+
+LATE_MOVE_SECONDS = 3600
 
 
 @dataclass
@@ -35,6 +37,17 @@ class Reception:
         self._settings = settings
         self._ledger = ledger
         self._spool = spool
+        self._moves: dict[str, tuple[str, float]] = {}  # by series: the PACS's title, and until when
+
+    @contextmanager
+    def awaiting_move(self, series_uid: str, title: str) -> Iterator[None]:
+        """What a C-MOVE brings is a prior and starts no job, even if the PACS goes on after we gave up."""
+        now = self._ledger.clock()
+        for uid in [uid for uid, (_, until) in self._moves.copy().items() if until < now]:
+            self._moves.pop(uid, None)
+        self._moves[series_uid] = title, now + LATE_MOVE_SECONDS
+        yield
+        self._moves.pop(series_uid, None)
 
     @property
     def disk_is_full(self) -> bool:
@@ -74,6 +87,9 @@ class Reception:
             offer.read = reading.read(incoming.file, syntax)
             if study_uid and offer.read.header.study_uid != study_uid:
                 raise Refusal(Status.DOES_NOT_MATCH, "it belongs to another study than the URL names")
+            title, until = self._moves.get(offer.read.header.series_uid, ("", 0))
+            if self._ledger.clock() < until and (sender.moved or sender.name == title):
+                offer.sender = replace(sender, prior=True)
             if not is_ours(offer.read.dataset):
                 return offer
         except Refusal as refusal:

@@ -19,6 +19,7 @@ from worker.findings import Status as Outcome
 from worker.intake.header import ImageHeader
 
 URGENT = 1
+AS_PRIOR = "Fetched as the prior of another study. It gets no result of its own."
 _SAME_PIXEL_BYTES = {
     uid.ImplicitVRLittleEndian,
     uid.ExplicitVRLittleEndian,
@@ -30,6 +31,8 @@ _SAME_PIXEL_BYTES = {
 class Sender:
     name: str  # a calling AE title, or the name that goes with a credential
     urgent: bool = False
+    moved: bool = False  # it answers someone's C-MOVE
+    prior: bool = False  # we asked for it, to compare another study with
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,27 @@ def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings
     study = db.one("SELECT * FROM studies WHERE uid = ?", header.study_uid) or _open_study(db, arrival)
     if study["files_removed_at"] is not None:
         images.unfold(db, study["id"])
+    if not sender.prior:
+        _sender_is_at_work(db, study, arrival, settings)
+    if known := db.one("SELECT * FROM images WHERE study_id = ? AND uid = ?", study["id"], header.sop_uid):
+        return _sent_again(db, spool, study, known, arrival)
+    if study["frame_count"] + max(len(header.frames), 1) > (limit := settings.limits.images_per_study):
+        reason = f"the study has reached the limit of {limit:,} images"
+        raise Refusal(Status.CANNOT_UNDERSTAND, reason, header)
+    _add(db, study, arrival)
+    if study["patient_id"] and header.patient_id not in (study["patient_id"], "") and not sender.prior:
+        halt.for_conflict(db, study["id"], {study["patient_id"], header.patient_id})
+    return None
 
-    # Any image, even a known one, shows that the sender is still at work.
-    pace = study["pace_seconds"]
+
+def _sender_is_at_work(db: Transaction, study: Row, arrival: Arrival, settings: Settings) -> None:
+    """Any image shows that, even a known one; and it calls for a review."""
+    header, sender, pace = arrival.read.header, arrival.sender, study["pace_seconds"]
+    if study["reason"] == AS_PRIOR:  # now it is sent in its own right
+        db.update(
+            "studies", study["id"], caller=sender.name, verdict=None, reason="", state=states.Study.RECEIVING
+        )
+        db.run("UPDATE series SET caller = ? WHERE study_id = ?", sender.name, study["id"])
     if db.one("SELECT 1 FROM series WHERE study_id = ? AND uid = ?", study["id"], header.series_uid):
         pace = next_pace(pace, db.now - study["last_image_at"])
     ordered_urgently = _text(arrival.read.dataset, "RequestedProcedurePriority") in ("STAT", "HIGH")
@@ -60,15 +81,6 @@ def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings
         review_at=db.now + Waits.of(settings.timing, pace).pause_seconds,
         **({"priority": URGENT} if urgent and study["priority"] < URGENT else {}),
     )
-    if known := db.one("SELECT * FROM images WHERE study_id = ? AND uid = ?", study["id"], header.sop_uid):
-        return _sent_again(db, spool, study, known, arrival)
-    if study["frame_count"] + max(len(header.frames), 1) > (limit := settings.limits.images_per_study):
-        reason = f"the study has reached the limit of {limit:,} images"
-        raise Refusal(Status.CANNOT_UNDERSTAND, reason, header)
-    _add(db, study, arrival)
-    if study["patient_id"] and header.patient_id not in (study["patient_id"], ""):
-        halt.for_conflict(db, study["id"], {study["patient_id"], header.patient_id})
-    return None
 
 
 def _open_study(db: Transaction, arrival: Arrival) -> Row:
@@ -90,6 +102,10 @@ def _open_study(db: Transaction, arrival: Arrival) -> Row:
         last_image_at=db.now,
     )
     db.note(study_id, "first-image", f"The first image came from {arrival.sender.name}.")
+    if arrival.sender.prior:
+        db.update(
+            "studies", study_id, state=states.Study.IGNORED, verdict=states.Study.IGNORED, reason=AS_PRIOR
+        )
     return db.get("studies", study_id)
 
 
@@ -135,7 +151,7 @@ def _sent_again(db: Transaction, spool: Spool, study: Row, known: Row, arrival: 
             halt.for_conflict(db, study["id"], patients)
 
     # An encoding that could not be decoded gives way to another.
-    second_chance = not same_bytes and study["outcome"] == Outcome.NOT_ANALYSED
+    second_chance = not same_bytes and study["outcome"] == Outcome.NOT_ANALYSED and not arrival.sender.prior
     if second_chance:
         halt.retire_job(db, study["id"], "An image came again in another encoding, which is used instead.")
     if second_chance or known["file"] is None or not spool.path(known["file"]).exists():

@@ -34,10 +34,12 @@ class Stores(queue.Queue[Any]):
 
     pynetdicom hands each message from its socket thread to its service thread and back, and each polls once
     a millisecond. A C-STORE is answered in the socket thread instead; other messages go the usual way.
+    On an association that we opened, for a C-GET, every image is from `sender`.
     """
 
-    def __init__(self, association: Association, reception: Reception) -> None:
+    def __init__(self, association: Association, reception: Reception, sender: Sender | None = None) -> None:
         super().__init__()
+        self._sender = sender
         self._association = association
         self._reception = reception
         self._underway: tuple[Incoming, int] | None = None
@@ -52,7 +54,7 @@ class Stores(queue.Queue[Any]):
             self._answer(message, context_id, self._store(message, syntax))
             return
         self._forget()
-        if self.qsize() >= MAX_WAITING_MESSAGES:
+        if self.qsize() >= MAX_WAITING_MESSAGES and not self._sender:
             self._hang_up()
         super().put(item)
 
@@ -64,7 +66,11 @@ class Stores(queue.Queue[Any]):
         assert request.DataSet
         incoming, offset = self._drain(request.DataSet, request, syntax)
         self._underway = None
-        sender = Sender(self._association.requestor.ae_title.strip(), request.Priority == HIGH_PRIORITY)
+        sender = self._sender or Sender(
+            self._association.requestor.ae_title.strip(),
+            urgent=request.Priority == HIGH_PRIORITY,
+            moved=bool(request.MoveOriginatorApplicationEntityTitle),
+        )
         offer = self._reception.admit(incoming, sender, syntax, offset)
         self._reception.commit([offer])
         return offer.refusal

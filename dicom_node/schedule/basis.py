@@ -37,14 +37,20 @@ def same_answer(before: dict[str, Any], after: dict[str, Any]) -> bool:
     """Of two `findings.json`: would a reader learn nothing from the second?"""
     return (
         all(before.get(key) == after.get(key) for key in ("status", "series_uid", "reasons", "headline"))
+        and _prior(after) in (None, _prior(before))
         and len(before["nodules"]) == len(after["nodules"])
         and all(map(_same_nodule, before["nodules"], after["nodules"]))
     )
 
 
+def _prior(findings: dict[str, Any]) -> str | None:
+    return (findings.get("comparison") or {}).get("study_uid")
+
+
 def _same_nodule(before: dict[str, Any], after: dict[str, Any]) -> bool:
     return (
         before["texture"] == after["texture"]
+        and after.get("change") in (None, before.get("change"))
         and math.dist(before["center_mm"], after["center_mm"]) <= SAME_PLACE_MM
         and all(abs(before[axis] - after[axis]) <= SAME_SIZE_MM for axis in ("long_axis_mm", "short_axis_mm"))
     )

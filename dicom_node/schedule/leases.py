@@ -16,6 +16,7 @@ from dicom_node.store.ledger import Ledger, Row, Transaction
 from dicom_node.store.spool import Incoming
 from dicom_node.store.states import Job, Result, move
 from worker.findings import Status
+from worker.intake.priors import Priors
 from worker.intake.stack import Stack
 from worker.job import Assignment, Presence, Report
 
@@ -60,7 +61,10 @@ class Leases:
             )
             if not job or is_paused(db):
                 return None
-            lease = secrets.token_urlsafe(32)
+            lease, priors = secrets.token_urlsafe(32), job["priors"]
+            if priors and 0 < job["failures"] == self._jobs.attempts - 1 and Priors.from_json(priors).stacks:
+                priors = Priors(reason="It was left out, after the analysis had failed with it.").to_json()
+            db.update("jobs", job["id"], searching=False)
             times = {"started_at": db.now, "expires_at": db.now + self._jobs.lease_seconds}
             db.insert("attempts", job_id=job["id"], worker=presence.name, lease=_digest(lease), **times)
             # Nothing leaves while a job runs, so the predecessor that it is given stays true.
@@ -72,18 +76,21 @@ class Leases:
                 lease=lease,
                 study_uid=job["uid"],
                 stacks=json.loads(job["stacks"]),
+                priors=priors,
                 analysis=self._settings.analysis.model_dump(),
                 kinds=self._settings.kinds,
                 predecessor=predecessor(db, job["study_id"]),
                 **self._jobs.model_dump(exclude={"attempts"}),
             )
 
-    def study_of(self, lease: str) -> str | None:
-        """The one study that this lease opens, if it is a lease. Raises `LeaseGone` if it has ended."""
+    def studies_of(self, lease: str) -> frozenset[str]:
+        """The study that this lease opens and its priors, if it is a lease. Raises `LeaseGone` once ended."""
         with self._ledger.read() as db:
             if not db.one("SELECT 1 FROM attempts WHERE lease = ?", _digest(lease)):
-                return None
-            return _attempt(db, lease)["study_uid"]
+                return frozenset()
+            attempt = _attempt(db, lease)
+            priors = db.all("SELECT study_uid FROM job_priors WHERE job_id = ?", attempt["job_id"])
+            return frozenset(row["study_uid"] for row in (attempt, *priors))
 
     def renew(self, lease: str, stage: str) -> None:
         with self._ledger.write() as db:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from dicom_node.schedule import halt
+from dicom_node.schedule import halt, priors
 from dicom_node.schedule.basis import MAX_STACKS, Basis
 from dicom_node.schedule.results import Results, predecessor
 from dicom_node.schedule.waits import Waits
@@ -88,11 +88,9 @@ class Reviewer:
 
     def _choose(self, study: Row) -> tuple[Choice, list[ImageHeader]]:
         with self._ledger.read() as db:
-            rows = db.run("SELECT header FROM images WHERE study_id = ?", study["id"])
-            headers = [ImageHeader.from_json(row["header"]) for row in rows]
-            callers = {
-                row["caller"] for row in db.all("SELECT caller FROM series WHERE study_id = ?", study["id"])
-            }
+            headers = images.headers(db, study["id"])
+            rows = db.all("SELECT caller FROM series WHERE study_id = ?", study["id"])
+            callers = {row["caller"] for row in rows}
         rules = None if study["exempt"] else self._settings.rules.for_choice
         choice = choose(headers, rules, callers=callers, today=date.fromtimestamp(study["first_image_at"]))
         return choice, headers
@@ -140,6 +138,7 @@ class Reviewer:
             if _lacks_files(db, study, stacks[0]):
                 return long_ends if db.now < long_ends else _cannot_repeat(db, study)
             job = _queue_job(db, study, stacks[:MAX_STACKS])
+            priors.start(db, job["id"], self._settings)
         if job["state"] == Job.FAILED:
             return _if_news(db, study, Notice((CRASHED,), job["id"], stacks[0].complete))
         if job["state"] == Job.QUEUED:

@@ -7,6 +7,7 @@ from pydicom import Dataset, dcmread
 
 from dicom_node.store.ledger import Row, Transaction
 from dicom_node.store.spool import MB, Spool
+from worker.intake.header import ImageHeader
 
 _KEPT_COLUMNS = "uid, series_uid, sop_class, syntax, pixel_crc, header"
 
@@ -20,6 +21,13 @@ STUDY_ATTRIBUTES = {
     "study_date": "StudyDate",
     "study_time": "StudyTime",
 }
+
+
+def headers(db: Transaction, study_id: int, with_files: bool = False) -> list[ImageHeader]:
+    rows = db.run(
+        "SELECT header FROM images WHERE study_id = ? AND (file NOT NULL OR NOT ?)", study_id, with_files
+    )
+    return [ImageHeader.from_json(row["header"]) for row in rows]
 
 
 def files_of(db: Transaction, study_id: int) -> list[str]:
@@ -42,7 +50,7 @@ def fold(db: Transaction, study_id: int) -> list[str]:
         "UPDATE objects SET file = NULL WHERE result_id IN (SELECT id FROM results WHERE study_id = ?)",
         study_id,
     )
-    db.run("UPDATE jobs SET stacks = '[]' WHERE study_id = ?", study_id)
+    db.run("UPDATE jobs SET stacks = '[]', priors = NULL WHERE study_id = ?", study_id)
     db.update("studies", study_id, files_removed_at=db.now, review_at=None)
     return files
 

@@ -72,6 +72,8 @@ def _oldest_settled(db: Transaction, age_seconds: float, unfinished_age_seconds:
               AND (coalesce(outcome, 'analysed') = 'analysed' OR last_image_at <= ?)
               AND state IN ({", ".join("?" * len(states.SETTLED))})
               AND NOT EXISTS ({states.PENDING_FOR_STUDY})
+              AND NOT EXISTS (SELECT 1 FROM job_priors JOIN jobs ON jobs.id = job_id
+                              WHERE study_uid = studies.uid AND jobs.state IN ('queued', 'running'))
             ORDER BY last_image_at LIMIT 1""",
         db.now - age_seconds,
         db.now - unfinished_age_seconds,

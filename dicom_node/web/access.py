@@ -17,7 +17,7 @@ class Right(Enum):
     SEND = auto()  # STOW-RS
     READ = auto()  # QIDO-RS and WADO-RS
     WORK = auto()  # claim jobs
-    LEASE = auto()  # read one study, and answer for its job
+    LEASE = auto()  # read one study and its priors, and answer for its job
     MONITOR = auto()  # the status and the metrics, which hold no patient data
     VIEW = auto()  # studies, on the console and in the API
     ADMINISTER = auto()
@@ -27,7 +27,7 @@ class Right(Enum):
 class Principal:
     name: str
     rights: frozenset[Right]
-    study_uid: str | None = None  # goes with a lease
+    study_uids: frozenset[str] = frozenset()  # go with a lease
     user_id: int | None = None  # goes with a session
 
 
@@ -106,7 +106,7 @@ def by_settings(node: Node) -> Authenticator:
 
 def by_lease(node: Node) -> Authenticator:
     def authenticate(request: Request) -> Principal | None:
-        study_uid = node.leases.study_of(secret) if (secret := secret_of(request)) else None
-        return Principal("worker", frozenset({Right.LEASE}), study_uid) if study_uid else None
+        uids = node.leases.studies_of(secret) if (secret := secret_of(request)) else None
+        return Principal("worker", frozenset({Right.LEASE}), uids) if uids else None
 
     return authenticate

@@ -62,7 +62,7 @@ def record_look(
     detail: str = "",
 ) -> None:
     """A worker's look is left out: the study's attempts record it."""
-    if who.study_uid:
+    if who.study_uids:
         return
     look = address_of(request), action, study_uid, detail
 

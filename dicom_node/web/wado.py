@@ -45,7 +45,7 @@ def _wanted(
     request: Request, node: TheNode, who: Annotated[Principal, needs(Right.READ, Right.LEASE)]
 ) -> list[Row]:
     named = request.path_params
-    if who.study_uid not in (None, named["study_uid"]):
+    if Right.LEASE in who.rights and named["study_uid"] not in who.study_uids:
         raise HTTPException(403, "The lease is for another study.")
     with node.ledger.read() as db:
         rows = holdings.instances(db, named["study_uid"], named.get("series_uid"), named.get("sop_uid"))

@@ -29,7 +29,8 @@ def features(shape: Shape) -> NDArray:
     points = np.argwhere(inside) * step_mm
     spread = np.sqrt(np.linalg.eigvalsh(np.cov(points.T, ddof=0) + np.eye(3) * step_mm**2 / 12))
     surface = np.linalg.norm(np.gradient(share, step_mm), axis=0).sum() * step_mm**3
-    outside = hu[around] if around.any() else hu[~core]
+    # An outline that fills its patch has neither.
+    edge, outside = slope[rim] if rim.any() else slope, hu[around] if around.any() else hu
     return np.array(
         [
             shape.diameter_mm,
@@ -41,8 +42,8 @@ def features(shape: Shape) -> NDArray:
             *np.percentile(hu[core], [0, 10, 50, 90]),
             hu[core].std(),
             *(np.mean(hu[inside] > cut) for cut in (-600, -450, SOLID_HU, -100, CALCIUM_HU)),
-            *np.percentile(slope[rim], [25, 50, 90]),
-            np.median(slope[rim]) / max(np.median(hu[core]) - np.percentile(outside, 25), 50),
+            *np.percentile(edge, [25, 50, 90]),
+            np.median(edge) / max(np.median(hu[core]) - np.percentile(outside, 25), 50),
             *np.percentile(outside, [10, 50, 75, 90]),
         ],
         np.float32,

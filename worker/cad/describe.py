@@ -11,7 +11,7 @@ from worker.cad.measure import locate, measure, without
 from worker.cad.methods import DEFAULT
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
-from worker.cad.nodule import LIKELY, Character, Measurements, Nodule, Outline
+from worker.cad.nodule import LIKELY, Change, Character, Measurements, Nodule, Outline
 from worker.cad.outline import LARGEST_OUTLINED_MM, Shape, outline, outline_of_mass
 from worker.cad.volume import Volume
 
@@ -36,7 +36,6 @@ def describe_mark(scan: Volume, mark: Mark, models: Models, method: Method = DEF
 def describe(
     scan: Volume, lungs: Lungs, marks: Iterable[Mark], models: Models, method: Method = DEFAULT
 ) -> tuple[Nodule, ...]:
-    """Numbered by significance: likely marks before doubtful ones, masses first, and then by suspicion."""
     described = [(describe_mark(scan, mark, models, method), mark.confidence) for mark in marks]
     nodules: list[Nodule] = []
     # Largest first, so that a lesion takes in the marks on its own bumps.
@@ -50,5 +49,14 @@ def describe(
         else:
             location = locate(found.shape, lungs)
             nodules.append(Nodule(0, confidence, own, found.measurements, location, found.character))
-    nodules.sort(key=lambda n: (n.confidence < LIKELY, not n.is_mass, -n.character.suspicion))
-    return tuple(replace(nodule, number=number) for number, nodule in enumerate(nodules, 1))
+    return numbered(nodules)
+
+
+def numbered(nodules: Iterable[Nodule]) -> tuple[Nodule, ...]:
+    """Likely marks before doubtful ones; masses first, then what is new or growing, then by suspicion."""
+
+    def rank(n: Nodule) -> tuple[bool, bool, bool, float]:
+        settled = n.change not in (Change.GROWING, Change.NEW)
+        return n.confidence < LIKELY, not n.is_mass, settled, -n.character.suspicion
+
+    return tuple(replace(nodule, number=number) for number, nodule in enumerate(sorted(nodules, key=rank), 1))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage, special
 
 from worker.cad.lungs import SEARCH_MARGIN_MM, Lungs
@@ -13,7 +14,7 @@ from worker.cad.nodule import LIKELY
 from worker.cad.opacities import Opacities
 from worker.cad.rank import PATCH, rank
 from worker.cad.resample import bounds_mm, upright
-from worker.cad.screen import screen
+from worker.cad.screen import FLOOR, screen
 from worker.cad.volume import Point, Volume, point
 
 MOST_RANKED = 400  # peaks; only a lung full of nodules has as many
@@ -65,12 +66,21 @@ def round_lungs(scan: Volume, lungs: Lungs) -> Volume:
 def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
     """In an upright 1 mm image: within the lungs' `parts`, or everywhere."""
     indices, screened = screen(image, parts, models["screen"])
-    indices, screened = indices[:MOST_RANKED], screened[:MOST_RANKED]
+    return one_per_lesion(_ranked(image, indices[:MOST_RANKED], screened[:MOST_RANKED], models))
+
+
+def mark_at(scan: Volume, place_mm: Point, models: Models) -> Mark:
+    """The second pass's opinion of a place that the first passed over."""
+    image = upright(scan, 1, np.add(place_mm, [[-PATCH], [PATCH]]))
+    return _ranked(image, image.to_index([place_mm]), np.array([FLOOR]), models)[0]
+
+
+def _ranked(image: Volume, indices: NDArray, screened: NDArray, models: Models) -> list[Mark]:
     ranked, diameters_mm = rank(image.voxels, indices, models["rank"])
     slope, offset = models.calibration
     confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
     marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
-    return one_per_lesion([Mark(point(center), float(size), float(chance)) for center, size, chance in marks])
+    return [Mark(point(center), float(size), float(chance)) for center, size, chance in marks]
 
 
 def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:

@@ -82,7 +82,7 @@ def segment_lungs(scan: Volume) -> Lungs:
     box = bounding_box(air, 4)
     inner = air[box] & ~dilated(airway[box], 2)
     aerated = np.zeros_like(air)
-    aerated[box] = _lung_air(hu[box], inner & ~_gas(hu[box], inner))
+    aerated[box] = _lung_air(hu[box], inner & ~_gas(hu[box], inner), body[box])
     if not aerated.any():
         raise NoLungsError("the images show no lung")
 
@@ -168,20 +168,24 @@ def _gas(hu: NDArray, air: NDArray) -> NDArray[np.bool_]:
     return gas
 
 
-def _lung_air(hu: NDArray, air: NDArray) -> NDArray[np.bool_]:
-    """The largest pocket that has vessels in it, and those that lie level with it."""
+def _lung_air(hu: NDArray, air: NDArray, body: NDArray) -> NDArray[np.bool_]:
+    """The largest pocket that has vessels in it, and those that lie level with it.
+
+    A mattress can be as dense and as streaky as lung, but lies far less within the `body`.
+    """
     cores, _ = ndimage.label(eroded(per_slice(air, _without_specks), 2))
     lung, other = np.zeros_like(air), np.zeros_like(air)
-    main_slices, main_size = slice(0), 0
+    main_slices, main_size, main_within = slice(0), 0, 0.0
     for box, core in _pieces(cores, 0.5, np.inf):
         size, deep = int(core.sum()), hu[box][eroded(core, 2)]
         is_lung = len(deep) > 0.2 * size and np.ptp(np.percentile(deep, [50, 99])) > VESSELS_HU
+        within = body[box][core].mean()
         if main_size:
             height = main_slices.stop - main_slices.start
             level = box[0].stop > main_slices.start + height / 2 and box[0].start < main_slices.stop
-            is_lung = is_lung and (level or size > 0.1 * main_size)
+            is_lung = is_lung and (level or size > 0.1 * main_size) and within >= main_within / 2
         elif is_lung := is_lung and len(deep) * VOXEL_ML > SMALLEST_LUNG_ML:
-            main_slices, main_size = box[0], size
+            main_slices, main_size, main_within = box[0], size, within
         if is_lung or size * VOXEL_ML > 3:
             (lung if is_lung else other)[box] |= core
     # Both grow back through the air until they meet; the lung goes on into its thin recesses.

@@ -59,6 +59,11 @@ def without(outline: Outline, other: Outline) -> Outline | None:
     return Outline(outline.corner, mask) if mask.sum() > outline.mask.sum() / 2 else None
 
 
+def overlap(outline: Outline, other: Outline) -> bool:
+    rest = without(outline, other)
+    return rest is None or bool(rest.mask.sum() < outline.mask.sum())
+
+
 def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) -> tuple[Axis, Axis]:
     """The longest chord of the largest contour on one slice, and the longest at right angles to it."""
     contour = max(find_contours(np.pad(values, 1), level), key=len) - 1

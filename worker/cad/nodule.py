@@ -8,7 +8,7 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from worker.cad.volume import Point
+from worker.cad.volume import Point, Volume
 
 MASS_MM = 30.0  # Fleischner Society glossary: a lesion over 30 mm is a mass
 LIKELY = 0.5  # confidence from which a mark is more likely a nodule than not
@@ -55,6 +55,10 @@ class Outline:
     def box(self) -> tuple[slice, ...]:
         """Where `mask` lies in the scan's voxels."""
         return tuple(slice(c, c + n) for c, n in zip(self.corner, self.mask.shape, strict=True))
+
+    def on(self, scan: Volume) -> Volume:
+        """As ones and zeros, in its place in the patient."""
+        return Volume(self.mask.astype(np.float32), scan.crop(self.box).affine)
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,29 @@ class Character:
         return sum(degree * chance for degree, chance in enumerate(self.suspicion_degrees, 1))
 
 
+class Change(StrEnum):
+    GROWING = "growing"
+    NEW = "new"
+    STABLE = "stable"
+    SHRINKING = "shrinking"
+
+
+@dataclass(frozen=True)
+class History:
+    """A nodule as the prior scan shows it. `change` is None where that scan does not show its place.
+
+    `place_mm` and `before` are in the prior's coordinates. `error` is the factor by which the two volumes may
+    differ through measurement alone. The last two come from the prior's own result, if that is at hand.
+    """
+
+    change: Change | None
+    place_mm: Point
+    before: "Nodule | None" = None
+    error: float = 1.0
+    tracking_uid: str | None = None
+    category: str | None = None
+
+
 @dataclass(frozen=True)
 class Nodule:
     """Numbered from 1, most significant first. `confidence` is the chance that the mark is a nodule."""
@@ -126,7 +153,25 @@ class Nodule:
     measurements: Measurements
     location: Location
     character: Character
+    history: History | None = None
+
+    @property
+    def change(self) -> Change | None:
+        return self.history.change if self.history else None
+
+    @property
+    def before(self) -> "Nodule | None":
+        return self.history.before if self.history else None
 
     @property
     def is_mass(self) -> bool:
         return self.measurements.long_axis.length_mm > MASS_MM
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A nodule of the prior, and its place now. It is `gone` only if the current scan shows that place."""
+
+    before: Nodule
+    place_mm: Point
+    gone: bool

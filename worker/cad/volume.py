@@ -66,6 +66,10 @@ class Volume:
         clipped = np.clip(indices, 0, np.array(self.voxels.shape) - 1)
         return self.voxels[tuple(clipped.T)] * (indices == clipped).all(axis=-1)
 
+    def holds(self, point_mm: ArrayLike) -> bool:
+        index = np.rint(self.to_index(point_mm))
+        return bool(((index >= 0) & (index < self.voxels.shape)).all())
+
     def crop(self, box: tuple[slice, ...]) -> "Volume":
         """A view of the part within three slices, still in its place in the patient."""
         affine = self.affine.copy()

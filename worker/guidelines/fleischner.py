@@ -40,6 +40,14 @@ def grew(before: Lesion, after: Lesion) -> bool:
     return rounded(after.mean_mm) - rounded(before.mean_mm) >= GROWTH_MM
 
 
+def follow_up(before: Lesion, after: Lesion, baseline: Ruling, growing: bool) -> Ruling:
+    """The tables are for a first scan, and none of their reassurance holds for a nodule that grows."""
+    if not (growing or grew(before, after)):
+        return baseline._replace(rule=f"{baseline.rule}; no growth since the prior")
+    rule = f"{after.texture} nodule, mean diameter from {before.mean_mm:.1f} to {after.mean_mm:.1f} mm"
+    return Ruling(10, "Growing", f"{rule}, beyond the rules for a first scan", _WORK_UP)
+
+
 def _solid(size: float, multiple: bool) -> tuple[int, str, str]:
     kind = "Multiple solid" if multiple else "Single solid"
     repeat = f"CT at {'3-6' if multiple else '6-12'} months, {_AGAIN}"

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from worker.cad.nodule import Texture
+from worker.cad.nodule import Nodule, Texture
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,21 @@ class Lesion:
     solid_part_mm: float = 0.0
     benign_calcification: bool = False
     typical_lymph_node: bool = False
+
+    @classmethod
+    def of(cls, nodule: Nodule) -> Self:
+        """A mass is never cleared by calcification, nor is a nodule that is not solid."""
+        sizes, character = nodule.measurements, nodule.character
+        return cls(
+            texture=character.texture,
+            long_mm=sizes.long_axis.length_mm,
+            short_mm=sizes.short_axis.length_mm,
+            volume_mm3=sizes.volume_mm3,
+            solid_part_mm=character.solid_part_mm,
+            benign_calcification=character.calcified
+            and character.texture is Texture.SOLID
+            and not nodule.is_mass,
+        )
 
     @property
     def mean_mm(self) -> float:

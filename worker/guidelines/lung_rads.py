@@ -6,7 +6,7 @@ from math import inf
 from worker.cad.nodule import Texture
 from worker.guidelines.lesion import Lesion, Ruling, rounded
 
-SCOPE = "For lung cancer screening, read as a baseline scan. 4X and S are the radiologist's to add."
+SCOPE = "For lung cancer screening. 4X and S are the radiologist's to add."
 MIN_AGE_YEARS = 18
 GROWTH_MM = 1.5  # more than this, within 12 months
 
@@ -67,15 +67,21 @@ def ruling(lesion: Lesion, state: State = State.BASELINE) -> Ruling:
 
 
 def grew(before_mm: float, after_mm: float, months: float) -> bool:
-    return months <= 12 and rounded(rounded(after_mm, 1) - rounded(before_mm, 1), 1) > GROWTH_MM
+    """Over more than 12 months, growth counts pro rata."""
+    return rounded(rounded(after_mm, 1) - rounded(before_mm, 1), 1) > GROWTH_MM * max(months / 12, 1)
 
 
-def follow_up(before: Lesion, after: Lesion, months: float, previous: str) -> Ruling:
-    """For a nodule seen twice; `previous` is the category that it had."""
+def compared_sizes(before: Lesion, after: Lesion) -> tuple[float, float]:
+    """The whole nodule's, or the solid part's if that has grown more."""
     pairs = [(before.mean_mm, after.mean_mm)]
     if after.texture is Texture.PART_SOLID:
         pairs.append((before.solid_part_mm, after.solid_part_mm))
-    sizes = max(pairs, key=lambda pair: pair[1] - pair[0])
+    return max(pairs, key=lambda pair: pair[1] - pair[0])
+
+
+def follow_up(before: Lesion, after: Lesion, months: float, previous: str | None) -> Ruling:
+    """For a nodule seen twice; `previous` is the category that it had, if that is known."""
+    sizes = compared_sizes(before, after)
     turned_solid = before.texture is Texture.NON_SOLID and after.texture is not Texture.NON_SOLID
     if turned_solid or grew(*sizes, months):
         return ruling(after, State.GROWING)
@@ -84,9 +90,14 @@ def follow_up(before: Lesion, after: Lesion, months: float, previous: str) -> Ru
         return _ruling("4B", f"{after.texture} nodule, growing slowly")
     if by_size.urgency > ruling(before).urgency:
         return by_size._replace(rule=f"{after.texture} nodule that has crossed a size threshold")
+    rule = f"{after.texture} nodule, no growth at {months:g} months"
+    if previous is None and by_size.category in ("1", "2"):
+        return by_size._replace(rule=rule)
+    if previous is None:
+        unknown = "the previous category is not known, so it is graded by size and not stepped down"
+        return by_size._replace(rule=f"{rule}; {unknown}")
     lower, after_months = _STEP_DOWN.get(previous, (previous, 0))
-    rule = f"{after.texture} nodule, previously {previous}, no growth at {months:g} months"
-    return _ruling(lower if months >= after_months else previous, rule)
+    return _ruling(lower if months >= after_months else previous, f"{rule}, previously {previous}")
 
 
 def _banded(bands: tuple[tuple[float, str], ...], size_mm: float, rule: str) -> Ruling:

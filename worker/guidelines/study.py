@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from worker.cad.nodule import LIKELY, Nodule, Texture
-from worker.guidelines import brock, bts, fleischner, lung_rads
+from worker.cad.nodule import LIKELY, Change, Nodule, Texture
+from worker.guidelines import brock, bts, fleischner, follow_up, lung_rads
 from worker.guidelines.advice import Advice, Guideline, NoduleAdvice, RiskRange
 from worker.guidelines.lesion import Lesion, Ruling
 
@@ -21,8 +21,9 @@ def advise(
     age_years: float | None = None,
     sex: str = "",
     thickness_mm: float | None = None,
+    days: int | None = None,
 ) -> Advice:
-    """Advice for a first scan. `partial` says that some lung was not analysed; `sex` is F, M or empty."""
+    """`partial` says that some lung was not analysed; `sex` is F, M or empty; `days` are since the prior."""
     chosen = Guideline(guideline)
     rules = _MODULES[chosen]
     too_young = age_years is not None and age_years < rules.MIN_AGE_YEARS
@@ -39,8 +40,10 @@ def advise(
         risk = _risk(nodule, (1 + len(likely), 1 + len(others)), age_years, sex)
         if nodule.is_mass and (too_young or chosen is not Guideline.LUNG_RADS):
             ruling = _MASS
+        elif too_young:
+            ruling = outside
         else:
-            ruling = outside if too_young else _ruling(chosen, nodule, likely, risk)
+            ruling = follow_up.ruling(chosen, nodule, _baseline(chosen, nodule, likely, risk), risk, days)
         rulings[nodule.number] = ruling
         modelled = not (nodule.is_mass or _is_benign(nodule) or (age_years or _ADULT_YEARS) < _ADULT_YEARS)
         each.append(
@@ -56,7 +59,13 @@ def advise(
 
     counted = [nodule for nodule in nodules if nodule.confidence >= LIKELY]
     driver = max(
-        counted, key=lambda n: (rulings[n.number].urgency, n.measurements.mean_diameter_mm), default=None
+        counted,
+        key=lambda n: (
+            rulings[n.number].urgency,
+            n.change is Change.GROWING,
+            n.measurements.mean_diameter_mm,
+        ),
+        default=None,
     )
     ruling = rulings[driver.number] if driver else rules.NO_NODULE
     category: str | None = ruling.category
@@ -89,25 +98,16 @@ def advise(
 
 
 def _is_benign(nodule: Nodule) -> bool:
-    """A mass is never cleared by calcification, nor is a nodule that is not solid."""
-    return nodule.character.calcified and nodule.character.texture is Texture.SOLID and not nodule.is_mass
+    return Lesion.of(nodule).benign_calcification
 
 
-def _ruling(guideline: Guideline, nodule: Nodule, companions: Sequence[Nodule], risk: RiskRange) -> Ruling:
-    sizes, character = nodule.measurements, nodule.character
-    lesion = Lesion(
-        texture=character.texture,
-        long_mm=sizes.long_axis.length_mm,
-        short_mm=sizes.short_axis.length_mm,
-        volume_mm3=sizes.volume_mm3,
-        solid_part_mm=character.solid_part_mm,
-        benign_calcification=_is_benign(nodule),
-    )
+def _baseline(guideline: Guideline, nodule: Nodule, companions: Sequence[Nodule], risk: RiskRange) -> Ruling:
+    lesion = Lesion.of(nodule)
     if guideline is Guideline.LUNG_RADS:
         return lung_rads.ruling(lesion)
     if guideline is Guideline.BTS:
         return bts.ruling(lesion, risk)
-    if character.texture is not Texture.SOLID:
+    if lesion.texture is not Texture.SOLID:
         companions = [other for other in companions if other.character.texture is not Texture.SOLID]
     return fleischner.ruling(lesion, multiple=bool(companions))
 
@@ -143,7 +143,7 @@ def _caveats(
             caveats.append(f"The age is unknown; the guideline applies from {fleischner.MIN_AGE_YEARS}.")
         if (thickness_mm or 0) > fleischner.MAX_THICKNESS_MM:
             caveats.append(f"The guideline asks for slices of {fleischner.MAX_THICKNESS_MM} mm or thinner.")
-    return tuple(caveats)
+    return (*caveats, *follow_up.caveats(guideline, nodules))
 
 
 def _name(nodule: Nodule) -> str:

@@ -77,7 +77,7 @@ class ImageHeader(Stored):
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> "ImageHeader":
         """Raises `HeaderError`, and nothing else, whatever the dataset holds."""
-        study_date = _date(dataset, "StudyDate")
+        study_date = date_of(dataset, "StudyDate")
         image_type = _texts(dataset, "ImageType")
         frame_count = _integer(dataset, "NumberOfFrames") or 1
         numbers = range(1, frame_count + 1) if frame_count <= MAX_FRAMES else ()
@@ -86,25 +86,23 @@ class ImageHeader(Stored):
             sop_uid=_uid(dataset, "SOPInstanceUID"),
             series_uid=_uid(dataset, "SeriesInstanceUID"),
             study_uid=_uid(dataset, "StudyInstanceUID"),
-            sop_class_uid=_text(dataset, "SOPClassUID"),
-            modality=_text(dataset, "Modality").upper(),
-            patient_id=_text(dataset, "PatientID"),
+            sop_class_uid=text_of(dataset, "SOPClassUID"),
+            modality=text_of(dataset, "Modality").upper(),
+            patient_id=text_of(dataset, "PatientID"),
             patient_age_years=_age_years(dataset, study_date),
-            patient_sex={"F": "F", "FEMALE": "F", "M": "M", "MALE": "M"}.get(
-                _text(dataset, "PatientSex").upper(), ""
-            ),
+            patient_sex=sex_of(dataset),
             study_date=study_date,
-            study_description=_text(dataset, "StudyDescription"),
+            study_description=text_of(dataset, "StudyDescription"),
             series_number=_integer(dataset, "SeriesNumber"),
-            series_description=_text(dataset, "SeriesDescription"),
-            protocol=_text(dataset, "ProtocolName"),
-            body_part=_text(dataset, "BodyPartExamined") or _anatomic_region(dataset),
+            series_description=text_of(dataset, "SeriesDescription"),
+            protocol=text_of(dataset, "ProtocolName"),
+            body_part=text_of(dataset, "BodyPartExamined") or _anatomic_region(dataset),
             image_type=image_type,
             instance_number=_integer(dataset, "InstanceNumber"),
             rows=_integer(dataset, "Rows") or 0,
             columns=_integer(dataset, "Columns") or 0,
-            colour=_text(dataset, "PhotometricInterpretation") not in ("", "MONOCHROME1", "MONOCHROME2"),
-            lossy=_text(dataset, "LossyImageCompression") == "01",
+            colour=text_of(dataset, "PhotometricInterpretation") not in ("", "MONOCHROME1", "MONOCHROME2"),
+            lossy=text_of(dataset, "LossyImageCompression") == "01",
             frame_count=frame_count,
             frames=tuple(frame for frame in frames if frame),
         )
@@ -163,8 +161,8 @@ def _frame(dataset: Dataset, number: int, image_type: tuple[str, ...]) -> Frame 
         spacing_mm=spacing,
         thickness_mm=thickness if 0 < thickness < _FARTHEST_MM else None,
         image_type=_texts(group("CTImageFrameTypeSequence"), "FrameType") or image_type,
-        kernel=_text(group("CTReconstructionSequence"), "ConvolutionKernel"),
-        rescale_type=_text(group("PixelValueTransformationSequence"), "RescaleType").upper(),
+        kernel=text_of(group("CTReconstructionSequence"), "ConvolutionKernel"),
+        rescale_type=text_of(group("PixelValueTransformationSequence"), "RescaleType").upper(),
         acquisition=_integer(content, "FrameAcquisitionNumber") or _integer(dataset, "AcquisitionNumber"),
         phase=_integer(content, "TemporalPositionIndex") or _integer(dataset, "TemporalPositionIdentifier"),
     )
@@ -198,13 +196,13 @@ def _item(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:
     return item if isinstance(item, Dataset) else None
 
 
-def _text(dataset: Dataset, keyword: str) -> str:
+def text_of(dataset: Dataset, keyword: str) -> str:
     text = "\\".join(map(str, _values(dataset, keyword)))[:_LONGEST_TEXT]
     return "".join(c if c.isprintable() else " " for c in text).strip()
 
 
 def _texts(dataset: Dataset, keyword: str) -> tuple[str, ...]:
-    text = _text(dataset, keyword).upper()
+    text = text_of(dataset, keyword).upper()
     return tuple(part.strip() for part in text.split("\\")) if text else ()
 
 
@@ -214,24 +212,29 @@ def _integer(dataset: Dataset, keyword: str) -> int | None:
 
 
 def _uid(dataset: Dataset, keyword: str) -> str:
-    uid = _text(dataset, keyword)
+    uid = text_of(dataset, keyword)
     if not is_uid(uid):
         raise HeaderError(f"its {keyword} is {'not a valid UID' if uid else 'missing'}")
     return uid
 
 
-def _date(dataset: Dataset, keyword: str) -> date | None:
+def date_of(dataset: Dataset, keyword: str) -> date | None:
     try:
-        return date.fromisoformat(_text(dataset, keyword).replace(".", ""))
+        return date.fromisoformat(text_of(dataset, keyword).replace(".", ""))
     except ValueError:
         return None
 
 
+def sex_of(dataset: Dataset) -> str:
+    """F, M or empty. Anonymisers write O, so that counts as unknown."""
+    return {"F": "F", "FEMALE": "F", "M": "M", "MALE": "M"}.get(text_of(dataset, "PatientSex").upper(), "")
+
+
 def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
     """An age of nought is what anonymisers leave, so it counts as unknown."""
-    stated = _AGE.fullmatch(_text(dataset, "PatientAge").upper())
+    stated = _AGE.fullmatch(text_of(dataset, "PatientAge").upper())
     years = int(stated[1]) * _YEARS_PER_UNIT[stated[2]] if stated else 0.0
-    if not years and study_date and (born := _date(dataset, "PatientBirthDate")):
+    if not years and study_date and (born := date_of(dataset, "PatientBirthDate")):
         before_birthday = (study_date.month, study_date.day) < (born.month, born.day)
         years = max(study_date.year - born.year - before_birthday, 0) or (study_date - born).days / 366
     return years if 0 < years <= _OLDEST_YEARS else None
@@ -239,4 +242,4 @@ def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
 
 def _anatomic_region(dataset: Dataset) -> str:
     region = _item(functional_group(dataset, 1, "FrameAnatomySequence"), "AnatomicRegionSequence")
-    return "" if region is None else _text(region, "CodeMeaning")
+    return "" if region is None else text_of(region, "CodeMeaning")

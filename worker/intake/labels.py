@@ -16,6 +16,11 @@ _FAR_FROM_LUNG = _words(
 _NEAR_LUNG = re.compile(
     r"CHEST|THORA|TORA[XC]|LUNG|PULMO|POUMON|HRCT|NECK|SPINE|CAROTID|AORT|HEART|CARDI|SHOULDER|ABD|BODY|\bCAP\b"
 )
+_CHEST = re.compile(r"CHEST|THORA|TORA[XC]|LUNG|PULMO|POUMON|HRCT|\bCAP\b|\bCTPA\b|\bTAP\b")
+_OTHER_REGION = re.compile(
+    r"ABD|PELV|BECKEN|NECK|SPINE|CAROTID|HEART|CARDIAC|CORONARY|SHOULDER|\bHIP\b|\bKUB\b"
+)
+_REFORMAT = _words("COR CORONAL SAG SAGITTAL SCOUT TOPOGRAM LOCALIZER SURVIEW")
 _LATER_PHASE = re.compile(r"(?<![A-Z])(EXP|EXS?PIR[A-Z]*|EXHAL[A-Z]*|DELAY|DELAYED|LATE)(?![A-Z])")
 _PROJECTION = _words("MIP MINIP MAXIMUM MINIMUM PROJECTION VR VRT SSD")
 _NOT_ATTENUATION = _words("PERFUSION RCBF RCBV MTT IODINE SPECIFIC FRACTIONAL ATOMIC ELECTRON SUBTRACTION")
@@ -39,6 +44,20 @@ def names_lung_region(header: ImageHeader) -> bool:
 
 def names_head_or_limb(header: ImageHeader) -> bool:
     return bool(_split(header.body_part or _all_labels(header)) & _FAR_FROM_LUNG)
+
+
+def names_chest(text: str) -> bool:
+    return _CHEST.search(text.upper()) is not None
+
+
+def names_other_region(text: str) -> bool:
+    """And not the chest."""
+    other = _OTHER_REGION.search(text.upper()) or _split(text) & _FAR_FROM_LUNG
+    return bool(other) and not names_chest(text)
+
+
+def names_reformat(description: str) -> bool:
+    return bool(_split(description) & (_REFORMAT | _PROJECTION))
 
 
 def names_later_phase(description: str) -> bool:

@@ -2,7 +2,7 @@
 
 from highdicom.sr import CodedConcept
 
-from worker.cad.nodule import Side, Texture, Zone
+from worker.cad.nodule import Change, Side, Texture, Zone
 
 PRIVATE_SCHEME = "99PULMONODE"
 
@@ -103,6 +103,24 @@ RATINGS = {
     )
 }
 
+# Beside a prior
+COMPARISON = _dcm("111424", "Comparison to previous studies")
+CHANGE = _ours("CHANGE", "Change since the prior")
+CHANGES = {change: _ours(change.name, change.capitalize()) for change in Change} | {
+    None: _ours("NOT-SHOWN", "Not compared: the prior does not show its place")
+}
+PRIOR_DIAMETER = _ours("PRIOR-DIAMETER", "Average diameter in the prior")
+PRIOR_VOLUME = _ours("PRIOR-VOLUME", "Volume in the prior")
+DIAMETER_CHANGE = _ours("DIAMETER-CHANGE", "Change in average diameter")
+VOLUME_CHANGE = _ours("VOLUME-CHANGE", "Change in volume")
+VOLUME_ERROR = _ours("VOLUME-ERROR", "Largest gain in volume from measurement error alone")
+DOUBLING_TIMES = (
+    _ours("VDT", "Volume doubling time"),
+    _ours("VDT-SHORTEST", "Shortest volume doubling time within measurement error"),
+    _ours("VDT-LONGEST", "Longest volume doubling time within measurement error"),
+)
+
+DAYS = _unit("d", "day")
 MM = _unit("mm", "millimeter")
 MM3 = _unit("mm3", "cubic millimeter")
 HU = _unit("[hnsf'U]", "Hounsfield unit")

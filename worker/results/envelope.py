@@ -37,18 +37,16 @@ _SERIES = {
 
 @dataclass(frozen=True)
 class Envelope:
-    """`uid` tells this result from every other."""
-
     subject: Dataset
     headline: str
     predecessor: Predecessor | None = None
     issued: datetime = field(default_factory=datetime.now)
-    uid: str = field(default_factory=new_uid)
 
     @classmethod
     def around(cls, findings: Findings, source: Dataset, predecessor: Predecessor | None = None) -> Self:
         subject = subject_of(source)
-        if not repr((findings.reasons, findings.notes, findings.advice)).isascii():
+        compared = findings.comparison and (findings.comparison.reason, findings.comparison.cautions)
+        if not repr((findings.reasons, findings.notes, findings.advice, compared)).isascii():
             subject.SpecificCharacterSet = UTF_8  # a reason may quote another series, in any script
         return cls(subject, wording.headline(findings), predecessor)
 

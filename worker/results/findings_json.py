@@ -3,12 +3,19 @@
 from typing import Any
 
 from worker import __version__
+from worker.cad.growth import doubling
 from worker.cad.nodule import Nodule
-from worker.findings import Findings
+from worker.findings import Comparison, Findings
 from worker.guidelines.advice import Advice, NoduleAdvice
 from worker.intake.scan import Scan
-from worker.results import wording
+from worker.results import changes, wording
+from worker.results.identity import tracking_uid
 from worker.results.placement import image_number, image_of, key_image
+
+_OF_THE_PRIOR = (
+    *("center_mm", "confidence", "side", "zone", "image", "texture"),
+    *("long_axis_mm", "short_axis_mm", "mean_diameter_mm", "solid_part_mm", "volume_mm3", "mean_hu"),
+)
 
 
 def findings_json(findings: Findings, scan: Scan | None = None) -> dict[str, Any]:
@@ -23,8 +30,50 @@ def findings_json(findings: Findings, scan: Scan | None = None) -> dict[str, Any
         "software_version": __version__,
         "method": findings.method,
         "advice": findings.advice and _study_advice(findings.advice),
-        "nodules": [_nodule(each, scan, wording.advice_for(findings, each)) for each in findings.nodules],
+        "comparison": findings.comparison and _comparison(findings, findings.comparison),
+        "nodules": [
+            _nodule(each, scan, wording.advice_for(findings, each)) | _history(findings, each)
+            for each in findings.nodules
+        ],
     }
+
+
+def _comparison(findings: Findings, comparison: Comparison) -> dict[str, Any]:
+    prior = comparison.scan
+    return {
+        "status": comparison.status.value,
+        "headline": changes.title(comparison),
+        "summary": changes.tally(findings, comparison),
+        "study_uid": prior and prior.stack.study_uid,
+        "series_uid": prior and prior.stack.series_uid,
+        "study_date": comparison.day and comparison.day.isoformat(),
+        "interval_days": comparison.days,
+        "cautions": list(comparison.cautions),
+        "gone": [_earlier(each.before, prior) for each in comparison.absent if each.gone],
+        "not_shown": [_earlier(each.before, prior) for each in comparison.absent if not each.gone],
+    }
+
+
+def _history(findings: Findings, nodule: Nodule) -> dict[str, Any]:
+    found: dict[str, Any] = {"tracking_uid": str(tracking_uid(findings.series_uid or "", nodule))}
+    if not (nodule.history and findings.comparison):
+        return found
+    found |= {"change": nodule.change and nodule.change.value, "prior": None}
+    if before := nodule.before:
+        now, was = nodule.measurements, before.measurements
+        time = doubling(nodule, findings.comparison.days)
+        found["prior"] = _earlier(before, findings.comparison.scan) | {
+            "diameter_change_mm": _rounded(now.mean_diameter_mm - was.mean_diameter_mm, 1),
+            "volume_change_percent": round(100 * (now.volume_mm3 / was.volume_mm3 - 1)),
+            "volume_error_percent": round(100 * (nodule.history.error - 1)),
+            "doubling_time": time and {name: round(days) for name, days in time._asdict().items()},
+        }
+    return found
+
+
+def _earlier(nodule: Nodule, prior: Scan | None) -> dict[str, Any]:
+    whole = _nodule(nodule, prior, None)
+    return {key: whole[key] for key in _OF_THE_PRIOR}
 
 
 def _nodule(nodule: Nodule, scan: Scan | None, advice: NoduleAdvice | None) -> dict[str, Any]:

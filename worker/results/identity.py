@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydicom import Dataset, uid
+
+if TYPE_CHECKING:
+    from worker.cad.nodule import Nodule
 
 PRODUCT = "Pulmonode"
 
@@ -54,6 +57,12 @@ REJECTIONS = "rejections"
 def derived_uid(*names: str) -> uid.UID:
     """The same UID for the same names, on any machine and in any release."""
     return uid.UID(f"2.25.{uuid.uuid5(_NAMESPACE, '/'.join(names)).int}")
+
+
+def tracking_uid(series: str, nodule: "Nodule") -> str:
+    """The one that it had in the prior. Otherwise the same whenever its series is analysed."""
+    kept = nodule.history and nodule.history.tracking_uid
+    return kept or derived_uid("nodule", series, *(str(round(x)) for x in nodule.measurements.center_mm))
 
 
 def new_uid() -> uid.UID:

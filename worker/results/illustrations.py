@@ -6,20 +6,25 @@ from worker.findings import Findings
 from worker.intake.scan import Scan
 from worker.results import wording
 from worker.results.overview import overview
-from worker.results.sections import Plane, close_up, whole_slice
+from worker.results.sections import Plane, close_up, field_for, whole_slice
 from worker.results.summary import VIEW_SIZE, Illustrations, Views, overview_size
 from worker.results.surface import surface_view
+from worker.results.then_and_now import then_and_now
 
 
 def illustrate(findings: Findings, scan: Scan, lungs: Lungs) -> Illustrations:
     pictured = findings.nodules[: wording.PICTURED]
     lungs_picture = overview(scan, lungs, pictured, overview_size(findings))
-    return Illustrations(scan, lungs_picture, {nodule.number: _views(scan, nodule) for nodule in pictured})
+    views = {nodule.number: _views(scan, nodule) for nodule in pictured}
+    return Illustrations(scan, lungs_picture, views, then_and_now(findings, scan))
 
 
 def _views(scan: Scan, nodule: Nodule) -> Views:
-    axial, coronal, sagittal = (close_up(scan.volume, nodule, plane, VIEW_SIZE) for plane in Plane)
-    caption = f"Image {wording.facts(nodule, scan)['Image']}"
+    field_mm, ink = field_for(scan.volume, nodule), wording.colour(nodule.number)
+    axial, coronal, sagittal = (
+        close_up(scan.volume, nodule, plane, VIEW_SIZE, field_mm, ink, plane.name.title()) for plane in Plane
+    )
+    caption = f"Image {wording.image(nodule, scan)}"
     return Views(
         axial,
         coronal,

@@ -15,7 +15,7 @@ from worker.cad.resample import AIR_HU, bounds_mm, onto, upright
 from worker.cad.volume import Volume
 from worker.intake.scan import Scan
 from worker.results.canvas import AMBER, BOLD, INK, PAPER, Canvas, Style
-from worker.results.sections import grey, label, outline_volume
+from worker.results.sections import grey, label
 from worker.results.wording import colour
 
 GRID_MM = 1.25
@@ -130,7 +130,7 @@ def _projection(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> Volume
     core = Volume(eroded(lungs.labels.voxels > 0, 2).view(np.uint8) * np.uint8(2), lungs.labels.affine)
     shown = onto(core, image, 0).voxels > 1
     for nodule in nodules:
-        outline = outline_volume(scan, nodule)
+        outline = nodule.outline.on(scan)
         low, high = np.sort(image.to_index(bounds_mm(outline)), axis=0)
         box = tuple(slice(max(0, int(a)), max(0, int(b) + 2)) for a, b in zip(low, high, strict=True))
         if shown[box].size:

@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from worker.cad.nodule import Nodule
 from worker.cad.resample import AIR_HU
-from worker.cad.volume import Volume
+from worker.cad.volume import Point, Volume
 from worker.results.canvas import BOLD, INK, Canvas, Colour, Style
-from worker.results.placement import ring
+from worker.results.placement import RING_MARGIN_MM, ring
 from worker.results.wording import LUNG_WINDOW_HU, colour
 
 SMALLEST_FIELD_MM = 50
@@ -69,19 +69,36 @@ class Section:
         return offsets @ np.array([self.right, self.down]).T * self.pixels_per_mm + (self.size - 1) / 2
 
 
-def close_up(scan: Volume, nodule: Nodule, plane: Plane, size: int, caption: str = "") -> Image.Image:
+def field_for(scan: Volume, nodule: Nodule) -> float:
+    return max(SMALLEST_FIELD_MM, 1.8 * (nodule.outline.mask.shape * scan.spacing_mm).max())
+
+
+def close_up(
+    scan: Volume, nodule: Nodule, plane: Plane, size: int, field_mm: float, ink: Colour, caption: str
+) -> Image.Image:
     """The nodule with its outline, and on the axial view with its two axes."""
     measured = nodule.measurements
-    mask = outline_volume(scan, nodule)
-    field_mm = max(SMALLEST_FIELD_MM, 1.8 * (nodule.outline.mask.shape * scan.spacing_mm).max())
     section = Section.through(scan, _heart(nodule), plane, field_mm, size)
     pixels = grey(section.sample(scan, AIR_HU))
-    trace(pixels, section.sample(mask, 0), colour(nodule.number))
+    trace(pixels, section.sample(nodule.outline.on(scan), 0), ink)
     if plane is Plane.AXIAL:
         for axis in measured.long_axis, measured.short_axis:
             _polyline(pixels, section.to_screen([axis.start_mm, axis.end_mm]), _AXIS, 1, closed=False)
     canvas = Canvas(Image.fromarray(pixels))
-    label(canvas, caption or plane.name.title(), plane.value[2])
+    label(canvas, caption, plane.value[2])
+    scale_bar(canvas, section.pixels_per_mm, 10)
+    return canvas.image
+
+
+def empty_place(
+    scan: Volume, place_mm: Point, radius_mm: float, size: int, field_mm: float, caption: str
+) -> Image.Image:
+    """An axial view of where the other scan has a nodule, with a ring."""
+    section = Section.through(scan, scan.to_index(place_mm), Plane.AXIAL, field_mm, size)
+    canvas = Canvas(Image.fromarray(grey(section.sample(scan, AIR_HU))))
+    x, y = section.to_screen(place_mm) + 0.5
+    canvas.disc(x, y, (radius_mm + RING_MARGIN_MM) * section.pixels_per_mm, INK, line=1.5)
+    label(canvas, caption, Plane.AXIAL.value[2])
     scale_bar(canvas, section.pixels_per_mm, 10)
     return canvas.image
 
@@ -97,10 +114,6 @@ def whole_slice(scan: Volume, nodule: Nodule, caption: str, size: int) -> Image.
     canvas.disc(x, y, max(11, around.radius_mm * section.pixels_per_mm), colour(nodule.number), line=2.5)
     label(canvas, caption, Plane.AXIAL.value[2])
     return canvas.image
-
-
-def outline_volume(scan: Volume, nodule: Nodule) -> Volume:
-    return Volume(nodule.outline.mask.astype(np.float32), scan.crop(nodule.outline.box).affine)
 
 
 def grey(hu: NDArray, window_hu: tuple[int, int] = LUNG_WINDOW_HU) -> NDArray[np.uint8]:

@@ -35,7 +35,7 @@ def segmentation(envelope: Envelope, nodules: tuple[Nodule, ...], scan: Scan) ->
         stand_ins,
         labels,
         hd.seg.SegmentationTypeValues.BINARY,
-        [_segment(envelope, nodule) for nodule in nodules],
+        [_segment(scan, nodule) for nodule in nodules],
         series_instance_uid=new_uid(),
         series_number=1,
         sop_instance_uid=new_uid(),
@@ -66,8 +66,8 @@ def lab(number: int) -> list[int]:
     return list(hd.color.CIELabColor.from_rgb(*wording.colour(number)).value)
 
 
-def _segment(envelope: Envelope, nodule: Nodule) -> hd.seg.SegmentDescription:
-    identifier, uid = tracking(envelope, nodule)
+def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
+    identifier, uid = tracking(scan, nodule)
     segment = hd.seg.SegmentDescription(
         nodule.number,
         wording.name(nodule),

@@ -15,7 +15,7 @@ from worker.intake.scan import Scan
 from worker.results import wording
 from worker.results.canvas import BOLD, INK, MUTED, PAPER, Canvas, Colour, Style
 from worker.results.overview import Frontal, lung_bounds_mm, mark, overview
-from worker.results.sections import Plane, Section, close_up, grey, label, trace, whole_slice
+from worker.results.sections import Plane, Section, close_up, field_for, grey, label, trace, whole_slice
 
 WIDTH, MARGIN, TOP, GAP = 1280, 32, 104, 16
 _RIGHT, _LEFT, _AIRWAY = (56, 199, 255), (94, 227, 128), (255, 219, 77)
@@ -58,7 +58,16 @@ def stage_pictures(
     if pictured:
         columns = min(max(len(pictured), 3), 5)
         views = [
-            close_up(volume, nodule, Plane.AXIAL, _size(columns), wording.name(nodule)) for nodule in pictured
+            close_up(
+                volume,
+                n,
+                Plane.AXIAL,
+                _size(columns),
+                field_for(volume, n),
+                wording.colour(n.number),
+                wording.name(n),
+            )
+            for n in pictured
         ]
         caption = f"Each largest axial section, with both axes. {wording.not_pictured(findings)}"
         pictures["4-outlines"] = _sheet("4. Outlines", caption, views)

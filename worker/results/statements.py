@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from worker.cad.nodule import Nodule
 from worker.findings import Findings, Status
-from worker.results import wording
+from worker.intake.priors import Prior
+from worker.results import changes, wording
 from worker.results.identity import Predecessor
 
 
@@ -30,6 +31,12 @@ def study_statements(findings: Findings, predecessor: Predecessor | None) -> Ite
     if findings.notes:
         yield Tone.WARNING, "Caution"
         yield from ((Tone.BODY, note) for note in findings.notes)
+    if comparison := findings.comparison:
+        settled = comparison.status in (Prior.COMPARED, Prior.NONE)
+        yield Tone.HEADING if settled else Tone.WARNING, changes.title(comparison)
+        yield Tone.LEAD if comparison.scan else Tone.BODY, changes.tally(findings, comparison)
+        yield from ((Tone.BODY, each) for each in changes.absences(comparison, changes.NAMED_ABSENT))
+        yield from ((Tone.ASIDE, caution) for caution in comparison.cautions)
     if advice := findings.advice:
         yield Tone.HEADING, wording.advice_title(advice)
         yield Tone.LEAD, advice.action

@@ -6,13 +6,14 @@ from highdicom import sr
 from pydicom import Dataset
 
 from worker import __version__
+from worker.cad.growth import doubling
 from worker.cad.nodule import Axis, Nodule
 from worker.findings import Findings, Status
 from worker.guidelines.advice import NoduleAdvice
 from worker.intake.scan import Scan
-from worker.results import codes, wording
+from worker.results import changes, codes, wording
 from worker.results.envelope import Envelope, item
-from worker.results.identity import PRODUCT, Kind, Reference, derived_uid
+from worker.results.identity import PRODUCT, Kind, Reference, derived_uid, tracking_uid
 from worker.results.placement import image_number, image_of, images, key_image
 
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
@@ -37,7 +38,7 @@ def structured_report(
         groups = [
             group
             for nodule in findings.nodules
-            for group in _groups(envelope, findings, nodule, scan, segmentation, algorithm)
+            for group in _groups(findings, nodule, scan, segmentation, algorithm)
         ]
         content.append(_container(codes.IMAGING_MEASUREMENTS, groups))
     content.append(_container(codes.QUALITATIVE_EVALUATIONS, [*algorithm, *_outcome(envelope, findings)]))
@@ -66,10 +67,10 @@ def structured_report(
     return report
 
 
-def tracking(envelope: Envelope, nodule: Nodule) -> tuple[str, str]:
+def tracking(scan: Scan, nodule: Nodule) -> tuple[str, str]:
     """Identifier and UID, the same in the SR and the SEG. The prefix makes OHIF list the axes as a tool's."""
     identifier = f"Cornerstone3DTools@^0.1.0:Bidirectional:{wording.name(nodule)}"
-    return identifier, derived_uid(envelope.uid, str(nodule.number))
+    return identifier, tracking_uid(scan.stack.series_uid, nodule)
 
 
 def _device_observer() -> sr.ObserverContext:
@@ -85,6 +86,10 @@ def _outcome(envelope: Envelope, findings: Findings) -> Iterator[sr.ContentItem]
     yield sr.CodeContentItem(codes.SUMMARY_OF_DETECTIONS, _OUTCOMES[findings.status], _CONTAINS)
     yield from (_text(codes.REASON, reason) for reason in findings.reasons)
     remarks = [wording.replaces(envelope.predecessor), *findings.notes]
+    if comparison := findings.comparison:
+        yield _text(codes.COMPARISON, f"{changes.title(comparison)}. {changes.tally(findings, comparison)}")
+        yield from (_text(codes.COMPARISON, each) for each in changes.absences(comparison))
+        remarks += comparison.cautions
     if advice := findings.advice:
         yield _text(codes.ASSESSMENT_CATEGORY, wording.advice_title(advice))
         yield _text(codes.FOLLOW_UP, f"{advice.action} {wording.advice_basis(findings)}")
@@ -94,7 +99,6 @@ def _outcome(envelope: Envelope, findings: Findings) -> Iterator[sr.ContentItem]
 
 
 def _groups(
-    envelope: Envelope,
     findings: Findings,
     nodule: Nodule,
     scan: Scan,
@@ -107,7 +111,7 @@ def _groups(
     same numbers in the same order.
     """
     measured, location = nodule.measurements, nodule.location
-    identifier, uid = tracking(envelope, nodule)
+    identifier, uid = tracking(scan, nodule)
     identity = [
         *sr.TrackingIdentifier(uid, identifier),
         sr.CodeContentItem(codes.FINDING, codes.MASS if nodule.is_mass else codes.NODULE, _CONTAINS),
@@ -121,7 +125,11 @@ def _groups(
         _number(codes.MEAN_ATTENUATION, measured.mean_hu, codes.HU, digits=0),
     ]
     drawn = [_drawn_axis(name, axis, scan, nodule) for name, axis in axes]
-    rest = [*_character(nodule, scan), *_advice(wording.advice_for(findings, nodule))]
+    rest = [
+        *_character(nodule, scan),
+        *_history(findings, nodule),
+        *_advice(wording.advice_for(findings, nodule)),
+    ]
     # The comment is all the text that OHIF shows of a report with measurements.
     caution = " (study partly analysed)" if findings.status is Status.PARTLY_ANALYSED else ""
     comment = _text(codes.COMMENT, wording.label(nodule) + caution)
@@ -164,6 +172,26 @@ def _character(nodule: Nodule, scan: Scan) -> Iterator[sr.ContentItem]:
     yield sr.CodeContentItem(codes.TOUCHES_PLEURA, codes.ANSWERS[nodule.location.touches_pleura], _CONTAINS)
     if (number := image_number(scan, nodule)) is not None:
         yield _text(codes.IMAGE_NUMBER, str(number))
+
+
+def _history(findings: Findings, nodule: Nodule) -> Iterator[sr.ContentItem]:
+    """Numbers alone: OHIF cannot show a report that has coordinates in two studies."""
+    if not (nodule.history and findings.comparison):
+        return
+    yield sr.CodeContentItem(codes.CHANGE, codes.CHANGES[nodule.change], _CONTAINS)
+    if nodule.before:
+        now, was = nodule.measurements, nodule.before.measurements
+        yield _number(codes.PRIOR_DIAMETER, was.mean_diameter_mm, codes.MM)
+        yield _number(codes.PRIOR_VOLUME, was.volume_mm3, codes.MM3, digits=0)
+        yield _number(codes.DIAMETER_CHANGE, now.mean_diameter_mm - was.mean_diameter_mm, codes.MM)
+        yield _number(
+            codes.VOLUME_CHANGE, 100 * (now.volume_mm3 / was.volume_mm3 - 1), codes.PERCENT, digits=0
+        )
+        yield _number(codes.VOLUME_ERROR, 100 * (nodule.history.error - 1), codes.PERCENT, digits=0)
+    for name, days in zip(
+        codes.DOUBLING_TIMES, doubling(nodule, findings.comparison.days) or (), strict=False
+    ):
+        yield _number(name, days, codes.DAYS, digits=0)
 
 
 def _advice(advice: NoduleAdvice | None) -> Iterator[sr.ContentItem]:

@@ -1,21 +1,22 @@
 """The summary: a page for the study, then one for each nodule. It lays out pictures and reads no pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from PIL import Image
 
 from worker import __version__
-from worker.cad.nodule import Nodule
+from worker.cad.nodule import Change, Nodule
 from worker.findings import Findings, Status
 from worker.intake.scan import Scan
-from worker.results import wording
+from worker.results import changes, wording
 from worker.results.canvas import AMBER, BOLD, INK, MUTED, PANEL, PAPER, RULE, Canvas, Colour, Style
 from worker.results.envelope import Envelope
 from worker.results.identity import PRODUCT
 from worker.results.statements import Tone, nodule_statements, study_statements
 from worker.results.subject import patient
+from worker.results.then_and_now import Pair
 
 WIDTH, HEIGHT = 1280, 1280
 LEFT, RIGHT = 32, WIDTH - 32
@@ -23,6 +24,7 @@ TOP, BOTTOM = 112, HEIGHT - 76
 GAP = 20
 VIEW_SIZE = (RIGHT - LEFT - 2 * GAP) // 3
 BANNER_HEIGHT = 124
+TIGHT_ROW = 34
 
 GREEN, BLUE, RED = (88, 214, 141), (125, 190, 255), (200, 38, 45)
 BODY, ASIDE, SMALL, WARNING = Style(20), Style(18, MUTED), Style(16, MUTED), Style(22, AMBER, BOLD)
@@ -36,6 +38,20 @@ _STYLES = {
 
 # Where each column of the table stands, and whether by its left or its right edge.
 _COLUMNS = ((62, 0.5), (100, 0), (296, 0), (662, 1), (768, 1), (900, 1), (988, 1), (1116, 1), (1234, 1))
+# Beside a prior the last column is the change, and the mean diameter, which the axes give, makes room.
+_COMPARED_COLUMNS = (
+    (62, 0.5),
+    (100, 0),
+    (296, 0),
+    (624, 1),
+    None,
+    (752, 1),
+    (826, 1),
+    (946, 1),
+    (1056, 1),
+    (1084, 0),
+)
+_PAIRS_PER_PAGE = 3
 _TICK = ((0.24, 0.52, 0.43, 0.7, 0.76, 0.32),)
 _CROSS = ((0.3, 0.3, 0.7, 0.7), (0.7, 0.3, 0.3, 0.7))
 _EXCLAMATION = ((0.5, 0.24, 0.5, 0.56), (0.5, 0.76, 0.5, 0.76))
@@ -58,6 +74,7 @@ class Illustrations:
     scan: Scan
     overview: Image.Image
     views: Mapping[int, Views]
+    pairs: Sequence[Pair] = ()
 
 
 def summary(
@@ -65,6 +82,8 @@ def summary(
 ) -> list[Image.Image]:
     pages = _study_pages(envelope, findings, pictures)
     if pictures:
+        for first in range(0, len(pictures.pairs), _PAIRS_PER_PAGE):
+            pages.append(_pairs_page(findings, pictures.pairs[first : first + _PAIRS_PER_PAGE]))
         for nodule in findings.nodules[: wording.PICTURED]:
             pages += _nodule_pages(findings, nodule, pictures)
     for number, page in enumerate(pages, 1):
@@ -74,8 +93,9 @@ def summary(
 
 
 def overview_size(findings: Findings) -> int:
-    """As large as the table below it allows."""
-    return 740 if not findings.nodules else 660 if len(findings.nodules) <= 7 else 560
+    """As large as the table below it and the words beside it allow."""
+    crowded = len(findings.nodules) > 7 or (findings.comparison and findings.comparison.scan)
+    return 740 if not findings.nodules else 560 if crowded else 660
 
 
 def _page() -> Canvas:
@@ -116,12 +136,15 @@ def _study_pages(envelope: Envelope, findings: Findings, pictures: Illustrations
     paragraphs = [(text, _STYLES[tone]) for tone, text in study_statements(findings, envelope.predecessor)]
     if pictures is None:
         larger = [(text, Style(style.size + 6, style.colour, style.weight)) for text, style in paragraphs]
-        return _flow(page, larger, LEFT, top + GAP, BOTTOM)
+        return _flow(page, larger, LEFT, top + GAP, BOTTOM)[0]
     page.image.paste(pictures.overview, (LEFT, top))
-    bottom = top + pictures.overview.height if findings.nodules else BOTTOM
-    if findings.nodules:
-        _table(page, findings, pictures.scan, bottom + 8)
-    return _flow(page, paragraphs, LEFT + pictures.overview.width + 28, top, bottom)
+    left, bottom = LEFT + pictures.overview.width + 28, top + pictures.overview.height
+    if not findings.nodules:
+        return _flow(page, paragraphs, left, top, BOTTOM)[0]
+    rows = min(len(findings.nodules), wording.PICTURED) + 1
+    pages, end = _flow(page, paragraphs, left, top, max(bottom, BOTTOM - 32 - TIGHT_ROW * rows))
+    _table(page, findings, pictures.scan, max(bottom, end) + 8)
+    return pages
 
 
 def _banner(page: Canvas, findings: Findings) -> None:
@@ -151,9 +174,11 @@ def _banner(page: Canvas, findings: Findings) -> None:
     page.text(x + 66, TOP + 102, wording.meaning(findings), Style(23, ink))
 
 
-def _flow(page: Canvas, paragraphs: list[Paragraph], left: int, y: int, bottom: int) -> list[Canvas]:
-    """Sets text down a column. Nothing is cut: what does not fit goes on to pages of its own."""
-    pages, top = [page], y
+def _flow(
+    page: Canvas, paragraphs: list[Paragraph], left: int, y: int, bottom: int
+) -> tuple[list[Canvas], int]:
+    """Sets text down a column, and says where it ends there. What does not fit gets pages of its own."""
+    pages, top, end = [page], y, bottom
     for text, style in paragraphs:
         is_heading = style.weight == BOLD
         y += 16 if is_heading and y > top else 0
@@ -170,23 +195,52 @@ def _flow(page: Canvas, paragraphs: list[Paragraph], left: int, y: int, bottom: 
             pages.append(_page())
             left, y, top, bottom = LEFT, TOP, TOP, BOTTOM
         y += 2 if is_heading else 8
-    return pages
+    return pages, end if pages[1:] else y
 
 
 def _table(page: Canvas, findings: Findings, scan: Scan, y: int) -> None:
     nodules, more = findings.nodules[: wording.PICTURED], wording.not_pictured(findings)
     step = min(46, (BOTTOM - y - 22 * bool(more)) // (len(nodules) + 1))
     y += step
-    for heading, (x, align) in zip(wording.COLUMNS, _COLUMNS, strict=True):
-        page.text(x, y - 10, heading, Style(17, MUTED), align)
+    headings = wording.columns(findings)
+    columns = _COLUMNS if headings == wording.COLUMNS else _COMPARED_COLUMNS
+    for heading, column in zip(headings, columns, strict=True):
+        if column:
+            page.text(column[0], y - 10, heading, Style(17, MUTED), column[1])
     for index, nodule in enumerate(nodules):
         if index % 2 == 0:
             page.draw.rounded_rectangle((LEFT, y, RIGHT, y + step), 4, PANEL)
         page.badge(_COLUMNS[0][0], y + step / 2, 14, nodule.number, wording.colour(nodule.number))
-        for text, (x, align) in zip(wording.row(nodule, scan)[1:], _COLUMNS[1:], strict=True):
-            page.text(x, y + step / 2 + 7, text, BODY, align)
+        for text, column in zip(wording.row(nodule, scan)[1:], columns[1:], strict=True):
+            if column:
+                page.text(column[0], y + step / 2 + 7, text, _stressed(text, BODY), column[1])
         y += step
     page.text(_COLUMNS[1][0], y + 22, more, Style(19, AMBER, BOLD))
+
+
+def _stressed(text: str, style: Style) -> Style:
+    return Style(style.size, AMBER, BOLD) if text.lower() in (Change.GROWING, Change.NEW) else style
+
+
+def _pairs_page(findings: Findings, pairs: Sequence[Pair]) -> Canvas:
+    assert findings.comparison and findings.comparison.scan
+    page, top = _page(), TOP + 44
+    end = page.text(LEFT, TOP + 22, changes.title(findings.comparison), Style(28, BLUE, BOLD))
+    prior = ASIDE.shorten(f"Then: {wording.series(findings.comparison.scan)}", int(RIGHT - end - 30))
+    page.text(RIGHT, TOP + 22, prior, ASIDE, align=1)
+    for pair in pairs:
+        size = pair.then.width
+        page.image.paste(pair.then, (LEFT, top))
+        page.image.paste(pair.now, (LEFT + size + 8, top))
+        left = LEFT + 2 * size + 8 + GAP
+        _facts(page, pair.facts, (left, top + 64, RIGHT, top + size))
+        if pair.number:
+            page.badge(left + 24, top + 28, 24, pair.number, wording.colour(pair.number))
+        start = left + 62 * bool(pair.number)
+        page.text(start, top + 39, pair.verdict, _stressed(pair.verdict, Style(32, INK, BOLD)))
+        page.text(RIGHT, top + 39, pair.place, Style(21, MUTED), align=1)
+        top += size + 16
+    return page
 
 
 def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -> list[Canvas]:
@@ -199,15 +253,17 @@ def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -
     top, step = TOP + 78, VIEW_SIZE + GAP
     for index, view in enumerate(pictures.views[nodule.number]):
         page.image.paste(view, (LEFT + index % 3 * step, top + index // 3 * step))
-    _facts(page, wording.facts(nodule, pictures.scan), LEFT + 2 * step, top + step)
+    box = LEFT + 2 * step, top + step, LEFT + 2 * step + VIEW_SIZE, top + step + VIEW_SIZE
+    _facts(page, wording.facts(nodule, pictures.scan), box)
     paragraphs = [(text, _STYLES[tone]) for tone, text in nodule_statements(findings, nodule)]
-    return _flow(page, paragraphs, LEFT, top + 2 * step - 6, BOTTOM + ASIDE.leading)
+    return _flow(page, paragraphs, LEFT, top + 2 * step - 6, BOTTOM + ASIDE.leading)[0]
 
 
-def _facts(page: Canvas, facts: Mapping[str, str], left: int, top: int) -> None:
-    page.draw.rectangle((left, top, left + VIEW_SIZE - 1, top + VIEW_SIZE - 1), PANEL)
-    step = (VIEW_SIZE - 24) / len(facts)
+def _facts(page: Canvas, facts: Mapping[str, str], box: tuple[int, int, int, int]) -> None:
+    left, top, right, bottom = box
+    page.draw.rectangle((left, top, right - 1, bottom - 1), PANEL)
+    step = min((bottom - top - 24) / len(facts), 50)
     for index, (name, value) in enumerate(facts.items()):
         baseline = top + 19 + (index + 0.5) * step
         page.text(left + 18, baseline, name, Style(19, MUTED))
-        page.text(left + VIEW_SIZE - 18, baseline, value, Style(21, INK, BOLD if index < 2 else 400), align=1)
+        page.text(right - 18, baseline, value, Style(21, INK, BOLD if index < 2 else 400), align=1)

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from worker.cad.nodule import Nodule
 from worker.cad.volume import Volume
 from worker.results.canvas import BOLD, MUTED, Canvas, Style
-from worker.results.sections import label, outline_volume, scale_bar
+from worker.results.sections import label, scale_bar
 from worker.results.wording import colour
 
 LEVEL = 0.5
@@ -25,7 +25,7 @@ _LIGHT = np.array([-0.74, -0.52, -0.42])
 
 def solid(scan: Volume, nodule: Nodule, axes: ArrayLike, steps: int) -> Volume:
     """The outline on a cube of `steps` along `axes`, with its corners rounded; inside is over `LEVEL`."""
-    mask = outline_volume(scan, nodule)
+    mask = nodule.outline.on(scan)
     points = mask.to_patient(np.argwhere(nodule.outline.mask))
     middle = (points.min(axis=0) + points.max(axis=0)) / 2
     # With an odd number of steps, a sample falls on this voxel however thin the outline is.

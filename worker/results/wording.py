@@ -118,7 +118,8 @@ def axes(nodule: Nodule) -> str:
 
 def label(nodule: Nodule) -> str:
     """Short enough to stand beside the nodule on an image."""
-    return f"{name(nodule)}: {nodule.character.texture}, {nodule.measurements.mean_diameter_mm:.1f} mm"
+    text = f"{name(nodule)}: {nodule.character.texture}, {nodule.measurements.mean_diameter_mm:.1f} mm"
+    return f"{text}, {nodule.change}" if nodule.change else text
 
 
 def confidence(nodule: Nodule) -> str:
@@ -134,8 +135,16 @@ def degrees(nodule: Nodule) -> str:
     return ", ".join(f"{degree} {100 * chance:.0f} %" for degree, chance in chances)
 
 
+def columns(findings: Findings) -> tuple[str, ...]:
+    return (*COLUMNS, "Change") if any(nodule.history for nodule in findings.nodules) else COLUMNS
+
+
+def change(nodule: Nodule) -> str:
+    return nodule.change or "not compared"
+
+
 def row(nodule: Nodule, scan: Scan) -> tuple[str, ...]:
-    """A line of the table whose headings are `COLUMNS`."""
+    """A line of the table whose headings are `columns`."""
     return (
         str(nodule.number),
         place(nodule),
@@ -143,9 +152,10 @@ def row(nodule: Nodule, scan: Scan) -> tuple[str, ...]:
         axes(nodule),
         f"{nodule.measurements.mean_diameter_mm:.1f}",
         f"{nodule.measurements.volume_mm3:.0f}",
-        _image(nodule, scan),
+        image(nodule, scan),
         confidence(nodule),
         suspicion(nodule),
+        *([change(nodule).capitalize()] if nodule.history else []),
     )
 
 
@@ -160,7 +170,7 @@ def facts(nodule: Nodule, scan: Scan) -> dict[str, str]:
         "Mean attenuation": f"{round(measured.mean_hu)} HU",
         "Calcified": "yes" if character.calcified else "no",
         "Touches the pleura": "yes" if nodule.location.touches_pleura else "no",
-        "Image": _image(nodule, scan),
+        "Image": image(nodule, scan),
         "Confidence": confidence(nodule),
         "Radiologists' suspicion": suspicion(nodule),
     }
@@ -193,6 +203,6 @@ def nodule_basis(advice: NoduleAdvice) -> str:
     return " ".join(sentences)
 
 
-def _image(nodule: Nodule, scan: Scan) -> str:
+def image(nodule: Nodule, scan: Scan) -> str:
     number = image_number(scan, nodule)
     return f"z {nodule.measurements.center_mm[2]:.0f}" if number is None else str(number)

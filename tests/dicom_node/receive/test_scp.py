@@ -14,6 +14,7 @@ from pynetdicom import AE, build_context, evt
 
 from tests.cheap import series
 from tests.peers import Service, certificates, dcmtk, save, storescu, wait_until
+from worker.intake.pixels import hounsfield_frames
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +78,8 @@ def test_dcmtk_can_send_each_syntax(node, tmp_path, convert, propose, syntax):
     subprocess.run([dcmtk(convert[0]), *convert[1:], source, converted], check=True)
     storescu(node.dicom_port, converted, "-R", propose)
     assert stored(node, image).file_meta.TransferSyntaxUID == syntax
-    assert (stored(node, image).pixel_array == image.pixel_array).all()
+    ((_, hu),) = hounsfield_frames(stored(node, image), [1])
+    assert (hu == image.pixel_array).all()
 
 
 def test_a_syntax_that_cannot_be_decoded_is_not_negotiated(node):

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from worker.cad.growth import doubling_days
 from worker.cad.nodule import Texture
 from worker.guidelines import brock, bts, fleischner, lung_rads
 from worker.guidelines.advice import RiskRange
@@ -64,6 +65,9 @@ def test_lung_rads_juxtapleural_and_calcified():
         (solid(6), solid(6), 5, "3", "3"),
         (solid(6), solid(7.6), 12, "2", "4A"),
         (solid(6), solid(7.6), 13, "2", "4B"),
+        (solid(5), solid(7), 13, "2", "4A"),
+        (solid(5), solid(5), 12, None, "2"),
+        (solid(9), solid(9), 3, None, "4A"),
         (solid(7.5), solid(8), 6, "3", "4A"),
         (solid(9), solid(9), 3, "4A", "3"),
         (solid(9), solid(9), 2, "4A", "4A"),
@@ -149,14 +153,14 @@ def test_bts(lesion, risk, action):
     [(200, 100, 100), (400, 300, 150), (125, 90, 279.6), (160, 365, 538.3), (130, 365, 964.3)],
 )
 def test_doubling_time(after, days, doubling):
-    assert bts.doubling_days(100, after, days) == pytest.approx(doubling, abs=0.05)
+    assert doubling_days(100, after, days) == pytest.approx(doubling, abs=0.05)
 
 
 def test_bts_growth():
     assert [bts.grew(100, after) for after in (124.9, 125)] == [False, True]
-    assert bts.doubling_days(100, 100, 90) is bts.doubling_days(100, 80, 90) is None
+    assert doubling_days(100, 100, 90) is doubling_days(100, 80, 90) is None
     with pytest.raises(ValueError, match="interval"):
-        bts.doubling_days(100, 200, 0)
+        doubling_days(100, 200, 0)
 
 
 @pytest.mark.parametrize(

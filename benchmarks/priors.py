@@ -1,0 +1,120 @@
+"""Matching and growth on follow-up pairs made from real scans, and the time that comparing takes.
+
+python -m benchmarks.priors DATA [SPLIT]
+
+Each whole scan of the split is made into four pairs. Nodules from the split's cubes are put into both scans
+as they are, doubled or halved in volume, or into one scan only. The scan's own nodules count as unchanged.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tests.worker import pairs
+from worker.cad.lungs import segment_lungs
+from worker.cad.match import Examined, match
+from worker.cad.methods import DEFAULT
+from worker.cad.networks import Models
+from worker.cad.nodule import Nodule
+from worker.cad.volume import Volume
+from worker.training.images import read_scan
+from worker.training.labels import Labels
+from worker.training.readers import Readers
+
+THICKNESSES_MM = (1.25, 2.0, 3.0, 1.0)
+# The volume in the prior and now, for each nodule that is put into a pair.
+PLAN = [(1, 1)] * 7 + [(1, 2)] * 4 + [(1, 0.5), (0, 1), (0, 1), (1, 0)]
+LARGEST_MM = 20
+
+
+@dataclass
+class Truth:
+    kind: str
+    solid: bool
+    diameter_mm: float
+    then_mm: NDArray
+    now_mm: NDArray
+
+
+def made(labels: Labels, split: str) -> Iterator[tuple[Examined, Examined, list[Truth]]]:
+    """The second visit is the current scan in half of the pairs, and the prior in the others."""
+    rng, readers = np.random.default_rng(0), Readers(labels.root)
+    cubes = [cube for cube in labels.cubes(split) if cube.nodule[3] <= LARGEST_MM]
+    supply = (cubes[index] for _ in range(100) for index in rng.permutation(len(cubes)))
+    for folder in labels.scans(split):
+        uid, scan = read_scan(folder)
+        lungs, own = segment_lungs(scan), labels.nodules[uid]
+        for number, thickness_mm in enumerate(THICKNESSES_MM):
+            first, truths = Volume(scan.voxels.copy(), scan.affine), []
+            second = Volume(scan.voxels.copy(), scan.affine)
+            way = -1 if number % 2 else 1
+            places = pairs.places(lungs, rng, len(PLAN), [*own[:, :3], *labels.excluded[uid][:, :3]])
+            for place, (then, now), cube in zip(rng.permutation(places), PLAN, supply, strict=False):
+                for volume, factor in zip((first, second)[::way], (then, now), strict=True):
+                    if factor:
+                        pairs.insert(volume, place, cube, readers, factor)
+                kind = {(1, 1): "unchanged", (1, 2): "doubled", (0, 1): "new", (1, 0): "gone"}.get(
+                    (then, now)
+                )
+                truths.append((kind or "halved", np.mean(cube.texture) > 11 / 3, cube.nodule[3], place))
+            truths += [("unchanged", False, row[3], row[:3]) for row in own]
+            visit = pairs.visit(second, lungs, rng, thickness_mm)
+            then, now = (pairs.examined(first), pairs.examined(visit.scan))[::way]
+            yield now, then, [Truth(*t[:3], *(t[3], visit.second(t[3]))[::way]) for t in truths]
+
+
+def lies_on(nodule: Nodule | None, place_mm: NDArray, diameter_mm: float) -> bool:
+    return bool(nodule and np.linalg.norm(nodule.measurements.center_mm - place_mm) < max(diameter_mm / 2, 3))
+
+
+def verdicts(
+    now: Examined, then: Examined, truths: list[Truth]
+) -> tuple[float, list[tuple[Truth, str, bool]]]:
+    """CPU seconds; and for each nodule what it was called, and whether it was paired with itself."""
+    started = time.process_time()
+    nodules, absent = match(now, then, Models(), DEFAULT)
+    seconds, rows = time.process_time() - started, []
+    for truth in truths:
+        found = next((each for each in nodules if lies_on(each, truth.now_mm, truth.diameter_mm)), None)
+        lost = next((each for each in absent if lies_on(each.before, truth.then_mm, truth.diameter_mm)), None)
+        if found:
+            paired = lies_on(found.before, truth.then_mm, truth.diameter_mm)
+            rows.append((truth, found.change or "not shown", paired))
+        elif lost:
+            rows.append((truth, "gone" if lost.gone else "not shown", False))
+        else:
+            rows.append((truth, "not reported", False))
+    return seconds, rows
+
+
+def report(seconds: list[float], rows: list[tuple[Truth, str, bool]]) -> None:
+    calls = ("stable", "growing", "shrinking", "new", "gone", "not shown", "not reported")
+    groups = {
+        kind: [row for row in rows if row[0].kind == kind] for kind in dict.fromkeys(r[0].kind for r in rows)
+    }
+    groups["doubled, solid, from 6 mm"] = [
+        r for r in groups["doubled"] if r[0].solid and r[0].diameter_mm >= 6
+    ]
+    print(f"| Truth | Nodules | {' | '.join(calls)} |\n" + "|---" * (len(calls) + 2) + "|")
+    for kind, group in groups.items():
+        counts = (str(sum(row[1] == call for row in group)) for call in calls)
+        print(f"| {kind} | {len(group)} | {' | '.join(counts)} |")
+    both = [row for row in rows if row[0].kind not in ("new", "gone") and row[1] != "not reported"]
+    print(f"\n{sum(row[2] for row in both)} of {len(both)} reported nodules that are in both scans match.")
+    print(
+        f"{len(seconds)} pairs; comparing takes {np.median(seconds):.1f} CPU s, at most {max(seconds):.1f}."
+    )
+
+
+def main(data: Path, split: str = "validation") -> None:
+    results = [verdicts(*pair) for pair in made(Labels(data), split)]
+    report([seconds for seconds, _ in results], [row for _, rows in results for row in rows])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *sys.argv[2:])
