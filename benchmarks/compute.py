@@ -6,6 +6,7 @@ RetinaNet is the architecture of MONAI's lung-nodule bundle with random weights.
 on one block, and scaled to the whole scan at its own spacing, without the overlap of its sliding window.
 """
 
+import gc
 import os
 import statistics
 import subprocess
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from worker import phantom
+from worker import phantom, thrift
 from worker.intake.choice import choose
 from worker.intake.files import search
 from worker.options import Options
@@ -26,7 +27,7 @@ from worker.results.build import build
 
 RETINANET_SPACING_MM = (0.703125, 0.703125, 1.25)
 BLOCK = (192, 192, 80)  # the bundle's training patch
-RUNS = 3
+RUNS = 5
 
 
 def warm_worker(folder: Path) -> tuple[float, float]:
@@ -38,6 +39,7 @@ def warm_worker(folder: Path) -> tuple[float, float]:
     for result in build(analysis.findings, analysis.scan, analysis.source, analysis.lungs):
         result.save_as(BytesIO(), enforce_file_format=True)
     volume = analysis.scan.volume
+    gc.collect()
     return time.process_time() - started, volume.voxels.size * volume.voxel_volume_mm3
 
 
@@ -85,10 +87,14 @@ def retinanet(scan_mm3: float) -> tuple[float, int]:
 
     seconds((32, 32, 16))
     blocks = scan_mm3 / np.prod(RETINANET_SPACING_MM) / np.prod(BLOCK)
-    return seconds(BLOCK) * blocks, sum(p.numel() for p in parts.parameters())
+    return statistics.median(seconds(BLOCK) for _ in range(RUNS)) * blocks, sum(
+        p.numel() for p in parts.parameters()
+    )
 
 
 def main(folder: Path) -> None:
+    thrift.collect_rarely()
+    gc.freeze()
     _, scan_mm3 = warm_worker(folder)
     warm = statistics.median(warm_worker(folder)[0] for _ in range(RUNS))
     cpu, wall, peak_mb = np.median([command(folder) for _ in range(RUNS)], axis=0)

@@ -1,6 +1,6 @@
 """Every method on one split: sensitivity, CPU time, and the stages at which nodules are lost.
 
-    python benchmarks/methods.py DATA OUT [--split NAME] [--methods NAME ...]
+    python -m benchmarks.methods DATA OUT [--split NAME] [--methods NAME ...]
 
 Each method's trial is kept in OUT, so that one can be run again alone. The tables show all that are there.
 """
@@ -10,12 +10,12 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from worker.cad.detect import Mark, round_lungs
 from worker.cad.lungs import Lungs, segment_lungs
@@ -31,6 +31,8 @@ from worker.training.marking import Marked, best_hit, mark_scan, rows
 from worker.training.plot import plot_froc
 
 MODELS = Models(threads=1)
+WEIGHTS = (0.1, 0.3, 1)
+UNMARKED = 0.001  # the chance given to a place that a method did not mark
 PAPERS = {  # false marks per scan, and the sensitivity to reach there
     "riccardi": [(6, 0.65), (34, 0.8)],
     "armato": [(87, 0.7)],
@@ -143,6 +145,29 @@ def report(trials: list[Trial], labels: Labels, split: str, out: Path) -> None:
         ["Method", "Sensitivity as reported", "False marks per scan", "Whole scans' nodules, at 8"],
         ([name, *operating_point(each)] for name, each in marked.items()),
     )
+    if "default" in marked:
+        print_table(
+            ["Default, with the log odds of", *(f"CPM at weight {weight}" for weight in WEIGHTS)],
+            (
+                [name, *(blended(marked["default"], other, weight).curve().cpm for weight in WEIGHTS)]
+                for name, other in marked.items()
+                if name != "default"
+            ),
+        )
+
+
+def blended(default: Marked, other: Marked, weight: float) -> Marked:
+    """The default's marks, each with another method's opinion of the same place as extra evidence."""
+
+    def blend(marks: list[Mark], theirs: list[Mark]) -> list[Mark]:
+        sizes = np.array([(*mark.center_mm, max(mark.diameter_mm, 8)) for mark in marks]).reshape(-1, 4)
+        opinions = (within(rows(theirs), sizes) * rows(theirs)[:, 3:]).max(axis=0, initial=UNMARKED)
+        chances = special.expit(special.logit(rows(marks)[:, 3]) + weight * special.logit(opinions))
+        return [replace(mark, confidence=chance) for mark, chance in zip(marks, chances, strict=True)]
+
+    scans = {uid: blend(marks, other.scans[uid]) for uid, marks in default.scans.items()}
+    cubes = {cube: blend(marks, other.cubes[cube]) for cube, marks in default.cubes.items()}
+    return Marked(default.labels, scans, cubes, {})
 
 
 def operating_point(marked: Marked) -> list[object]:
@@ -166,7 +191,6 @@ def main() -> None:
     parser.add_argument("--split", default="validation")
     parser.add_argument("--methods", nargs="*", default=list(METHODS))
     asked = parser.parse_args()
-    cv2.setNumThreads(1)
     asked.out.mkdir(parents=True, exist_ok=True)
     labels, files = Labels(asked.data), {name: asked.out / f"{asked.split}-{name}.trial" for name in METHODS}
     if trials := [Trial(name) for name in files if name in asked.methods]:

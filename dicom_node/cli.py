@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dicom_node.fault import Fault
-from worker import __version__
+from worker import __version__, thrift
 
 if TYPE_CHECKING:
     from worker.options import Options
@@ -75,7 +75,7 @@ def main(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    thrift.one_thread_for_small_work()
 
 
 @app.command()
@@ -115,6 +115,7 @@ def analyze(
     Exits with 3 if any study was not analysed, or none was found.
     """
     options = _options(method=method, min_confidence=min_confidence, guideline=guideline, models=models)
+    thrift.collect_rarely()
     from worker.analyze import run
 
     raise typer.Exit(run(path, out, options, stages, prior))

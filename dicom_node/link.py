@@ -1,7 +1,9 @@
 """The socket under a DICOM association, whichever end opened it."""
 
+import queue
 import socket
 from contextlib import suppress
+from typing import Any
 
 from pynetdicom import AE, _config
 from pynetdicom.events import Event
@@ -27,6 +29,19 @@ def application_entity(title: str) -> AE:
     return entity
 
 
+class Answers(queue.Queue[Any]):
+    """The message queue of an association that we opened.
+
+    pynetdicom's service thread polls it for requests, and on a busy machine now and then takes the answer
+    that the caller is waiting for, which then times out. We serve no requests there, so polls get nothing.
+    """
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        if not block:
+            raise queue.Empty
+        return super().get(timeout=timeout)
+
+
 def tune(event: Event) -> None:
     """On EVT_CONN_OPEN. pynetdicom reads 4 kB at a time, for ever, and a PDU of whatever length it claims."""
     transport = event.assoc.dul.socket
@@ -35,6 +50,8 @@ def tune(event: Event) -> None:
     connection.settimeout(IDLE_SECONDS)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     transport.recv = lambda nr_bytes: _read(connection, nr_bytes)  # type: ignore[method-assign]
+    if event.assoc.is_requestor:
+        event.assoc.dimse.msg_queue = Answers()
 
 
 def _read(connection: socket.socket, count: int) -> bytearray:

@@ -1,5 +1,6 @@
 """The `analyze` command: studies on disk in, results on disk out, with no services."""
 
+import gc
 import json
 import re
 import warnings
@@ -87,7 +88,9 @@ def run(path: Path, out: Path, options: Options, stages: bool = False, prior: Pa
 
         statuses = []
         for number, study in enumerate(found.studies, 1):
-            folder = out / study.uid
+            folder, result = out / study.uid, None
+            if number > 1:
+                gc.collect()
             try:
                 _clear(folder)
                 with Activity(errors, f"Study {number} of {len(found.studies)}: ") as say:

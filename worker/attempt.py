@@ -24,15 +24,16 @@ from worker.watchdog import Watchdog
 log = logging.getLogger(__name__)
 
 
-def take_a_job(setup: Setup) -> None:
+def take_a_job(setup: Setup) -> bool:
+    """False if there was none."""
     with closing(NodeClient(setup.node)) as node:
         try:
             job = node.claim(setup.presence)
         except Interrupted as error:
             log.warning("no job: %s", error)
-            return
+            return False
         if job is None:
-            return
+            return False
         started = time.monotonic()
         try:
             with Watchdog(node, job) as watchdog:
@@ -47,6 +48,7 @@ def take_a_job(setup: Setup) -> None:
                 node.fail(job, f"{type(error).__name__}: {error}")
         else:
             log.info("job %d: done in %.1f s", job.job, time.monotonic() - started)
+        return True
 
 
 def answer(

@@ -1,5 +1,6 @@
 """The Celery worker. Its one task means "there may be work": the job itself comes from the node."""
 
+import gc
 import logging
 import threading
 from contextlib import closing
@@ -7,7 +8,7 @@ from typing import Any
 
 from celery import bootsteps, signals
 
-from worker import logs
+from worker import logs, thrift
 from worker.attempt import take_a_job, warm_up
 from worker.broker import WAKE
 from worker.client import NodeClient, NodeUnavailable
@@ -23,10 +24,13 @@ def run(setup: Setup) -> int:
     logs.set_up(setup.log_level, setup.log_format)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing it
     app = setup.broker.celery()
+    thrift.collect_rarely()
+    gc.freeze()  # what is imported by now need never be walked again
 
     @app.task(name=WAKE)
     def wake() -> None:
-        take_a_job(setup)
+        if take_a_job(setup):
+            gc.collect()
 
     @signals.worker_process_init.connect(weak=False)
     def load_models(**_: Any) -> None:

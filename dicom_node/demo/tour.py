@@ -144,7 +144,7 @@ def _show(console: Console, node: Node, study: Row) -> None:
                 each["texture"],
                 size,
                 f"{each['volume_mm3']:,}",
-                f"{each['confidence']:.0%}",
+                f"{min(each['confidence'], 0.99):.0%}",
             )
             table.add_row(str(each["number"]), *facts)
         console.print(table)

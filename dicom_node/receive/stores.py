@@ -1,7 +1,6 @@
 """The C-STOREs of one association."""
 
 import io
-import queue
 import select
 from contextlib import suppress
 from functools import lru_cache
@@ -29,7 +28,7 @@ MAX_WAITING_MESSAGES = 4
 _SUCCESS_BYTES = 512  # at most
 
 
-class Stores(queue.Queue[Any]):
+class Stores(link.Answers):
     """Takes the place of the association's queue of DIMSE messages.
 
     pynetdicom hands each message from its socket thread to its service thread and back, and each polls once
@@ -60,7 +59,9 @@ class Stores(queue.Queue[Any]):
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         """Slows the service thread's polling, which would compete with the work for the interpreter."""
-        return super().get(timeout=timeout if block else LINGER_SECONDS)
+        if block or self._sender:
+            return super().get(block, timeout)
+        return super().get(timeout=LINGER_SECONDS)
 
     def _store(self, request: C_STORE, syntax: UID) -> Refusal | None:
         assert request.DataSet

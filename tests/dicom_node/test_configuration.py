@@ -133,6 +133,7 @@ def test_check_says_a_line_about_each_thing_and_fails_if_one_does(file):
         ["FAIL", "broker"],
         ["FAIL", "destination", "pacs"],
         ["FAIL", "destination", "archive"],
+        ["FAIL", "priors", "from", "pacs"],
     ]
     assert (done.returncode, done.stderr, "hunter2" in done.stdout) == (1, "", False)
     assert list(file.parent.iterdir()) == [file]

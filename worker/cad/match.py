@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial import distance
 
 from worker.cad import growth
@@ -90,6 +89,8 @@ def match(
 
 def _pairs(nodules: Sequence[Nodule], priors: Sequence[Nodule], back: Registration) -> dict[int, int]:
     """The nearest pairs, each nodule in one at most."""
+    from scipy.optimize import linear_sum_assignment  # slow to load, and most studies have no prior
+
     if not (nodules and priors):
         return {}
     places = back.there([each.measurements.center_mm for each in nodules])

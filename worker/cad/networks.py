@@ -60,8 +60,6 @@ def load(model: Path | bytes, threads: int) -> Network:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
     options.intra_op_num_threads = threads or usable
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Tiles differ in size, so an arena would only grow.
-    options.enable_cpu_mem_arena = False
-    options.enable_mem_pattern = False
+    options.enable_mem_pattern = False  # it would keep a plan for every size of tile
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})

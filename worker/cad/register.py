@@ -4,13 +4,13 @@ A shift lays one chest over the other. Blocks are then matched twice: coarsely b
 finely by their vessels alone. No two people's vessels agree, so the fine match also tells patients apart.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft, ndimage
-from scipy.interpolate import RBFInterpolator
 from scipy.spatial import KDTree
 
 from worker.cad.lungs import Lungs
@@ -184,7 +184,9 @@ def _agreeing(centers: NDArray, shifts: NDArray, tolerance: float) -> NDArray[np
     return np.linalg.norm(shifts - np.median(shifts[near[:, 1:]], axis=1), axis=1) < tolerance
 
 
-def _spline(points_mm: NDArray, shifts_mm: NDArray) -> RBFInterpolator:
+def _spline(points_mm: NDArray, shifts_mm: NDArray) -> Callable[[NDArray], NDArray]:
+    from scipy.interpolate import RBFInterpolator  # slow to load, and most studies have no prior
+
     try:
         return RBFInterpolator(points_mm, shifts_mm, kernel="linear", degree=1, smoothing=5)
     except np.linalg.LinAlgError as error:  # they lie in one plane

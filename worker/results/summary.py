@@ -16,7 +16,6 @@ from worker.results.envelope import Envelope
 from worker.results.identity import PRODUCT
 from worker.results.statements import Tone, nodule_statements, study_statements
 from worker.results.subject import patient
-from worker.results.then_and_now import Pair
 
 WIDTH, HEIGHT = 1280, 1280
 LEFT, RIGHT = 32, WIDTH - 32
@@ -65,6 +64,17 @@ class Views(NamedTuple):
     sagittal: Image.Image
     whole_slice: Image.Image
     surface: Image.Image
+
+
+class Pair(NamedTuple):
+    """`number` is None for a nodule that only the prior has."""
+
+    number: int | None
+    verdict: str
+    place: str
+    then: Image.Image
+    now: Image.Image
+    facts: Mapping[str, str]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,5 @@
 """Each nodule in the prior and in the current scan, side by side at one scale."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 from PIL import Image
 
 from worker.cad.nodule import Nodule
@@ -12,20 +9,10 @@ from worker.intake.scan import Scan
 from worker.results import changes, wording
 from worker.results.canvas import INK, Colour
 from worker.results.sections import Plane, close_up, empty_place, field_for
+from worker.results.summary import Pair
 
 SIZE = 332
 MOST_ABSENT = 3
-
-
-class Pair(NamedTuple):
-    """`number` is None for a nodule that only the prior has."""
-
-    number: int | None
-    verdict: str
-    place: str
-    then: Image.Image
-    now: Image.Image
-    facts: Mapping[str, str]
 
 
 def then_and_now(findings: Findings, scan: Scan) -> list[Pair]:

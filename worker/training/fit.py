@@ -97,13 +97,13 @@ def as_network(net: nn.Module) -> Network:
 
 
 def export(net: nn.Module, size: int, path: Path, *, channels: int = 1, any_size: bool = False) -> None:
-    """As ONNX, for any batch of cubes of `size` or, with `any_size`, of any shape."""
-    free = {0: "batch"} | ({2: "z", 3: "y", 4: "x"} if any_size else {})
+    """As ONNX, for any batch of cubes of `size` or, with `any_size`, for one volume of any shape."""
+    free = {2: "z", 3: "y", 4: "x"} if any_size else {0: "batch"}
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter, unlike its successor, writes none of this machine's paths into the file.
         torch.onnx.export(
             net.eval(),
-            (torch.zeros(2, channels, size, size, size),),
+            (torch.zeros(1 if any_size else 2, channels, size, size, size),),
             path.with_suffix(".partial"),
             input_names=["hu"],
             dynamic_axes={"hu": free},

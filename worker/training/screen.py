@@ -15,6 +15,7 @@ from worker.training.augment import mirrored, random_grid, rescanned, sample
 from worker.training.cases import Case, TrainingSet
 from worker.training.fit import as_network, export, fit
 from worker.training.layers import Residual, batch_of, conv, windowed
+from worker.training.sliced import Sliced
 
 STEPS = 4500
 CROP = 32
@@ -87,4 +88,4 @@ def train_screen(data: TrainingSet, out: Path, effort: float) -> None:
         return (missed.sum() + 0.1 * false.sum()) / len(hu)
 
     fit(net, loss_at, steps, out / "screen.pt")
-    export(net, CROP, out / "screen.onnx", any_size=True)
+    export(Sliced(net), CROP, out / "screen.onnx", any_size=True)

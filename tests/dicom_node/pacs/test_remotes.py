@@ -11,7 +11,12 @@ from pathlib import Path
 import pytest
 from kombu.exceptions import OperationalError
 from pydicom import dcmread, uid
+from pynetdicom import build_context, evt
+from pynetdicom.dimse_primitives import C_ECHO
+from pynetdicom.sop_class import Verification
 
+from dicom_node import link
+from dicom_node.demo import hospital
 from dicom_node.pacs.outbox import connect
 from dicom_node.pacs.remote import Answer, Unreachable
 from dicom_node.schedule.broker import Bell
@@ -171,3 +176,17 @@ def test_only_a_real_stow_answer_counts_as_delivered(tmp_path, status, content_t
         )
         with nullcontext() if answer else pytest.raises(Unreachable, match="does not answer"):
             assert [receipt.answer for receipt in receipts] == [answer]
+
+
+def test_an_answer_waits_for_its_caller_however_late_that_looks(tmp_path):
+    with hospital.pacs(tmp_path) as pacs:
+        association = link.application_entity("US").associate(
+            pacs.host, pacs.port, [build_context(Verification)], evt_handlers=[(evt.EVT_CONN_OPEN, link.tune)]
+        )
+        request = C_ECHO()
+        request.MessageID, request.AffectedSOPClassUID = 1, Verification
+        association.dimse.send_msg(request, association.accepted_contexts[0].context_id)
+        wait_until(lambda: association.dimse.peek_msg()[1], 5)
+        assert association.dimse.get_msg(block=False) == (None, None)  # as the service thread asks
+        assert association.dimse.get_msg(block=True)[1].Status == 0
+        association.release()

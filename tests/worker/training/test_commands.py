@@ -150,3 +150,17 @@ def test_an_interrupted_training_ends_where_an_unbroken_one_does(torch, tmp_path
     resumed = trained("broken.pt")
     assert seen == list(range(8))
     assert torch.equal(resumed, trained("whole.pt"))
+
+
+def test_the_screen_gives_the_same_logits_slice_by_slice(torch, tmp_path):
+    from worker.cad.networks import load
+    from worker.training.fit import export
+    from worker.training.screen import ScreenNet
+    from worker.training.sliced import Sliced
+
+    torch.manual_seed(0)
+    net, hu = ScreenNet(), torch.randn(1, 1, 20, 28, 36) * 300 - 600
+    net(hu)  # gives the normalisation layers statistics
+    export(Sliced(net), 32, tmp_path / "screen.onnx", any_size=True)
+    logits = load(tmp_path / "screen.onnx", 1)(hu.numpy())[0]
+    assert logits == pytest.approx(net.eval()(hu).detach().numpy(), abs=1e-4)

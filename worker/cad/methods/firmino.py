@@ -1,7 +1,6 @@
 """Firmino et al., BioMedical Engineering OnLine 2016: watershed, three rules, HOG, PCA and an SVM."""
 
 import numpy as np
-import SimpleITK
 from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.segmentation import watershed
@@ -14,10 +13,10 @@ from worker.cad.morphology import closed, dilated, eroded
 
 LUNG_HU = -200
 SEED_HU = -600
-SIGMA_MM = 1.0
-OVER_PARENCHYMA_HU = 90  # under it lies the background's basin
+# Smoothing in mm; the HU over parenchyma under which the background's basin lies; the smallest basin in mm³.
+FINE = 1.0, 90, 7
+COARSE = 2.0, 50, 60  # for ground glass, and for large nodules that the fine flood breaks up
 FLAT_HU_PER_MM = 25  # minima that a lower ridge parts are one basin
-SMALLEST_MM3 = 7
 LEAST_ROUNDNESS = 0.55
 MOST_ELONGATION = 3.5
 MOST_ENERGY = 0.75
@@ -28,6 +27,8 @@ HOG_LENGTH = 3 * (SIDE // CELL) ** 2 * BINS
 
 def grown_air(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
     """Curvature flow and region growing at 2 mm. Every voxel deep in the lung's air is a seed."""
+    import SimpleITK  # slow to load, and no other method needs it
+
     coarse = SimpleITK.GetImageFromArray(hu[::2, ::2, ::2].astype(np.float32))
     flow = SimpleITK.CurvatureFlowImageFilter()
     flow.SetNumberOfIterations(2)
@@ -46,10 +47,10 @@ def segment(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
     return closed(air, CLOSING_MM) | closed(air.swapaxes(0, 1), CLOSING_MM).swapaxes(0, 1)
 
 
-def basins(lung: Lung) -> Blobs:
+def basins(lung: Lung, sigma_mm: float, over_parenchyma_hu: int, smallest_mm3: int) -> Blobs:
     """The watershed of the gradient's magnitude, flooded only in and round what is denser than lung."""
-    smooth = blurred(lung.alone(), SIGMA_MM)
-    dense = (smooth > lung.parenchyma_hu + OVER_PARENCHYMA_HU) & lung.mask
+    smooth = blurred(lung.alone(), sigma_mm)
+    dense = (smooth > lung.parenchyma_hu + over_parenchyma_hu) & lung.mask
     values, flat, strides = smooth.ravel(), np.flatnonzero(dense), steps(smooth)
     slope = np.full(smooth.size, np.inf, np.float32)
     slope[flat] = np.sqrt(sum((values[flat + step] - values[flat - step]) ** 2 for step in strides)) / 2
@@ -67,7 +68,7 @@ def basins(lung: Lung) -> Blobs:
     slope[shore.ravel()] = 0
     labels = watershed(slope.reshape(smooth.shape), markers, mask=dense | shore)
     own = labels.ravel()[flat]
-    keep = (own > 0) & (own <= count) & (np.bincount(own)[own] >= SMALLEST_MM3)
+    keep = (own > 0) & (own <= count) & (np.bincount(own)[own] >= smallest_mm3)
     return Blobs.of(lung.image.voxels, labels, flat[keep])
 
 
@@ -90,7 +91,7 @@ def energy(blobs: Blobs) -> NDArray:
 
 def find(lung: Lung) -> Candidates:
     """A candidate's features are its principal axes, along which `views` cuts it, and the rules' values."""
-    blobs = basins(lung)
+    blobs = Blobs.joined(basins(lung, *scale) for scale in (FINE, COARSE))
     measured = roundness(blobs), elongation(blobs), energy(blobs)
     rules = {
         "roundness": measured[0] >= LEAST_ROUNDNESS,
