@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from worker import phantom, thrift
+from worker import thrift
 from worker.intake.choice import choose
 from worker.intake.files import search
 from worker.options import Options
@@ -43,7 +43,7 @@ def warm_worker(folder: Path) -> tuple[float, float]:
     return time.process_time() - started, volume.voxels.size * volume.voxel_volume_mm3
 
 
-def command(folder: Path) -> tuple[float, float, float]:
+def command(folder: Path, *options: object) -> tuple[float, float, float]:
     """CPU seconds, wall seconds and peak MB of `pulmonode analyze`."""
     # Started by a small process, because a child's peak memory begins at its parent's.
     launcher = (
@@ -54,7 +54,7 @@ def command(folder: Path) -> tuple[float, float, float]:
     )
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
-        analyze = [sys.executable, "-m", "dicom_node", "analyze", folder, "--out", out]
+        analyze = [sys.executable, "-m", "dicom_node", "analyze", folder, "--out", out, *map(str, options)]
         cpu_seconds, peak_kib = subprocess.check_output([sys.executable, "-c", launcher, *analyze]).split()
         return float(cpu_seconds), time.perf_counter() - started, int(peak_kib) * 1024 / 1e6
 
@@ -98,17 +98,12 @@ def main(folder: Path) -> None:
     _, scan_mm3 = warm_worker(folder)
     warm = statistics.median(warm_worker(folder)[0] for _ in range(RUNS))
     cpu, wall, peak_mb = np.median([command(folder) for _ in range(RUNS)], axis=0)
-    with tempfile.TemporaryDirectory() as large:
-        for number, image in enumerate(phantom.datasets(phantom.thorax(slices=1000))):
-            image.save_as(Path(large, f"{number}.dcm"), enforce_file_format=True)
-        large_cpu, _, large_mb = command(Path(large))
     peer, parameters = retinanet(scan_mm3)
     print(f"RetinaNet, {parameters / 1e6:.0f} M parameters: {peer:.0f} CPU s")
     print(f"warm worker: {warm:.1f} CPU s, 1/{peer / warm:.0f} of RetinaNet")
     print(
         f"pulmonode analyze: {cpu:.1f} CPU s, 1/{peer / cpu:.0f} of RetinaNet; {wall:.1f} s; {peak_mb:.0f} MB"
     )
-    print(f"pulmonode analyze, phantom of 1,000 slices: {large_cpu:.1f} CPU s; {large_mb:.0f} MB")
 
 
 if __name__ == "__main__":

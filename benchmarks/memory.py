@@ -23,9 +23,16 @@ SLICES_EACH = 40
 STOW_BYTES = 2 << 30
 
 
+def peak_mb(node: Service) -> float:
+    return (
+        int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{node.process.pid}/status").read_text())[0])
+        * 1024
+        / 1e6
+    )
+
+
 def report(name: str, node: Service) -> None:
-    peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{node.process.pid}/status").read_text())[0]
-    print(f"| {name} | {int(peak_kb) / 1024:.0f} |", flush=True)
+    print(f"| {name} | {peak_mb(node):.0f} |", flush=True)
 
 
 def studies(images: list[Dataset], total_bytes: int) -> Iterator[bytes]:

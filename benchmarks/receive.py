@@ -1,4 +1,4 @@
-"""Slices received per second, each durable and recorded, side by side with Orthanc.
+"""Slices received per second, each durable and recorded, and served, side by side with Orthanc.
 
 python -m benchmarks.receive FOLDER_OF_ONE_SERIES
 """
@@ -20,7 +20,7 @@ from pydicom.uid import generate_uid
 from tests.peers import Orthanc, Service, encoded, save, storescu
 from worker import multipart
 
-ROUNDS = 3
+ROUNDS = 5
 NO_DELAY = {"TCP_NODELAY": "1"}
 
 
@@ -53,6 +53,15 @@ def by_stow(http: httpx.Client, images: list[Dataset]) -> float:
     return len(images) / (time.perf_counter() - started)
 
 
+def by_wado(http: httpx.Client, images: list[Dataset]) -> float:
+    by_stow(http, images)
+    path = f"/dicom-web/studies/{images[0].StudyInstanceUID}/series/{images[0].SeriesInstanceUID}"
+    started = time.perf_counter()
+    with http.stream("GET", path, headers=multipart.AS_KEPT) as response:
+        assert sum(map(len, response.iter_raw())) > len(images) * len(images[0].PixelData)
+    return len(images) / (time.perf_counter() - started)
+
+
 def compare(name: str, images: list[Dataset], *senders: Callable[[list[Dataset]], float]) -> None:
     rounds = [[send(images) for send in senders] for _ in range(ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
@@ -73,10 +82,8 @@ def main(source: Path) -> None:
             send = partial(by_c_store, Path(folder, "series"))
             ours = partial(send, node.dicom_port, "PULMONODE", env)
             compare(name, images, ours, partial(send, pacs.dicom_port, pacs.ae_title, env))
-            if env:
-                compare(
-                    "STOW-RS, one request", images, partial(by_stow, node.http), partial(by_stow, pacs.http)
-                )
+            for name, way in (("STOW-RS", by_stow), ("WADO-RS", by_wado)) if env else ():
+                compare(f"{name}, one request", images, partial(way, node.http), partial(way, pacs.http))
 
 
 if __name__ == "__main__":

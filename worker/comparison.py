@@ -59,10 +59,7 @@ def compare(
             return without_prior(Prior.NOT_COMPARED, f"The other study, of {day}, is the later one.")
         nodules, absent = match(now, examine(prior, lungs), models, method)
     except RegistrationError as error:
-        return without_prior(
-            Prior.NOT_COMPARED,
-            f"The earlier scan cannot be laid over this one ({error}). Check that it is this patient's.",
-        )
+        return without_prior(Prior.NOT_COMPARED, str(error))
     except Exception as error:
         log.exception("the comparison failed")
         return without_prior(Prior.NOT_COMPARED, f"The comparison failed ({type(error).__name__}).")

@@ -24,9 +24,12 @@ NEIGHBOURS = 12
 LEAST_BLOCKS = 12
 LEAST_AGREEMENT = 0.25  # pairs made from one scan gave 0.87 and up, two patients' scans 0.02 at most
 
+_TOO_LITTLE = "The two scans have too little lung in common."
+_OTHER_LUNGS = "The lungs in the earlier scan do not match these. Check that it is this patient's."
+
 
 class RegistrationError(Exception):
-    """The two scans do not show the same lungs, or too little of them."""
+    """The message is a sentence for the reader of the result."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def register(first: Lungs, second: Lungs) -> Registration:
         moved = _warped(vessels, fixed, found)
         found = _refined(found, fixed, moved, inside & np.isfinite(moved), FINE)
     if found.agreement < LEAST_AGREEMENT:
-        raise RegistrationError("the lungs' vessels do not match")
+        raise RegistrationError(_OTHER_LUNGS)
     return found
 
 
@@ -141,11 +144,11 @@ def _refined(
     step = max(2, round((np.count_nonzero(where) / level.count) ** (1 / 3)))
     centers = np.argwhere(where[::step, ::step, ::step]) * step
     if len(centers) < LEAST_BLOCKS:
-        raise RegistrationError("the scans have too little lung in common")
+        raise RegistrationError(_TOO_LITTLE)
     shifts = block_shifts(fixed.voxels, moved, centers, level.block, level.reach)
     agree = _agreeing(centers, shifts, level.tolerance)
     if agree.sum() < LEAST_BLOCKS:
-        raise RegistrationError("the lungs do not match")
+        raise RegistrationError(_OTHER_LUNGS)
     places = fixed.to_patient(centers[agree]), before.there(fixed.to_patient((centers + shifts)[agree]))
     return Registration(*places, float(agree.mean()))
 
@@ -190,4 +193,4 @@ def _spline(points_mm: NDArray, shifts_mm: NDArray) -> Callable[[NDArray], NDArr
     try:
         return RBFInterpolator(points_mm, shifts_mm, kernel="linear", degree=1, smoothing=5)
     except np.linalg.LinAlgError as error:  # they lie in one plane
-        raise RegistrationError("the scans have too little lung in common") from error
+        raise RegistrationError(_TOO_LITTLE) from error

@@ -8,6 +8,7 @@ from worker.guidelines.lesion import Lesion, Ruling, rounded
 
 SCOPE = "For lung cancer screening. 4X and S are the radiologist's to add."
 MIN_AGE_YEARS = 18
+FOLLOWED_UP = 2  # the least urgency that calls for an earlier scan
 GROWTH_MM = 1.5  # more than this, within 12 months
 
 # From least to most urgent. An incomplete exam outranks all but a suspicious nodule.

@@ -84,6 +84,14 @@ def advise(
         category = category if chosen is Guideline.LUNG_RADS else "No likely nodule"
         action = f"If no mark is confirmed: {ruling.action}."
 
+    # A reader who takes the category alone must not overlook a large, doubtful mark.
+    doubtful = max(
+        (n for n in nodules if n.confidence < LIKELY), key=lambda n: rulings[n.number].urgency, default=None
+    )
+    caveats = _caveats(chosen, nodules, partial, age_years, thickness_mm)
+    if doubtful and (own := rulings[doubtful.number]).urgency > max(ruling.urgency, rules.FOLLOWED_UP - 1):
+        caveats = (*caveats, f"If {_name(doubtful)} is confirmed despite its low confidence: {own.action}.")
+
     return Advice(
         guideline=chosen,
         applies=not too_young and ruling is not _MASS,
@@ -92,7 +100,7 @@ def advise(
         action=action,
         driver=driver.number if driver else None,
         scope=rules.SCOPE,
-        caveats=_caveats(chosen, nodules, partial, age_years, thickness_mm),
+        caveats=caveats,
         nodules=tuple(each),
     )
 

@@ -31,9 +31,9 @@ def study_statements(findings: Findings, predecessor: Predecessor | None) -> Ite
     if findings.notes:
         yield Tone.WARNING, "Caution"
         yield from ((Tone.BODY, note) for note in findings.notes)
-    if comparison := findings.comparison:
-        settled = comparison.status in (Prior.COMPARED, Prior.NONE)
-        yield Tone.HEADING if settled else Tone.WARNING, changes.title(comparison)
+    comparison = findings.comparison
+    if comparison and comparison.status is not Prior.NONE:
+        yield Tone.HEADING if comparison.scan else Tone.WARNING, changes.title(comparison)
         yield Tone.LEAD if comparison.scan else Tone.BODY, changes.tally(findings, comparison)
         yield from ((Tone.BODY, each) for each in changes.absences(comparison, changes.NAMED_ABSENT))
         yield from ((Tone.ASIDE, caution) for caution in comparison.cautions)
@@ -42,6 +42,8 @@ def study_statements(findings: Findings, predecessor: Predecessor | None) -> Ite
         yield Tone.LEAD, advice.action
         yield from ((Tone.BODY, caveat) for caveat in advice.caveats)
         yield Tone.ASIDE, f"{wording.advice_basis(findings)} {advice.scope}"
+    if comparison and comparison.status is Prior.NONE:
+        yield Tone.ASIDE, f"{changes.title(comparison)}. {comparison.reason}"
 
 
 def nodule_statements(findings: Findings, nodule: Nodule) -> Iterator[tuple[Tone, str]]:

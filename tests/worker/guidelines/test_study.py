@@ -126,3 +126,10 @@ def test_brock_uses_what_the_headers_give():
     (each,) = advise("bts", [nodule(1, 4)], age_years=62, sex="M").nodules
     assert each.brock.low == pytest.approx(0.00144, abs=1e-5)
     assert each.brock.unknown == ("family history", "emphysema", "lobe")
+
+
+@each_guideline
+def test_a_doubtful_mark_that_would_raise_the_advice_is_named_beside_it(guideline):
+    advice = advise(guideline, [nodule(1, 4), nodule(2, 4, UNSURE), nodule(3, 20, UNSURE)], age_years=60)
+    assert advice.caveats[-1].startswith("If nodule 3 is confirmed despite its low confidence: ")
+    assert "despite" not in str(advise(guideline, [nodule(1, 20), nodule(2, 7, UNSURE)]).caveats)
