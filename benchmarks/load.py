@@ -2,8 +2,8 @@
 
 python -m benchmarks.load FOLDER_OF_ONE_SERIES STUDIES
 
-Each study is the series under a new patient and new UIDs. Up to 50 are sent at once, as fast as the node takes
-them. The sender and Orthanc share the machine. Linux only.
+Each study is the series under a new patient and new UIDs. They come in bursts of 50, as fast as the node
+takes them. The sender and Orthanc share the machine. Linux only.
 """
 
 import sys
@@ -72,9 +72,7 @@ def main(source: Path, count: int) -> None:
         outcomes = node.rows("SELECT outcome, count(*) AS n FROM studies GROUP BY outcome")
         assert outcomes == [{"outcome": "analysed", "n": count}], outcomes
         node_seconds = sum(psutil.Process(node.process.pid).cpu_times()[:2])
-        print(
-            f"\n{count} studies of {len(files)} slices in {seconds:.0f} s: {3600 * count / seconds:.0f} an hour"
-        )
+        print(f"\n{count} studies of {len(files)} slices: {3600 * count / seconds:.0f} an hour")
         print(f"The node itself used {node_seconds / count:.2f} CPU s for each.")
 
 

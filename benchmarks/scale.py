@@ -43,6 +43,12 @@ def resampled(scan: Volume, slices: int, matrix: int = 512) -> Volume:
     return onto(scan, Volume(np.empty(shape, bool), affine), AIR_HU)
 
 
+def thickened(scan: Volume, layers: int) -> Volume:
+    count = len(scan.voxels) // layers
+    slabs = scan.voxels[: count * layers].reshape(count, layers, *scan.voxels.shape[1:])
+    return Volume(slabs.mean(axis=1).astype(np.int16), scan.affine @ np.diag([layers, 1, 1, 1]))
+
+
 def whole_body(scan: Volume) -> Volume:
     """The chest at 0.6 mm, and its lowest slice repeated down to 1.8 m."""
     chest = resampled(scan, 500)
@@ -67,7 +73,7 @@ def with_nodules(scan: Volume, data: Path, count: int) -> Volume:
 
 def inputs(data: Path, scan: Volume) -> dict[str, Callable[[], list[Dataset]]]:
     return {
-        "60 slices of 5 mm": lambda: phantom.datasets(resampled(scan, 60)),
+        "60 slices of 5 mm": lambda: phantom.datasets(thickened(scan, 5)),
         "300 slices": lambda: phantom.datasets(resampled(scan, 300)),
         "1,000 slices": lambda: phantom.datasets(resampled(scan, 1000)),
         "3,000 slices, whole body": lambda: phantom.datasets(whole_body(scan)),

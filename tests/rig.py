@@ -89,7 +89,9 @@ class Rig:
         refusals = []
         for dataset in datasets:
             data = dataset if isinstance(dataset, bytes) else encoded(dataset)
-            refusals.append(self.node.reception.take(data, Sender(caller, urgent)))
+            (incoming := self.node.reception.incoming()).write(data)
+            self.node.reception.commit([offer := self.node.reception.admit(incoming, Sender(caller, urgent))])
+            refusals.append(offer.refusal)
             if every_seconds:
                 self.wait(every_seconds)
         return [refusal for refusal in refusals if refusal]

@@ -60,14 +60,6 @@ class Reception:
             incoming.error = OSError(errno.ENOSPC, "the disk is nearly full")
         return incoming
 
-    def take(self, data: bytes, sender: Sender) -> Refusal | None:
-        """Both steps, for one DICOM file that is already in memory."""
-        incoming = self.incoming()
-        incoming.write(data)
-        offer = self.admit(incoming, sender)
-        self.commit([offer])
-        return offer.refusal
-
     def admit(
         self,
         incoming: Incoming,

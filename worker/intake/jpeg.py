@@ -4,7 +4,7 @@ pydicom's first choice, GDCM, is slower, and aborts the whole process on some da
 """
 
 import io
-from functools import cache
+import threading
 from typing import Any
 
 import imagecodecs
@@ -14,12 +14,14 @@ from pydicom.pixels.decoders.base import DecodeRunner
 
 _PLUGIN = "pulmonode"
 _END_OF_IMAGE = b"\xff\xd9"
+_adding = threading.Lock()
 
 
-@cache
 def plugin(syntax: uid.UID) -> str:
     """The name to give pydicom as `decoding_plugin`."""
-    get_decoder(syntax).add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
+    with _adding:
+        if _PLUGIN not in (decoder := get_decoder(syntax)).available_plugins:
+            decoder.add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
     return _PLUGIN
 
 

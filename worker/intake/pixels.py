@@ -1,6 +1,7 @@
 """Stored pixels as Hounsfield units."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +20,8 @@ class PixelError(ValueError):
     """The message is a clause that says why."""
 
 
-def hounsfield(dataset: Dataset) -> NDArray[np.int16]:
-    """Of a single-frame image."""
-    return next(hounsfield_frames(dataset, [1]))[1]
+def is_compressed(dataset: Dataset) -> bool:
+    return (syntax := _syntax(dataset)) in DECODABLE and syntax.is_encapsulated
 
 
 def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
@@ -56,7 +56,7 @@ def _rescale(stored: NDArray, dataset: Dataset, frame: int) -> NDArray[np.int16]
 
 
 def _decode(dataset: Dataset, count: int) -> Iterator[NDArray]:
-    syntax = getattr(dataset, "file_meta", Dataset()).get("TransferSyntaxUID")
+    syntax = _syntax(dataset)
     if syntax not in DECODABLE:
         raise PixelError(f"its transfer syntax, {getattr(syntax, 'name', 'unknown')}, cannot be decoded")
     if "PixelData" not in dataset:
@@ -68,6 +68,10 @@ def _decode(dataset: Dataset, count: int) -> Iterator[NDArray]:
             yield next(decoded)
     except Exception as error:  # each codec has errors of its own
         raise PixelError("its pixel data is truncated or damaged, and cannot be decoded") from error
+
+
+def _syntax(dataset: Dataset) -> Any:
+    return getattr(dataset, "file_meta", Dataset()).get("TransferSyntaxUID")
 
 
 def _padding(dataset: Dataset, dtype: np.dtype) -> list[int]:

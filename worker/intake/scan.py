@@ -1,7 +1,8 @@
 """A stack's images as one volume in HU."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,10 +14,11 @@ from pydicom import Dataset
 
 from worker.cad.volume import Volume
 from worker.intake.header import numbers
-from worker.intake.pixels import PixelError, hounsfield_frames
+from worker.intake.pixels import PixelError, hounsfield_frames, is_compressed
 from worker.intake.stack import Stack
 
 _BRIDGED_MM = 10.0  # a wider gap is left blank: interpolating across it would smear nodules into rods
+_DECODERS = 4  # threads
 _BULK_DATA = 0x6000_0000  # overlays and pixels have tags from here on
 
 
@@ -67,14 +69,27 @@ def load(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
     slots = places.astype(int) if on_grid else np.arange(len(places))
     images = np.empty((slots[-1] + 1, stack.rows, stack.columns), np.int16)
     sources = {}
-    for dataset in datasets:
-        if not (indices := wanted.pop(dataset.get("SOPInstanceUID"), None)):
-            continue
+
+    def decode(dataset: Dataset, indices: dict[int, int]) -> None:
         header = without_pixels(dataset)
         for frame, pixels in _frames(stack, dataset, indices):
             k = indices[frame]
             images[slots[k]] = pixels
             sources[k] = Source(header, frame, round(places[k]))
+
+    with ThreadPoolExecutor(_DECODERS) as decoders:
+        underway: deque[Future[None]] = deque()
+        for dataset in datasets:
+            if not (indices := wanted.pop(dataset.get("SOPInstanceUID"), None)):
+                continue
+            if is_compressed(dataset):  # the codecs let go of the interpreter
+                underway.append(decoders.submit(decode, dataset, indices))
+            else:
+                decode(dataset, indices)
+            if len(underway) > 2 * _DECODERS:
+                underway.popleft().result()
+        for each in underway:
+            each.result()
     if wanted:
         raise LoadError(
             f"{len(wanted)} of the {len(stack.instances)} images of the series could not be read."

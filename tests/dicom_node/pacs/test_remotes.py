@@ -35,6 +35,7 @@ from tests.peers import (
     encoded,
     free_port,
     save,
+    wait_until,
 )
 from worker.broker import Broker
 from worker.findings import Findings

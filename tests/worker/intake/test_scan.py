@@ -15,12 +15,16 @@ from tests.worker.intake.headers import as_jpeg, enhanced, loaded, save, stored,
 from worker.cad.volume import Volume
 from worker.intake.choice import choose
 from worker.intake.header import ImageHeader
-from worker.intake.pixels import PixelError, hounsfield
+from worker.intake.pixels import PixelError, hounsfield_frames
 from worker.intake.scan import LoadError, load
 from worker.intake.syntaxes import DECODABLE
 from worker.phantom import datasets
 
 JPEGS = [uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.HTJ2KLossless]
+
+
+def hounsfield(dataset):
+    return next(hounsfield_frames(dataset, [1]))[1]
 
 
 @pytest.fixture
