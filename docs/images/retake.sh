@@ -6,6 +6,7 @@ out=$(mktemp -d)
 trap 'rm -r "$out"' EXIT
 
 PULMONODE_SCREENSHOT="$out/ohif.png" python -m pytest -q tests/worker/results/test_viewer.py -k lists_and_draws
+python -m pytest -q tests/worker/test_comparison.py -k each_kind --basetemp "$out/pair"
 pulmonode analyze "$PULMONODE_DATA/scans/LIDC-IDRI-0003" --out "$out"
 python - "$out" <<'END'
 import sys
@@ -16,8 +17,8 @@ from PIL import Image
 
 out = Path(sys.argv[1])
 pictures = {"ohif": Image.open(out / "ohif.png").convert("RGB")}
-for name, page in ("summary", 1), ("nodule", 2):
-    (path,) = out.glob(f"*/sc-{page}.dcm")
+for name, pages in ("summary", "*/sc-1.dcm"), ("nodule", "*/sc-2.dcm"), ("then-and-now", "pair/*/out/*/sc-2.dcm"):
+    path = max(out.glob(pages), key=lambda each: each.stat().st_mtime)
     pictures[name] = Image.fromarray(pydicom.dcmread(path).pixel_array).resize((960, 960), Image.LANCZOS)
 for name, picture in pictures.items():
     picture.save(f"docs/images/{name}.jpg", quality=82, subsampling=0, optimize=True)

@@ -11,10 +11,10 @@ from worker.training.froc import RATES, Curve
 
 def plot_froc(curves: dict[str, Curve], title: str, path: Path, ticks: Sequence[float] = RATES) -> None:
     """Bands are drawn for up to two curves; more would hide each other."""
-    figure = Figure((7, 4.5), dpi=110, layout="constrained")
+    banded = len(curves) <= 2
+    figure = Figure((7 if banded else 9, 4.5), dpi=110, layout="constrained")
     axes = figure.subplots()
     rates = np.geomspace(ticks[0], ticks[-1], 121)
-    banded = len(curves) <= 2
     lowest = min(curve.sensitivity()[0] for curve in curves.values())
     for name, curve in curves.items():
         (line,) = axes.plot(
@@ -29,5 +29,5 @@ def plot_froc(curves: dict[str, Curve], title: str, path: Path, ticks: Sequence[
     axes.set_title(title, fontsize=10)
     axes.minorticks_off()
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    axes.legend(loc="lower right" if banded else (1.02, 0))
     figure.savefig(path)

@@ -203,6 +203,9 @@ def test_a_real_scan_is_compared_with_its_prior_in_orthanc(tmp_path, way):
             assert node.rows("SELECT state, review_at FROM studies WHERE uid = '2.25.1'") == [
                 {"state": "ignored", "review_at": None}
             ]
+            token = (node.data_dir / "run/command.token").read_text().strip()
+            page = node.http.get(f"/studies/{study['id']}", headers={"Authorization": f"Bearer {token}"}).text
+            assert all(text in page for text in ("Compared with 1999-01-01", "Stable", "A prior is at hand"))
         (report,) = pacs.datasets(Modality="SR")
     assert report.StudyInstanceUID == study["uid"]
     assert f"Compared with 1999-01-01. {study['nodule_count']} stable" in "".join(
