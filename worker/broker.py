@@ -11,7 +11,7 @@ from worker.tls import Tls
 
 QUEUE = "pulmonode"
 WAKE = "pulmonode.wake"
-FILESYSTEM = "filesystem://"
+FILESYSTEM = "filesystem://localhost"
 NETWORK_SECONDS = 5
 
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pydicom
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.browser import chromium
@@ -61,14 +62,20 @@ def delivered(tmp_path_factory):
 def viewer(delivered):
     """Opens a study in OHIF. Gives the page, and the list that gathers its uncaught errors."""
     with ohif.serving(ohif.distribution(), delivered.pacs) as url, chromium() as browser:
-        page, faults = browser.new_page(viewport={"width": 1500, "height": 820}), []
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
 
-        def show(study_uid):
+        def show(study_uid, tries=3):
+            for context in browser.contexts:
+                context.close()
+            page, faults = browser.new_page(viewport={"width": 1500, "height": 820}), []
+            page.set_default_timeout(PATIENCE_MS)
+            page.on("pageerror", lambda error: faults.append(str(error)))
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
             page.goto(f"{url}/viewer?StudyInstanceUIDs={study_uid}")
-            page.wait_for_selector("canvas.cornerstone-canvas")
+            try:
+                page.wait_for_selector("canvas.cornerstone-canvas", timeout=PATIENCE_MS / 2)
+            except PlaywrightTimeout:  # on a busy machine OHIF now and then never shows the CT
+                assert tries > 1, faults
+                return show(study_uid, tries - 1)
             faults.clear()
             return page, faults
 

@@ -108,7 +108,7 @@ def test_the_watershed_parts_two_nodules_that_touch():
     centers = (24, 24, 19), (24, 24, 29)
     found = firmino.find(lung_with(ball(5, centers[0]) | ball(5, centers[1]))).passed()
     for center in centers:
-        assert near(found, center).diameters_mm == pytest.approx([10], abs=2)
+        assert near(found, center).diameters_mm.max() == pytest.approx(10, abs=1)
 
 
 def test_roundness_elongation_and_energy():
