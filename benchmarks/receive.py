@@ -4,7 +4,6 @@ python -m benchmarks.receive FOLDER_OF_ONE_SERIES
 """
 
 import os
-import shutil
 import statistics
 import sys
 import tempfile
@@ -34,8 +33,7 @@ def renewed(images: list[Dataset]) -> list[Dataset]:
 
 
 def by_c_store(folder: Path, port: int, called: str, env: dict[str, str], images: list[Dataset]) -> float:
-    shutil.rmtree(folder, ignore_errors=True)
-    save(renewed(images), folder)
+    save(renewed(images), folder)  # over the last round's: ext4 is slow to create files after deleting many
     os.sync()
     started = time.perf_counter()
     storescu(port, folder, called=called, env=os.environ | env)

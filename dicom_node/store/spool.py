@@ -6,9 +6,10 @@ import secrets
 import shutil
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -82,18 +83,12 @@ class Spool:
         if incoming.error:
             raise incoming.error
         name = f"{self._folder()}/{secrets.token_hex(8)}.dcm"
-        try:
-            if isinstance(incoming.file, io.BytesIO):
-                with _create(self.path(name)) as file:
-                    file.write(incoming.file.getvalue())
-                    self._start_sync(name, file)
-            elif incoming.path:
-                incoming.path.rename(self.path(name))
-                self._start_sync(name, incoming.file)
-        except OSError:
-            self._hour = ""  # in case someone has removed the folder
-            self.remove([name])
-            raise
+        if isinstance(incoming.file, io.BytesIO):
+            self._start(name, partial(_write, self.path(name), incoming.file.getvalue()))
+        elif incoming.path:
+            incoming.file.flush()
+            self._start(name, partial(_move, incoming.path, self.path(name)))
+            self._syncing[name].exception()  # the file must have left before `incoming` is closed
         return name
 
     def sync(self, names: Sequence[str]) -> None:
@@ -101,7 +96,7 @@ class Spool:
         for name in names:
             self._syncing.pop(name).result()
         for folder in {name.partition("/")[0] for name in names}:
-            _sync_folder(self.root / folder)
+            _sync(self.root / folder)
 
     def folders_before(self, moment: float) -> list[Path]:
         return sorted(each for each in self.root.glob("[0-9]*T??") if each.name < _hour_of(moment))
@@ -111,7 +106,8 @@ class Spool:
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
-            self._syncing.pop(name, None)
+            if writing := self._syncing.pop(name, None):
+                writing.exception()
             self.path(name).unlink(missing_ok=True)
 
     def free_bytes(self) -> int:
@@ -124,15 +120,23 @@ class Spool:
         hour = _hour_of(self._clock())
         if hour != self._hour:
             (self.root / hour).mkdir(mode=0o700, exist_ok=True)
-            _sync_folder(self.root)
+            _sync(self.root)
             self._hour = hour
         return hour
 
-    def _start_sync(self, name: str, file: BinaryIO) -> None:
+    def _start(self, name: str, store: Callable[[], None]) -> None:
         """The disk takes about as long as reading the header does, so the two go on side by side."""
-        file.flush()
-        descriptor, started = os.dup(file.fileno()), threading.Event()
-        self._syncing[name] = self._syncers.submit(_sync, descriptor, started)
+        started = threading.Event()
+
+        def run() -> None:
+            started.set()
+            try:
+                store()
+            except OSError:
+                self._hour = ""  # in case someone has removed the folder
+                raise
+
+        self._syncing[name] = self._syncers.submit(run)
         started.wait()  # or the other thread would get the interpreter only once we were done
 
 
@@ -144,14 +148,22 @@ def _create(path: Path) -> BinaryIO:
     return os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "w+b")
 
 
-def _sync_folder(path: Path) -> None:
-    _sync(os.open(path, os.O_RDONLY))
+def _write(path: Path, data: bytes) -> None:
+    with _create(path) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
-def _sync(descriptor: int, started: threading.Event | None = None) -> None:
+def _move(source: Path, path: Path) -> None:
+    source.rename(path)
+    _sync(path)
+
+
+def _sync(path: Path) -> None:
+    """Of a file or a folder."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        if started:
-            started.set()
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
