@@ -70,18 +70,19 @@ def compare(
 
 def _tracked(nodules: Sequence[Nodule], prior: Scan, reported: Sequence[Reported]) -> tuple[Nodule, ...]:
     """With the UID and the category that each had in the prior's result, or would get in one."""
-    left = [each for each in reported if each.study_uid == prior.stack.study_uid]
-    tracked = []
+    theirs = [each for each in reported if each.study_uid == prior.stack.study_uid]
+    tracked, taken = [], set()
     for nodule in nodules:
         if nodule.history and (before := nodule.before):
             center, reach_mm = before.measurements.center_mm, before.measurements.mean_diameter_mm / 2 + 1
-            same = min(left, key=lambda each: math.dist(each.center_mm, center), default=None)
+            same = min(theirs, key=lambda each: math.dist(each.center_mm, center), default=None)
             if same and math.dist(same.center_mm, center) < reach_mm:
-                left.remove(same)
                 history = replace(nodule.history, tracking_uid=same.tracking_uid, category=same.category)
             else:
                 history = replace(nodule.history, tracking_uid=tracking_uid(prior.stack.series_uid, before))
-            nodule = replace(nodule, history=history)
+            if history.tracking_uid not in taken:  # one lesion then can be two marks now
+                nodule = replace(nodule, history=history)
+            taken.add(history.tracking_uid)
         tracked.append(nodule)
     return tuple(tracked)
 

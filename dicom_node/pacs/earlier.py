@@ -22,6 +22,7 @@ from worker.intake.stack import THICK_MM, Stack
 
 MOST_OFFERED = 2  # studies; the second is for when the pixels show the first to be no chest
 MOST_STUDIES = 4  # whose images are fetched
+MOST_HELD = 30  # studies looked at here; test patients have thousands
 MOST_SERIES = 3  # fetched from one study
 FEW_IMAGES = 20  # a scout or a dose report, unless it is an Enhanced CT
 
@@ -106,8 +107,9 @@ class Search:
         """Latest first."""
         with self._ledger.read() as db:
             rows = db.all(
-                "SELECT * FROM studies WHERE patient_id = ? AND uid != ? AND study_date BETWEEN '1' AND ?",
-                *(patient_id, self._current.study_uid, f"{taken(self._source)[0]:%Y%m%d}"),
+                """SELECT * FROM studies WHERE patient_id = ? AND uid != ? AND study_date BETWEEN '1' AND ?
+                   ORDER BY study_date DESC, study_time DESC LIMIT ?""",
+                *(patient_id, self._current.study_uid, f"{taken(self._source)[0]:%Y%m%d}", MOST_HELD),
             )
             studies = {
                 row["uid"]: _Study(row["uid"], images.source_header(db, self._spool, row), [], _saw_lung(row))

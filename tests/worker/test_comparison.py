@@ -20,6 +20,11 @@ from worker.cad.methods import DEFAULT
 from worker.cad.nodule import Change
 from worker.cad.register import RegistrationError, register
 from worker.cad.volume import Volume
+from worker.comparison import compare
+from worker.intake.choice import choose
+from worker.intake.header import ImageHeader
+from worker.intake.priors import Priors
+from worker.intake.scan import load
 from worker.training.images import read_scan
 from worker.training.labels import Labels
 from worker.training.readers import Readers
@@ -141,6 +146,28 @@ def test_what_the_other_scan_does_not_cover_is_neither_new_nor_gone(pair, examin
     assert Change.NEW not in {each.change for each in nodules}
     assert len(absent) >= below
     assert not any(each.gone for each in absent)
+
+
+def test_two_marks_on_one_earlier_nodule_do_not_share_its_tracking_uid(examined, models):
+    now, then = examined
+    images = {
+        uid: phantom.datasets(v, **each)
+        for uid, v, each in (("now", now.scan, NOW), ("then", then.scan, THEN))
+    }
+    stacks = {name: choose(map(ImageHeader.from_dataset, each)).stacks[0] for name, each in images.items()}
+    twice = replace(now, nodules=(now.nodules[0], now.nodules[0]))
+    nodules, _ = compare(
+        load(stacks["now"], images["now"]),
+        twice,
+        Priors((stacks["then"],)),
+        lambda stack: images["then"],
+        lambda scan, lungs: then,
+        models,
+        DEFAULT,
+    )
+    both = [each for each in nodules if each.measurements == now.nodules[0].measurements]
+    assert [bool(each.before) for each in both] == [True, True]
+    assert sum(each.history.tracking_uid is not None for each in both) == 1
 
 
 @pytest.fixture(scope="module")

@@ -208,6 +208,7 @@ def test_a_real_scan_is_compared_with_its_prior_in_orthanc(tmp_path, way):
             assert all(text in page for text in ("Compared with 1999-01-01", "Stable", "A prior is at hand"))
         (report,) = pacs.datasets(Modality="SR")
     assert report.StudyInstanceUID == study["uid"]
+    assert study["patient_id"] not in node.log
     assert f"Compared with 1999-01-01. {study['nodule_count']} stable" in "".join(
         str(element.value) for element in report.iterall() if element.keyword == "TextValue"
     )
