@@ -18,8 +18,6 @@ from tests.peers import Orthanc, Service, encoded, storescu, wait_until
 
 BURST = 50
 SAMPLES = 5
-# So that a series of thick slices does not idle between bursts, and the disk does not fill.
-SETTINGS = {"timing": {"long_wait_seconds": 5}, "storage": {"keep_days": 0}}
 MARK = b"7777777"  # stands in every UID and in the patient ID, for the study's number
 
 
@@ -48,7 +46,9 @@ def main(source: Path, count: int) -> None:
     with (
         tempfile.TemporaryDirectory() as name,
         Orthanc(Path(name, "pacs"), MaximumPatientCount=2 * BURST) as pacs,
-        Service(Path(name, "node"), destinations=[pacs.destination()], **SETTINGS) as node,
+        Service(
+            Path(name, "node"), destinations=[pacs.destination()], timing={}, storage={"keep_days": 0}
+        ) as node,
     ):
 
         def done() -> int:

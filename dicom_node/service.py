@@ -26,7 +26,7 @@ from dicom_node.store.home import Home
 from dicom_node.store.retention import DAY_SECONDS
 from dicom_node.web.app import create_app
 from dicom_node.web.server import WebServer
-from worker import __version__, logs, thrift
+from worker import __version__, logs
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,6 @@ def running(settings: Settings) -> Iterator[Node]:
         start("the watch on leases", node.leases.expire, 1)
         start("retention", node.retention.step, 2)
         start("the sweep of the spool", node.retention.sweep, DAY_SECONDS)
-        start("returning memory", thrift.return_free_memory, 5)
         if node.webhook:
             start("the webhook", node.webhook.step, 1)
         if node.broker_command:
