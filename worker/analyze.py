@@ -86,6 +86,7 @@ def run(path: Path, out: Path, options: Options, stages: bool = False, prior: Pa
             errors.print(f"No DICOM study was found in {printable(path)}.", style="bold red")
             return EXIT_NOT_ANALYSED
 
+        others = _Others(earlier.studies, out) if earlier else None
         statuses = []
         for number, study in enumerate(found.studies, 1):
             folder, result = out / study.uid, None
@@ -95,7 +96,6 @@ def run(path: Path, out: Path, options: Options, stages: bool = False, prior: Pa
                 _clear(folder)
                 with Activity(errors, f"Study {number} of {len(found.studies)}: ") as say:
                     choice = choose(study.headers)
-                    others = _Others(earlier.studies, out) if earlier else None
                     result = _result(study, choice, others, options, stages, say)
                     _write(folder, result)
             except OSError as error:

@@ -20,6 +20,14 @@ class Doubling(NamedTuple):
     longest: float
 
 
+class Difference(NamedTuple):
+    """Since the prior. `error_percent` is the largest gain in volume that measuring alone can explain."""
+
+    diameter_mm: float
+    volume_percent: float
+    error_percent: float
+
+
 def judge(before: Nodule, after: Nodule, thickness_mm: float, gain: float) -> tuple[Change, float]:
     """The change, and the factor in volume that error can explain. `gain` is as in `Overlay`."""
     solid = before.character.texture is after.character.texture is Texture.SOLID
@@ -35,6 +43,12 @@ def judge(before: Nodule, after: Nodule, thickness_mm: float, gain: float) -> tu
     if 1 / ratio > error and -gain > BORNE_OUT * (1 - ratio):
         return Change.SHRINKING, error
     return Change.STABLE, max(error, ratio, 1 / ratio)
+
+
+def difference(before: Nodule, after: Nodule, error: float) -> Difference:
+    was, now = before.measurements, after.measurements
+    longer_mm = now.mean_diameter_mm - was.mean_diameter_mm
+    return Difference(longer_mm, 100 * (now.volume_mm3 / was.volume_mm3 - 1), 100 * (error - 1))
 
 
 def doubling(nodule: Nodule, days: int | None) -> Doubling | None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from worker.cad.growth import doubling
+from worker.cad.growth import difference, doubling
 from worker.cad.nodule import LIKELY, Change, Nodule
 from worker.findings import Comparison, Findings
 from worker.intake.priors import Prior
@@ -57,12 +57,12 @@ def facts(nodule: Nodule, days: int | None) -> dict[str, str]:
         then = "not there" if nodule.change else "its place is not shown"
         return {"Then": then, "Now": f"{now.mean_diameter_mm:.1f} mm, {now.volume_mm3:.0f} mm³"}
     was = nodule.before.measurements
-    longer, larger = now.mean_diameter_mm - was.mean_diameter_mm, 100 * (now.volume_mm3 / was.volume_mm3 - 1)
     error = nodule.history.error
+    longer, larger, explained = difference(nodule.before, nodule, error)
     found = {
         "Mean diameter": f"{was.mean_diameter_mm:.1f} to {now.mean_diameter_mm:.1f} mm ({longer:+.1f})",
         "Volume": f"{was.volume_mm3:.0f} to {now.volume_mm3:.0f} mm³ ({larger:+.0f} %)",
-        "Measurement error": f"{100 * (1 / error - 1):+.0f} to {100 * (error - 1):+.0f} %",
+        "Measurement error": f"{100 * (1 / error - 1):+.0f} to {explained:+.0f} %",
         "Mean attenuation": f"{round(was.mean_hu)} to {round(now.mean_hu)} HU",
     }
     if time := doubling(nodule, days):

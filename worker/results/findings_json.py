@@ -3,7 +3,7 @@
 from typing import Any
 
 from worker import __version__
-from worker.cad.growth import doubling
+from worker.cad.growth import difference, doubling
 from worker.cad.nodule import Nodule
 from worker.findings import Comparison, Findings
 from worker.guidelines.advice import Advice, NoduleAdvice
@@ -60,12 +60,12 @@ def _history(findings: Findings, nodule: Nodule) -> dict[str, Any]:
         return found
     found |= {"change": nodule.change and nodule.change.value, "prior": None}
     if before := nodule.before:
-        now, was = nodule.measurements, before.measurements
+        change = difference(before, nodule, nodule.history.error)
         time = doubling(nodule, findings.comparison.days)
         found["prior"] = _earlier(before, findings.comparison.scan) | {
-            "diameter_change_mm": _rounded(now.mean_diameter_mm - was.mean_diameter_mm, 1),
-            "volume_change_percent": round(100 * (now.volume_mm3 / was.volume_mm3 - 1)),
-            "volume_error_percent": round(100 * (nodule.history.error - 1)),
+            "diameter_change_mm": _rounded(change.diameter_mm, 1),
+            "volume_change_percent": round(change.volume_percent),
+            "volume_error_percent": round(change.error_percent),
             "doubling_time": time and {name: round(days) for name, days in time._asdict().items()},
         }
     return found

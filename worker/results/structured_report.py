@@ -6,7 +6,7 @@ from highdicom import sr
 from pydicom import Dataset
 
 from worker import __version__
-from worker.cad.growth import doubling
+from worker.cad.growth import difference, doubling
 from worker.cad.nodule import Axis, Nodule
 from worker.findings import Findings, Status
 from worker.guidelines.advice import NoduleAdvice
@@ -180,14 +180,12 @@ def _history(findings: Findings, nodule: Nodule) -> Iterator[sr.ContentItem]:
         return
     yield sr.CodeContentItem(codes.CHANGE, codes.CHANGES[nodule.change], _CONTAINS)
     if nodule.before:
-        now, was = nodule.measurements, nodule.before.measurements
+        was, change = nodule.before.measurements, difference(nodule.before, nodule, nodule.history.error)
         yield _number(codes.PRIOR_DIAMETER, was.mean_diameter_mm, codes.MM)
         yield _number(codes.PRIOR_VOLUME, was.volume_mm3, codes.MM3, digits=0)
-        yield _number(codes.DIAMETER_CHANGE, now.mean_diameter_mm - was.mean_diameter_mm, codes.MM)
-        yield _number(
-            codes.VOLUME_CHANGE, 100 * (now.volume_mm3 / was.volume_mm3 - 1), codes.PERCENT, digits=0
-        )
-        yield _number(codes.VOLUME_ERROR, 100 * (nodule.history.error - 1), codes.PERCENT, digits=0)
+        yield _number(codes.DIAMETER_CHANGE, change.diameter_mm, codes.MM)
+        yield _number(codes.VOLUME_CHANGE, change.volume_percent, codes.PERCENT, digits=0)
+        yield _number(codes.VOLUME_ERROR, change.error_percent, codes.PERCENT, digits=0)
     for name, days in zip(
         codes.DOUBLING_TIMES, doubling(nodule, findings.comparison.days) or (), strict=False
     ):
