@@ -1,5 +1,5 @@
 """Measurements, each run as `python -m benchmarks.NAME`, with the thread settings of the real commands."""
 
-from worker import thrift
+from worker.runtime import process_tuning
 
-thrift.one_thread_for_small_work()
+process_tuning.limit_library_threads()

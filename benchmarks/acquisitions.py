@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from worker.cad.detect import mark_nodules
+from worker.cad.detection.detect import mark_nodules
 from worker.cad.networks import Models
 from worker.cad.volume import Volume
-from worker.options import Options
-from worker.training.augment import thickened
-from worker.training.images import read_cube
-from worker.training.labels import Labels
-from worker.training.marking import best_hit
+from worker.protocol.options import Options
+from worker.training.data.augment import thickened
+from worker.training.data.images import read_cube
+from worker.training.data.labels import Labels
+from worker.training.evaluation.marking import best_hit
 
 RNG = np.random.default_rng(0)
 ACQUISITIONS = {

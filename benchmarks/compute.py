@@ -18,12 +18,12 @@ from pathlib import Path
 
 import numpy as np
 
-from worker import thrift
-from worker.intake.choice import choose
-from worker.intake.files import search
-from worker.options import Options
+from worker.intake.files import find_studies
+from worker.intake.selection import select_series
 from worker.pipeline import analyse
-from worker.results.build import build
+from worker.protocol.options import Options
+from worker.results.build import build_result_objects
+from worker.runtime import process_tuning
 
 RETINANET_SPACING_MM = (0.703125, 0.703125, 1.25)
 BLOCK = (192, 192, 80)  # the bundle's training patch
@@ -33,10 +33,10 @@ RUNS = 5
 def warm_worker(folder: Path) -> tuple[float, float]:
     """CPU seconds from files to encoded result objects, and the scan's volume in cubic mm."""
     started = time.process_time()
-    (study,) = search(folder).studies
-    analysis = analyse(choose(study.headers).stacks, study.fetch, Options())
+    (study,) = find_studies(folder).studies
+    analysis = analyse(select_series(study.headers).stacks, study.fetch, Options())
     assert analysis.scan and analysis.source
-    for result in build(analysis.findings, analysis.scan, analysis.source, analysis.lungs):
+    for result in build_result_objects(analysis.findings, analysis.scan, analysis.source, analysis.lungs):
         result.save_as(BytesIO(), enforce_file_format=True)
     volume = analysis.scan.volume
     gc.collect()
@@ -93,7 +93,7 @@ def retinanet(scan_mm3: float) -> tuple[float, int]:
 
 
 def main(folder: Path) -> None:
-    thrift.collect_rarely()
+    process_tuning.defer_garbage_collection()
     gc.freeze()
     _, scan_mm3 = warm_worker(folder)
     warm = statistics.median(warm_worker(folder)[0] for _ in range(RUNS))

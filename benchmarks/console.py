@@ -19,8 +19,8 @@ import httpx
 from pydicom import Dataset, dcmread
 
 from benchmarks.receive import NO_DELAY, by_c_store
-from dicom_node.store.home import Home
-from dicom_node.store.ledger import Ledger
+from dicom_node.config.data_directory import DataDirectory
+from dicom_node.ledger.database import Ledger
 from tests import crowd
 from tests.peers import Program, Service, dcmtk, free_port, wait_until
 
@@ -146,11 +146,11 @@ def main(source: Path, keep: Path | None = None) -> None:
         folder = Path(name)
         empty, full = service(folder / "empty"), service(folder / "full")
         full.data_dir.mkdir()
-        shutil.copy(crowded_ledger(keep or folder), Home(full.data_dir).ledger)
+        shutil.copy(crowded_ledger(keep or folder), DataDirectory(full.data_dir).ledger)
         os.sync()
         with empty, full:
             wait_until(lambda: all("first, open" in node.log for node in (empty, full)))  # the start is over
-            token = Home(full.data_dir).command_token.read_text()
+            token = DataDirectory(full.data_dir).command_token.read_text()
             full.http.headers["Authorization"] = f"Bearer {token}"
             print(f"{STUDIES:,} studies; {len(images)} slices a round; {REQUESTS} requests for each page")
             rest = {path: milliseconds(full.http, path) for path in PATHS}  # first visits included

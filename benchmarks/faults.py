@@ -24,7 +24,7 @@ from pydicom import Dataset
 
 from tests import cheap
 from tests.peers import Orthanc, Program, Redis, Service, Worker, encoded, save, storescu, wait_until
-from worker import multipart
+from worker.protocol import multipart
 
 INSIDE = "FAULT_RUN_HAS_NAMESPACES"
 NAMESPACES = ["unshare", "--map-root-user", "--mount", "--net"]

@@ -14,17 +14,17 @@ from rich.console import Console
 from rich.table import Table
 
 from worker.cad.volume import Volume
-from worker.intake.choice import choose
-from worker.intake.files import search
-from worker.options import Options
+from worker.intake.files import find_studies
+from worker.intake.selection import select_series
 from worker.pipeline import Analysis, analyse
-from worker.training.agreement import dice
-from worker.training.labels import read_points
+from worker.protocol.options import Options
+from worker.training.data.labels import read_points
+from worker.training.evaluation.agreement import dice
 
 
 def analysed(folder: Path) -> Analysis:
-    (study,) = search(folder).studies
-    return analyse(choose(study.headers).stacks, study.fetch, Options())
+    (study,) = find_studies(folder).studies
+    return analyse(select_series(study.headers).stacks, study.fetch, Options())
 
 
 def majority(folder: Path, scan: Volume) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ from pydicom import Dataset, dcmread
 from benchmarks.receive import renewed
 from tests import cheap
 from tests.peers import BRISK, Service, encoded, save, storescu
-from worker import multipart
+from worker.protocol import multipart
 
 SENDERS = 30
 SLICES_EACH = 40

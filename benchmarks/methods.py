@@ -17,18 +17,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from worker.cad.detect import Mark, round_lungs
-from worker.cad.lungs import Lungs, segment_lungs
+from worker.cad.anatomy.lungs import Lungs, segment_lungs
+from worker.cad.detection.detect import Mark, lung_region
 from worker.cad.methods import DEFAULT, METHODS, PUBLISHED
 from worker.cad.methods.method import Searched
 from worker.cad.networks import Models
 from worker.cad.volume import Volume
-from worker.options import Options
-from worker.training.froc import RATES, judge, within
-from worker.training.images import read_cube, read_scan
-from worker.training.labels import Cube, Labels, read_points
-from worker.training.marking import Marked, best_hit, mark_scan, rows
-from worker.training.plot import plot_froc
+from worker.protocol.options import Options
+from worker.training.data.images import read_cube, read_scan
+from worker.training.data.labels import Cube, Labels, read_points
+from worker.training.evaluation.froc import RATES, judge, within
+from worker.training.evaluation.marking import Marked, best_hit, mark_scan, rows
+from worker.training.evaluation.plot import plot_froc
 
 MODELS = Models(threads=1)
 WEIGHTS = (0.1, 0.3, 1)
@@ -57,7 +57,7 @@ class Trial:
     def on_scan(self, uid: str, scan: Volume, lungs: Lungs, lung_seconds: float) -> None:
         started = time.process_time()
         if self.name in PUBLISHED:
-            searched, self.scans[uid] = self._search(round_lungs(scan, lungs), lungs.search_parts())
+            searched, self.scans[uid] = self._search(lung_region(scan, lungs), lungs.search_parts())
             self.candidates.update({stage: len(places) for stage, places in stages(searched)})
         else:
             self.scans[uid] = mark_scan(scan, lungs, MODELS, DEFAULT)

@@ -16,15 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tests.worker import pairs
-from worker.cad.lungs import segment_lungs
-from worker.cad.match import Examined, match
+from worker.cad.anatomy.lungs import segment_lungs
 from worker.cad.methods import DEFAULT
 from worker.cad.networks import Models
 from worker.cad.nodule import Nodule
+from worker.cad.registration.match import AnalysedScan, match_nodules
 from worker.cad.volume import Volume
-from worker.training.images import read_scan
-from worker.training.labels import Labels
-from worker.training.readers import Readers
+from worker.training.data.images import read_scan
+from worker.training.data.labels import Labels
+from worker.training.data.readers import Readers
 
 THICKNESSES_MM = (1.25, 2.0, 3.0, 1.0)
 # The volume in the prior and now, for each nodule that is put into a pair.
@@ -41,7 +41,7 @@ class Truth:
     now_mm: NDArray
 
 
-def made(labels: Labels, split: str) -> Iterator[tuple[Examined, Examined, list[Truth]]]:
+def made(labels: Labels, split: str) -> Iterator[tuple[AnalysedScan, AnalysedScan, list[Truth]]]:
     """The second visit is the current scan in half of the pairs, and the prior in the others."""
     rng, readers = np.random.default_rng(0), Readers(labels.root)
     cubes = [cube for cube in labels.cubes(split) if cube.nodule[3] <= LARGEST_MM]
@@ -73,11 +73,11 @@ def lies_on(nodule: Nodule | None, place_mm: NDArray, diameter_mm: float) -> boo
 
 
 def verdicts(
-    now: Examined, then: Examined, truths: list[Truth]
+    now: AnalysedScan, then: AnalysedScan, truths: list[Truth]
 ) -> tuple[float, list[tuple[Truth, str, bool]]]:
     """CPU seconds; and for each nodule what it was called, and whether it was paired with itself."""
     started = time.process_time()
-    nodules, absent = match(now, then, Models(), DEFAULT)
+    nodules, absent = match_nodules(now, then, Models(), DEFAULT)
     seconds, rows = time.process_time() - started, []
     for truth in truths:
         found = next((each for each in nodules if lies_on(each, truth.now_mm, truth.diameter_mm)), None)

@@ -17,7 +17,7 @@ from pydicom import Dataset, dcmread
 from pydicom.uid import generate_uid
 
 from tests.peers import Orthanc, Service, encoded, save, storescu
-from worker import multipart
+from worker.protocol import multipart
 
 ROUNDS = 5
 NO_DELAY = {"TCP_NODELAY": "1"}

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import pydicom
 
-from worker.cad.describe import describe
+from worker.cad.measurement.describe import describe_nodules
 from worker.guidelines import advise
-from worker.intake.choice import choose
 from worker.intake.header import ImageHeader
-from worker.options import Options
+from worker.intake.selection import select_series
 from worker.pipeline import analyse, models_for
+from worker.protocol.options import Options
 
 NODULES, ROUNDS = 5, 5
 
@@ -27,19 +27,19 @@ NODULES, ROUNDS = 5, 5
 def main(folder: Path) -> None:
     images = [pydicom.dcmread(path) for path in folder.rglob("*") if path.is_file()]
     options = Options()
-    analysis = analyse(choose(map(ImageHeader.from_dataset, images)).stacks, lambda _: images, options)
+    analysis = analyse(select_series(map(ImageHeader.from_dataset, images)).stacks, lambda _: images, options)
     scan, lungs = analysis.scan, analysis.lungs
-    nodules = describe(scan.volume, lungs, analysis.marks[:NODULES], models_for(options))
+    nodules = describe_nodules(scan.volume, lungs, analysis.marks[:NODULES], models_for(options))
     findings = replace(analysis.findings, nodules=nodules, advice=advise(options.guideline, nodules))
 
     start = time.process_time()
-    from worker.results.build import build
+    from worker.results.build import build_result_objects
 
     imported = time.process_time() - start
     building, encoding = [], []
     for _ in range(1 + ROUNDS):
         start = time.process_time()
-        objects, file = build(findings, scan, analysis.source, lungs), io.BytesIO()
+        objects, file = build_result_objects(findings, scan, analysis.source, lungs), io.BytesIO()
         built = time.process_time()
         for each in objects:
             each.save_as(file, enforce_file_format=True)

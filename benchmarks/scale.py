@@ -22,17 +22,17 @@ from pydicom.encaps import encapsulate
 from benchmarks.compute import command
 from benchmarks.memory import peak_mb
 from benchmarks.receive import renewed
+from dicom_node.demo import phantom
 from tests.peers import Orthanc, Service, save, storescu, wait_until
 from tests.worker import pairs
 from tests.worker.intake.headers import enhanced
-from worker import phantom
-from worker.cad.lungs import segment_lungs
+from worker.cad.anatomy.lungs import segment_lungs
 from worker.cad.resample import AIR_HU, onto
 from worker.cad.volume import Volume
-from worker.options import METHODS
-from worker.training.images import read_scan
-from worker.training.labels import Labels
-from worker.training.readers import Readers
+from worker.protocol.options import METHODS
+from worker.training.data.images import read_scan
+from worker.training.data.labels import Labels
+from worker.training.data.readers import Readers
 
 PRIOR = "300 slices, with a prior in the PACS"
 

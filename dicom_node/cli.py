@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dicom_node.fault import Fault
-from worker import __version__, thrift
+from dicom_node.config.errors import UserError
+from worker import __version__
+from worker.runtime import process_tuning
 
 if TYPE_CHECKING:
-    from worker.options import Options
+    from worker.protocol.options import Options
 
 app = typer.Typer(
     help="Finds lung nodules in chest CT and sends the results to the PACS. Research software.",
@@ -49,13 +50,13 @@ def plainly() -> Iterator[None]:
     """Print a `Fault` without a traceback."""
     try:
         yield
-    except Fault as fault:
+    except UserError as fault:
         typer.echo(str(fault), err=True)
         raise typer.Exit(1) from None
 
 
 def _options(**chosen: Any) -> "Options":
-    from worker.options import Options
+    from worker.protocol.options import Options
 
     try:
         return Options(**{name: value for name, value in chosen.items() if value is not None})
@@ -75,7 +76,7 @@ def main(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    thrift.one_thread_for_small_work()
+    process_tuning.limit_library_threads()
 
 
 @app.command()
@@ -115,8 +116,8 @@ def analyze(
     Exits with 3 if any study was not analysed, or none was found.
     """
     options = _options(method=method, min_confidence=min_confidence, guideline=guideline, models=models)
-    thrift.collect_rarely()
-    from worker.analyze import run
+    process_tuning.defer_garbage_collection()
+    from worker.local.analyze import run
 
     raise typer.Exit(run(path, out, options, stages, prior))
 
@@ -126,7 +127,7 @@ def init(
     config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("pulmonode.toml"),
 ) -> None:
     """Write a commented configuration."""
-    from dicom_node.configuration import write_template
+    from dicom_node.config.loading import write_template
 
     with plainly():
         write_template(config)
@@ -136,8 +137,8 @@ def init(
 @app.command()
 def check(config: Config = None) -> None:
     """Test the configuration against the PACS, the broker and the disk."""
-    from dicom_node.check import run
-    from dicom_node.configuration import load
+    from dicom_node.admin.check import run
+    from dicom_node.config.loading import load
 
     with plainly():
         raise typer.Exit(0 if run(load(config), typer.echo) else 1)
@@ -146,7 +147,7 @@ def check(config: Config = None) -> None:
 @app.command()
 def serve(config: Config = None) -> None:
     """Run the node, its broker and its local workers."""
-    from dicom_node.configuration import load
+    from dicom_node.config.loading import load
 
     with plainly():
         settings = load(config)
@@ -158,11 +159,11 @@ def serve(config: Config = None) -> None:
 @app.command()
 def worker(config: Config = None) -> None:
     """Run more workers, on any machine."""
-    from dicom_node import workers
-    from dicom_node.configuration import load
+    from dicom_node.config.loading import load
+    from dicom_node.schedule import worker_config
 
     with plainly():
-        setup = workers.separate(load(config))
+        setup = worker_config.separate(load(config))
     from worker.tasks import run
 
     raise typer.Exit(run(setup))
@@ -179,7 +180,7 @@ def status(
     """
     from dicom_node.admin import terminal
     from dicom_node.admin.status import Health
-    from dicom_node.configuration import load
+    from dicom_node.config.loading import load
 
     with plainly():
         found = terminal.status(load(config))
@@ -194,7 +195,7 @@ def invite(name: Annotated[str, typer.Argument(metavar="NAME")], config: Config 
     A new name becomes an administrator.
     """
     from dicom_node.admin import terminal
-    from dicom_node.configuration import load
+    from dicom_node.config.loading import load
 
     with plainly():
         typer.echo(terminal.invite(load(config), name))
@@ -206,12 +207,12 @@ def backup(
     config: Config = None,
 ) -> None:
     """Copy the ledger and the files that it names. The node may be running."""
-    from dicom_node.admin.backup import backup
-    from dicom_node.configuration import load
-    from dicom_node.store.home import Home
+    from dicom_node.config.data_directory import DataDirectory
+    from dicom_node.config.loading import load
+    from dicom_node.spool.backup import backup
 
     with plainly():
-        count = backup(Home(load(config).data_dir), folder.absolute())
+        count = backup(DataDirectory(load(config).data_dir), folder.absolute())
     typer.echo(f"Copied the ledger and {count:,} files to {folder}.")
 
 
@@ -252,5 +253,5 @@ def train(
         try:
             from worker.training.train import run
         except ModuleNotFoundError as error:
-            raise Fault(f'Training needs {error.name}. In the checkout: pip install ".[train]"') from None
+            raise UserError(f'Training needs {error.name}. In the checkout: pip install ".[train]"') from None
     raise typer.Exit(run(data, out, effort, options.method))

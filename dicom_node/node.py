@@ -2,35 +2,35 @@
 
 import time
 
-from dicom_node.admin.webhook import Webhook
-from dicom_node.pacs import outbox
+from dicom_node.config.data_directory import DataDirectory
+from dicom_node.config.settings import Settings
+from dicom_node.deliver import outbox
+from dicom_node.deliver.webhook import Webhook
+from dicom_node.ledger.database import Clock, Ledger
+from dicom_node.priors.finder import PriorFinder
 from dicom_node.receive.reception import Reception
 from dicom_node.schedule import broker
 from dicom_node.schedule.leases import Leases
-from dicom_node.schedule.priors import PriorFinder
+from dicom_node.schedule.readiness import ReadinessCheck
 from dicom_node.schedule.results import Results
-from dicom_node.schedule.review import Reviewer
 from dicom_node.schedule.waker import Waker
-from dicom_node.settings import Settings
-from dicom_node.store.home import Home
-from dicom_node.store.ledger import Clock, Ledger
-from dicom_node.store.retention import Retention
-from dicom_node.store.spool import MB, Spool
+from dicom_node.spool.files import MB, Spool
+from dicom_node.spool.retention import Retention
 
 
 class Node:
     def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         self.settings = settings
-        self.home = Home(settings.data_dir)
+        self.home = DataDirectory(settings.data_dir)
         self.home.create()
         self.ledger = Ledger(self.home.ledger, clock)
         self.spool = Spool(self.home.spool, settings.limits.object_mb * MB, clock)
         self.reception = Reception(settings, self.ledger, self.spool)
         self.results = Results(settings, self.spool)
-        self.reviewer = Reviewer(settings, self.ledger, self.spool, self.results)
+        self.reviewer = ReadinessCheck(settings, self.ledger, self.spool, self.results)
         self.leases = Leases(settings, self.ledger, self.results)
-        self.broker, self.broker_command = broker.choose(settings)
-        self.bell = broker.Bell(self.broker, settings.jobs.time_limit_seconds)
+        self.broker, self.broker_command = broker.choose_broker(settings)
+        self.bell = broker.TaskPublisher(self.broker, settings.jobs.time_limit_seconds)
         self.waker = Waker(self.ledger, self.bell)
         self.retention = Retention(settings, self.ledger, self.spool)
         self.outboxes = {

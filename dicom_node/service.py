@@ -11,22 +11,22 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from dicom_node import workers
 from dicom_node.admin.accounts import first_run_link
-from dicom_node.child import Child
-from dicom_node.duty import Duty
-from dicom_node.fault import Fault
+from dicom_node.config.data_directory import DataDirectory
+from dicom_node.config.errors import UserError
+from dicom_node.config.settings import Settings
 from dicom_node.node import Node
-from dicom_node.ports import claiming, listen
+from dicom_node.priors.finder import SEARCHES_AT_ONCE
 from dicom_node.receive.scp import Scp
-from dicom_node.schedule import broker
-from dicom_node.schedule.priors import SEARCHES_AT_ONCE
-from dicom_node.settings import Settings
-from dicom_node.store.home import Home
-from dicom_node.store.retention import DAY_SECONDS
+from dicom_node.runtime.child_process import ChildProcess
+from dicom_node.runtime.periodic_thread import PeriodicThread
+from dicom_node.runtime.ports import claiming, listen
+from dicom_node.schedule import broker, worker_config
+from dicom_node.spool.retention import DAY_SECONDS
 from dicom_node.web.app import create_app
 from dicom_node.web.server import WebServer
-from worker import __version__, logs
+from worker import __version__
+from worker.protocol import logs
 
 log = logging.getLogger(__name__)
 
@@ -56,14 +56,14 @@ def stop_signal() -> threading.Event:
 def running(settings: Settings) -> Iterator[Node]:
     """Things stop in the reverse of this order: senders first, and the ledger last."""
     os.umask(0o077)
-    home = Home(settings.data_dir)
+    home = DataDirectory(settings.data_dir)
     home.create()
     with ExitStack() as stack:
         stack.enter_context(home.occupied())
         try:
             node = Node(settings)
         except (OSError, sqlite3.OperationalError) as error:
-            raise Fault(f"data_dir: cannot use {settings.data_dir}: {error}") from error
+            raise UserError(f"data_dir: cannot use {settings.data_dir}: {error}") from error
         stack.callback(node.close)
         dicom, web = settings.dicom, settings.web
         with claiming("web", web.host, web.port):
@@ -74,7 +74,7 @@ def running(settings: Settings) -> Iterator[Node]:
         local_socket = stack.enter_context(socket.create_server(str(home.node_socket), family=socket.AF_UNIX))
 
         def start(name: str, step: Callable[[], bool | None], rest_seconds: float) -> None:
-            stack.callback(Duty(name, step, rest_seconds).stop)
+            stack.callback(PeriodicThread(name, step, rest_seconds).stop)
 
         app = create_app(node)
         stack.callback(WebServer(app, web_socket, web.tls.files.server() if web.tls else None).stop)
@@ -90,10 +90,10 @@ def running(settings: Settings) -> Iterator[Node]:
         if node.webhook:
             start("the webhook", node.webhook.step, 1)
         if node.broker_command:
-            redis = Child("Redis", node.broker_command)
+            redis = ChildProcess("Redis", node.broker_command)
             stack.callback(redis.stop, 2)
             start("the watch on Redis", redis.revive, 0.5)
-        node.leases.worker_ended(workers.LOCAL, blameless=False)
+        node.leases.worker_ended(worker_config.LOCAL, blameless=False)
         if settings.worker.processes:
             stack.enter_context(_local_workers(node))
         start("waking workers", node.waker.step, 0.05)
@@ -105,26 +105,26 @@ def running(settings: Settings) -> Iterator[Node]:
 
 @contextmanager
 def _local_workers(node: Node) -> Iterator[None]:
-    setup = workers.local(node.settings, node.broker).model_copy(
+    setup = worker_config.local(node.settings, node.broker).model_copy(
         update={"log_level": log.getEffectiveLevel()}
     )
     # The set-up holds secrets, so it travels in the environment and not on the command line.
-    child = Child(
+    child = ChildProcess(
         "The worker", [sys.executable, "-P", "-m", "worker.tasks"], os.environ | setup.as_environment()
     )
 
     def watch() -> None:
         if child.has_ended():
-            node.leases.worker_ended(workers.LOCAL, blameless=False)
+            node.leases.worker_ended(worker_config.LOCAL, blameless=False)
             child.revive()
 
-    duty = Duty("the watch on the worker", watch, 0.5)
+    duty = PeriodicThread("the watch on the worker", watch, 0.5)
     try:
         yield
     finally:
         duty.stop()
         child.stop(WORKER_GRACE_SECONDS)
-        node.leases.worker_ended(workers.LOCAL, blameless=True)
+        node.leases.worker_ended(worker_config.LOCAL, blameless=True)
 
 
 def _greet(node: Node) -> None:
@@ -134,7 +134,7 @@ def _greet(node: Node) -> None:
         "DICOM: %s at %s:%d%s", dicom.ae_title, dicom.host, dicom.port, ", with TLS" if dicom.tls else ""
     )
     log.info("Web: %s", settings.web.url)
-    log.info("Broker: %s", broker.describe(node.broker))
+    log.info("Broker: %s", broker.describe_broker(node.broker))
     log.info("Workers here: %d", settings.worker.processes)
     if settings.destinations:
         log.info("Results go to: %s", ", ".join(node.outboxes))

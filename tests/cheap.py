@@ -13,8 +13,9 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from worker.findings import Findings, Status
-from worker.intake.scan import LoadError, load, without_pixels
+from worker.intake.scan import LoadError, load_scan, without_pixels
+from worker.protocol.findings import AnalysisStatus
+from worker.results.findings import Findings
 
 PATIENT_NAME = "Privatename^Test"
 LUNG_HU = -850
@@ -78,7 +79,7 @@ def analyse(stacks, fetch, options, progress, priors=None):
         images = list(fetch(stack))
         source = without_pixels(images[0])
         try:
-            scan = load(stack, images)
+            scan = load_scan(stack, images)
         except LoadError as error:
             return Analysis(Findings.not_analysed(stack.study_uid, str(error)), source)
         cut_off = LUNG_HU in scan.volume.voxels[[0, -1]]
@@ -89,7 +90,7 @@ def analyse(stacks, fetch, options, progress, priors=None):
     scan, cut_off = best
     stack = scan.stack
     reasons = stack.reasons + (CUT_OFF,) * cut_off
-    status = Status.PARTLY_ANALYSED if reasons else Status.ANALYSED
+    status = AnalysisStatus.PARTLY_ANALYSED if reasons else AnalysisStatus.ANALYSED
     findings = Findings(status, stack.study_uid, stack.series_uid, reasons, (f"{len(stack.slices)} slices.",))
     return Analysis(findings, scan.sources[0].dataset, scan, SimpleNamespace(cut_off=cut_off))
 

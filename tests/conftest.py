@@ -19,8 +19,8 @@ def models():
 @pytest.fixture(scope="session")
 def lidc_0003():
     """A real validation scan: its series UID, its volume and its lungs."""
-    from worker.cad.lungs import segment_lungs
-    from worker.training.images import read_scan
+    from worker.cad.anatomy.lungs import segment_lungs
+    from worker.training.data.images import read_scan
 
     uid, scan = read_scan(real_data("scans/LIDC-IDRI-0003"))
     return uid, scan, segment_lungs(scan)

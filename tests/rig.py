@@ -5,15 +5,16 @@ from unittest.mock import patch
 
 from pydicom import dcmread
 
+from dicom_node.config.settings import Settings
+from dicom_node.dicom.remote import Answer, Receipt, Unreachable
 from dicom_node.node import Node
-from dicom_node.pacs.remote import Answer, Receipt, Unreachable
-from dicom_node.receive.registry import Sender
-from dicom_node.settings import Settings
+from dicom_node.schedule.arrivals import Sender
 from tests import cheap
 from tests.peers import encoded
-from worker import attempt, pipeline
-from worker.job import Presence
-from worker.options import Options
+from worker import pipeline
+from worker.protocol.job import Presence
+from worker.protocol.options import Options
+from worker.runtime import attempt
 
 WORKER = Presence(name="test-worker", slots=1)
 
@@ -111,7 +112,7 @@ class Rig:
 
     def finish(self, job):
         with patch.object(pipeline, "analyse", self.analyse):
-            report, objects = attempt.answer(job, self._fetch, Options(), lambda stage: None)
+            report, objects = attempt.analyse_job(job, self._fetch, Options(), lambda stage: None)
         parts = [self.node.spool.incoming(encoded(each)) for each in objects]
         self.node.leases.finish(job.lease, report, parts)
 

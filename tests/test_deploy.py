@@ -10,8 +10,8 @@ from unittest.mock import patch
 
 import pytest
 
-from dicom_node import workers
-from dicom_node.configuration import load
+from dicom_node.config.loading import load
+from dicom_node.schedule import worker_config
 from tests.needs import missing, program
 from tests.peers import ROOT
 
@@ -81,7 +81,7 @@ def test_the_stack_is_closed_to_other_machines_and_its_settings_load(compose):
     with patch.dict(os.environ, services["node"]["environment"]):
         node = load(DEPLOY / "docker/node.toml")
     with patch.dict(os.environ, services["worker"]["environment"]):
-        worker = workers.separate(load(Path(os.devnull)))
+        worker = worker_config.separate(load(Path(os.devnull)))
     assert (worker.broker.url, worker.node.token) == (str(node.broker.url), SECRETS["WORKER_TOKEN"])
     assert worker.node.url == f"http://node:{node.web.port}/"
     assert str(node.dicom.callers[0].address) == stack["networks"]["hospital"]["ipam"]["config"][0]["subnet"]

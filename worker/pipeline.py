@@ -6,21 +6,22 @@ from functools import partial
 
 from pydicom import Dataset
 
-from worker.cad.describe import describe
-from worker.cad.detect import Mark, detect
-from worker.cad.lungs import Lungs
-from worker.cad.match import Examined
+from worker.cad.anatomy.lungs import Lungs
+from worker.cad.anatomy.opacities import find_opacities, poorly_aerated
+from worker.cad.detection.detect import Mark, detect
+from worker.cad.measurement.describe import describe_nodules
 from worker.cad.methods import METHODS
 from worker.cad.networks import COMMON, SHIPPED, Models
-from worker.cad.opacities import find_opacities, poorly_aerated
-from worker.comparison import compare
-from worker.coverage import Unusable, first_that_covers, shortfalls
-from worker.findings import Findings, Status
+from worker.cad.registration.match import AnalysedScan
 from worker.guidelines import advise
-from worker.intake.priors import Priors
+from worker.intake.coverage import NoUsableSeries, load_covering_series, unsearched_regions
 from worker.intake.scan import Scan
 from worker.intake.stack import Stack
-from worker.options import Options
+from worker.priors.comparison import compare_with_prior
+from worker.priors.selection import PriorCandidates
+from worker.protocol.findings import AnalysisStatus
+from worker.protocol.options import Options
+from worker.results.findings import Findings
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +44,11 @@ def analyse(
     fetch: Callable[[Stack], Iterable[Dataset]],
     options: Options,
     report: Callable[[str], object] = lambda stage: None,
-    priors: Priors | None = None,
+    priors: PriorCandidates | None = None,
 ) -> Analysis:
     """`stacks` are one or more, best first. Bad images give "not analysed"; other errors are raised."""
-    found = first_that_covers(stacks, fetch, report)
-    if isinstance(found, Unusable):
+    found = load_covering_series(stacks, fetch, report)
+    if isinstance(found, NoUsableSeries):
         return Analysis(Findings.not_analysed(stacks[0].study_uid, *found.reasons), found.source)
     scan, lungs, notes = found
     stack, method = scan.stack, METHODS[options.method]
@@ -58,9 +59,9 @@ def analyse(
     if priors:
         report("Comparing with the prior")
         alike = partial(examine, options=options)
-        nodules, comparison = compare(scan, now, priors, fetch, alike, models_for(options), method)
+        nodules, comparison = compare_with_prior(scan, now, priors, fetch, alike, models_for(options), method)
 
-    reasons = stack.reasons + shortfalls(lungs, now.airless)
+    reasons = stack.reasons + unsearched_regions(lungs, now.airless)
     advice = advise(
         options.guideline,
         nodules,
@@ -70,7 +71,7 @@ def analyse(
         thickness_mm=stack.thickness_mm,
         days=comparison.days if comparison else None,
     )
-    status = Status.PARTLY_ANALYSED if reasons else Status.ANALYSED
+    status = AnalysisStatus.PARTLY_ANALYSED if reasons else AnalysisStatus.ANALYSED
     notes = method.caution + stack.notes + notes
     findings = Findings(
         status, stack.study_uid, stack.series_uid, reasons, notes, nodules, advice, options.method, comparison
@@ -78,16 +79,16 @@ def analyse(
     return Analysis(findings, scan.sources[0].dataset, scan, lungs, now.marks)
 
 
-def examine(scan: Scan, lungs: Lungs, options: Options) -> Examined:
+def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
     """Finds and measures the nodules of one scan, current or prior."""
     models, method = models_for(options), METHODS[options.method]
     opacities = find_opacities(lungs, models["opacities"])
     marks = detect(scan.volume, lungs, opacities, models, method.mark)
     marks = [mark for mark in marks if _is_imaged(mark, scan)]
     reported = (mark for mark in marks if mark.confidence >= options.min_confidence)
-    nodules = describe(scan.volume, lungs, reported, models, method)
+    nodules = describe_nodules(scan.volume, lungs, reported, models, method)
     airless = poorly_aerated(lungs, opacities)
-    return Examined(scan.volume, ~scan.blank, scan.stack.thickness_mm, lungs, airless, marks, nodules)
+    return AnalysedScan(scan.volume, ~scan.blank, scan.stack.thickness_mm, lungs, airless, marks, nodules)
 
 
 def models_for(options: Options) -> Models:

@@ -8,28 +8,29 @@ from typing import Any
 
 from celery import bootsteps, signals
 
-from worker import logs, thrift
-from worker.attempt import take_a_job, warm_up
-from worker.broker import WAKE
-from worker.client import NodeClient, NodeUnavailable
-from worker.setup import Setup
+from worker.protocol import logs
+from worker.protocol.broker import WAKE_TASK
+from worker.runtime import process_tuning
+from worker.runtime.attempt import run_next_job, warm_up
+from worker.runtime.node_client import NodeClient, NodeUnavailable
+from worker.runtime.worker_config import WorkerConfig
 
 log = logging.getLogger("worker.tasks")
 
 PRESENCE_SECONDS = 10
 
 
-def run(setup: Setup) -> int:
+def run(setup: WorkerConfig) -> int:
     """Work until SIGTERM, then finish the job in hand."""
     logs.set_up(setup.log_level, setup.log_format)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing it
     app = setup.broker.celery()
-    thrift.collect_rarely()
+    process_tuning.defer_garbage_collection()
     gc.freeze()  # what is imported by now need never be walked again
 
-    @app.task(name=WAKE)
+    @app.task(name=WAKE_TASK)
     def wake() -> None:
-        if take_a_job(setup):
+        if run_next_job(setup):
             gc.collect()
 
     @signals.worker_process_init.connect(weak=False)
@@ -61,7 +62,7 @@ def run(setup: Setup) -> int:
     return worker.exitcode or 0
 
 
-def _announce(setup: Setup) -> None:
+def _announce(setup: WorkerConfig) -> None:
     with closing(NodeClient(setup.node)) as node:
         try:
             node.announce(setup.presence)
@@ -70,4 +71,4 @@ def _announce(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    raise SystemExit(run(Setup.from_environment()))
+    raise SystemExit(run(WorkerConfig.from_environment()))

@@ -13,9 +13,9 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from dicom_node.admin.record import Record
+from dicom_node.config.settings import Settings
+from dicom_node.ledger.database import Ledger, Row, Transaction
 from dicom_node.schedule.actions import NotPossible
-from dicom_node.settings import Settings
-from dicom_node.store.ledger import Ledger, Row, Transaction
 
 MIN_PASSWORD_LENGTH = 12
 SESSION_SECONDS = 12 * 3600  # a shift

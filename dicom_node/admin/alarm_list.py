@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Self
 
 from dicom_node.admin.record import Record
-from dicom_node.store.alarms import Alarm
-from dicom_node.store.ledger import Row, Transaction
+from dicom_node.ledger.alarms import Alarm
+from dicom_node.ledger.database import Row, Transaction
 
 WORDS = {
     Alarm.PATIENT_CONFLICT: (

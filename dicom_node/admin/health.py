@@ -5,16 +5,25 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from dicom_node.admin import alarm_list
-from dicom_node.admin.status import Broker, Destination, Disk, Health, Hook, StateCount, Status, Worker
+from dicom_node.admin.status import (
+    BrokerStatus,
+    DestinationStatus,
+    DiskStatus,
+    Health,
+    NodeStatus,
+    StateCount,
+    WebhookStatus,
+    WorkerStatus,
+)
 from dicom_node.admin.turnaround import Period, turnaround
+from dicom_node.ledger import states
+from dicom_node.ledger.alarms import Alarm
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.states import StudyState
 from dicom_node.node import Node
 from dicom_node.schedule import broker
 from dicom_node.schedule.leases import is_paused
-from dicom_node.store import states
-from dicom_node.store.alarms import Alarm
-from dicom_node.store.ledger import Transaction
-from dicom_node.store.spool import MB
-from dicom_node.store.states import Study
+from dicom_node.spool.files import MB
 from worker import __version__
 
 WORKER_SILENCE_SECONDS = 35  # a worker announces itself every 10 s
@@ -25,12 +34,12 @@ MAX_ALARMS = 20
 _OUTAGES = (Alarm.DESTINATION_DOWN, Alarm.QUEUE_STALLED, Alarm.BROKER_DOWN, Alarm.DISK_FULL)
 
 
-def status(node: Node, period: Period = Period.DAY) -> Status:
+def status(node: Node, period: Period = Period.DAY) -> NodeStatus:
     usage = shutil.disk_usage(node.spool.root)
     reserve_bytes = node.settings.storage.min_free_mb * MB
     error = node.waker.broker_error
     with node.ledger.read() as db:
-        found = Status(
+        found = NodeStatus(
             health=Health.HEALTHY,
             problems=[],
             version=__version__,
@@ -40,10 +49,12 @@ def status(node: Node, period: Period = Period.DAY) -> Status:
             studies_received=db.value("SELECT seq FROM sqlite_sequence WHERE name = 'studies'") or 0,
             turnaround=turnaround(db, period),
             workers=_workers(db),
-            broker=Broker(description=broker.describe(node.broker), up=error is None, error=error or ""),
+            broker=BrokerStatus(
+                description=broker.describe_broker(node.broker), up=error is None, error=error or ""
+            ),
             destinations=_destinations(db, node),
-            disk=Disk(free_bytes=usage.free, total_bytes=usage.total, reserve_bytes=reserve_bytes),
-            webhook=Hook(error=node.webhook.error) if node.webhook else None,
+            disk=DiskStatus(free_bytes=usage.free, total_bytes=usage.total, reserve_bytes=reserve_bytes),
+            webhook=WebhookStatus(error=node.webhook.error) if node.webhook else None,
             alarm_counts=alarm_list.open_counts(db),
             alarms=alarm_list.open_alarms(db, MAX_ALARMS),
         )
@@ -53,9 +64,9 @@ def status(node: Node, period: Period = Period.DAY) -> Status:
     return found.model_copy(update={"health": health, "problems": outages + warnings})
 
 
-def state_counts(db: Transaction) -> dict[Study, StateCount]:
+def state_counts(db: Transaction) -> dict[StudyState, StateCount]:
     counts = {}
-    for state in Study:
+    for state in StudyState:
         count = db.value("SELECT count(*) FROM studies WHERE state = ?", state)
         sql = "SELECT min(last_image_at) FROM studies WHERE state = ?"
         age = db.now - db.value(sql, state) if count and state not in states.SETTLED else None
@@ -63,7 +74,7 @@ def state_counts(db: Transaction) -> dict[Study, StateCount]:
     return counts
 
 
-def _outages(found: Status) -> Iterator[str]:
+def _outages(found: NodeStatus) -> Iterator[str]:
     if not any(worker.connected and worker.version == found.version for worker in found.workers):
         yield "No worker is connected."
     elif found.alarm_counts[Alarm.QUEUE_STALLED]:
@@ -77,12 +88,12 @@ def _outages(found: Status) -> Iterator[str]:
         yield "The disk is full, so new images are refused."
 
 
-def _warnings(found: Status) -> Iterator[str]:
+def _warnings(found: NodeStatus) -> Iterator[str]:
     if found.paused:
         yield "The queue is paused."
     if not found.destinations:
         yield "No destination is configured, so results stay here."
-    if stuck := sum(found.studies[state].count for state in (Study.UNDELIVERED, Study.CONFLICT)):
+    if stuck := sum(found.studies[state].count for state in (StudyState.UNDELIVERED, StudyState.CONFLICT)):
         yield "1 study is stuck." if stuck == 1 else f"{stuck:,} studies are stuck."
     if alarms := sum(found.alarm_counts.values()):
         yield "1 alarm is open." if alarms == 1 else f"{alarms:,} alarms are open."
@@ -90,7 +101,7 @@ def _warnings(found: Status) -> Iterator[str]:
         yield "The webhook does not answer."
 
 
-def _workers(db: Transaction) -> list[Worker]:
+def _workers(db: Transaction) -> list[WorkerStatus]:
     rows = db.all(
         """SELECT *, seen_at >= ? AS connected,
                   (SELECT count(*) FROM attempts WHERE ended_at IS NULL AND worker = name) AS busy
@@ -98,10 +109,10 @@ def _workers(db: Transaction) -> list[Worker]:
         db.now - WORKER_SILENCE_SECONDS,
         db.now - WORKER_SHOWN_SECONDS,
     )
-    return Worker.each(rows)
+    return WorkerStatus.each(rows)
 
 
-def _destinations(db: Transaction, node: Node) -> list[Destination]:
+def _destinations(db: Transaction, node: Node) -> list[DestinationStatus]:
     addresses = {
         each.name: str(each.url or f"{each.ae_title} at {each.host}:{each.port}")
         for each in node.settings.destinations
@@ -111,4 +122,4 @@ def _destinations(db: Transaction, node: Node) -> list[Destination]:
                       WHERE destination = name AND state = 'pending') AS waiting_objects
            FROM destinations ORDER BY name"""
     )
-    return [Destination.of(row, address=addresses.get(row["name"])) for row in rows]
+    return [DestinationStatus.of(row, address=addresses.get(row["name"])) for row in rows]

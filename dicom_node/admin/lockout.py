@@ -1,7 +1,7 @@
 """The limit on failed logins. It lives in the ledger, so a restart does not lift it."""
 
 from dicom_node.admin.accounts import digest
-from dicom_node.store.ledger import Transaction
+from dicom_node.ledger.database import Transaction
 
 WINDOW_SECONDS = 15 * 60
 

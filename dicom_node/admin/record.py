@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from dicom_node.store.ledger import Row
+from dicom_node.ledger.database import Row
 
 
 class Record(BaseModel):

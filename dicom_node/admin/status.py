@@ -8,8 +8,8 @@ from pydantic import Field
 from dicom_node.admin.alarm_list import RaisedAlarm
 from dicom_node.admin.record import Record
 from dicom_node.admin.turnaround import Turnaround
-from dicom_node.store.alarms import Alarm
-from dicom_node.store.states import Study
+from dicom_node.ledger.alarms import Alarm
+from dicom_node.ledger.states import StudyState
 
 
 class Health(StrEnum):
@@ -23,7 +23,7 @@ class StateCount(Record):
     oldest_seconds: float | None = Field(description="Since its last image; null if nothing is owed.")
 
 
-class Worker(Record):
+class WorkerStatus(Record):
     name: str
     version: str
     connected: bool
@@ -32,13 +32,13 @@ class Worker(Record):
     seen_at: datetime
 
 
-class Broker(Record):
+class BrokerStatus(Record):
     description: str
     up: bool
     error: str
 
 
-class Destination(Record):
+class DestinationStatus(Record):
     name: str
     address: str | None = Field(description="Null if it has left the configuration.")
     waiting_objects: int
@@ -47,29 +47,29 @@ class Destination(Record):
     error: str
 
 
-class Disk(Record):
+class DiskStatus(Record):
     free_bytes: int
     total_bytes: int
     reserve_bytes: int
 
 
-class Hook(Record):
+class WebhookStatus(Record):
     error: str
 
 
-class Status(Record):
+class NodeStatus(Record):
     health: Health
     problems: list[str]
     version: str
     at: datetime
     paused: bool
-    studies: dict[Study, StateCount]
+    studies: dict[StudyState, StateCount]
     studies_received: int
     turnaround: Turnaround
-    workers: list[Worker]
-    broker: Broker
-    destinations: list[Destination]
-    disk: Disk
-    webhook: Hook | None
+    workers: list[WorkerStatus]
+    broker: BrokerStatus
+    destinations: list[DestinationStatus]
+    disk: DiskStatus
+    webhook: WebhookStatus | None
     alarm_counts: dict[Alarm, int]
     alarms: list[RaisedAlarm]

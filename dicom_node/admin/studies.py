@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from dicom_node.admin.record import Record, newest_first
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.search import searchable
+from dicom_node.ledger.states import StudyState
 from dicom_node.schedule.leases import is_paused
-from dicom_node.store.ledger import Transaction
-from dicom_node.store.search import searchable
-from dicom_node.store.states import Study
-from worker.findings import Status
 from worker.intake.header import is_uid
+from worker.protocol.findings import AnalysisStatus
 
 MAX_ID = 2**63 - 1
 QUEUE_ROWS = 50  # of each kind
@@ -40,8 +40,8 @@ class Filters(Paging):
     search: str = Field(
         "", max_length=200, description="Parts of a name, ID, accession or description; a UID; or #number."
     )
-    state: Study | None = None
-    outcome: Status | None = None
+    state: StudyState | None = None
+    outcome: AnalysisStatus | None = None
     since: date | None = Field(None, description="The first day of arrival, in the node's time zone.")
     until: date | None = Field(None, description="The last such day.")
 
@@ -57,9 +57,9 @@ class Summary(Record):
         date | None, BeforeValidator(lambda text: date.fromisoformat(text) if text else None)
     ]
     caller: str
-    state: Study
+    state: StudyState
     reason: str
-    outcome: Status | None
+    outcome: AnalysisStatus | None
     nodule_count: int | None
     priority: int
     image_count: int
@@ -83,7 +83,7 @@ class Running(Summary):
 
 class Queue(Record):
     paused: bool
-    counts: dict[Study, int]
+    counts: dict[StudyState, int]
     stuck: list[Summary]
     analysing: list[Running]
     queued: list[Summary] = Field(description="In the order in which workers will take them.")
@@ -123,7 +123,7 @@ def _matching(db: Transaction, search: str) -> list[tuple[str, Any]]:
 
 
 def queue(db: Transaction) -> Queue:
-    def oldest(*states: Study) -> list[Summary]:
+    def oldest(*states: StudyState) -> list[Summary]:
         sql = "SELECT * FROM studies WHERE state = ? ORDER BY last_image_at LIMIT ?"
         return Summary.each(row for state in states for row in db.all(sql, state, QUEUE_ROWS))
 
@@ -134,10 +134,12 @@ def queue(db: Transaction) -> Queue:
                 WHERE jobs.state = 'queued' ORDER BY priority DESC, jobs.id LIMIT ?"""
     return Queue(
         paused=is_paused(db),
-        counts={state: db.value("SELECT count(*) FROM studies WHERE state = ?", state) for state in Study},
-        stuck=oldest(Study.CONFLICT, Study.UNDELIVERED),
+        counts={
+            state: db.value("SELECT count(*) FROM studies WHERE state = ?", state) for state in StudyState
+        },
+        stuck=oldest(StudyState.CONFLICT, StudyState.UNDELIVERED),
         analysing=Running.each(db.all(running, QUEUE_ROWS)),
         queued=Summary.each(db.all(queued, QUEUE_ROWS)),
-        receiving=oldest(Study.RECEIVING),
-        leaving=oldest(Study.HOLDING, Study.DELIVERING),
+        receiving=oldest(StudyState.RECEIVING),
+        leaving=oldest(StudyState.HOLDING, StudyState.DELIVERING),
     )

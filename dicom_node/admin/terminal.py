@@ -7,14 +7,14 @@ from typing import Any
 import httpx
 
 from dicom_node.admin import words
-from dicom_node.admin.status import Status
-from dicom_node.fault import Fault
-from dicom_node.settings import Settings
-from dicom_node.store.home import Home
+from dicom_node.admin.status import NodeStatus
+from dicom_node.config.data_directory import DataDirectory
+from dicom_node.config.errors import UserError
+from dicom_node.config.settings import Settings
 
 
-def status(settings: Settings) -> Status:
-    return Status.model_validate(_ask(settings, "GET", "/api/status"))
+def status(settings: Settings) -> NodeStatus:
+    return NodeStatus.model_validate(_ask(settings, "GET", "/api/status"))
 
 
 def invite(settings: Settings, name: str) -> str:
@@ -25,7 +25,7 @@ def invite(settings: Settings, name: str) -> str:
     return _ask(settings, "POST", "/api/users", {"name": name, "role": "administrator"})["link"]
 
 
-def lines(found: Status) -> Iterator[str]:
+def lines(found: NodeStatus) -> Iterator[str]:
     yield " ".join([f"{words.HEALTH[found.health]}.", *found.problems])
     yield ""
     yield f"{'Studies':<12}{'Count':>9}  Oldest"
@@ -38,7 +38,7 @@ def lines(found: Status) -> Iterator[str]:
         yield f"{name:<12}{text}"
 
 
-def _parts(found: Status) -> Iterator[tuple[str, str]]:
+def _parts(found: NodeStatus) -> Iterator[tuple[str, str]]:
     times = found.turnaround
     median, p95 = words.duration(times.median_seconds), words.duration(times.p95_seconds)
     studies = words.counted(times.studies, "study", "studies")
@@ -58,7 +58,7 @@ def _parts(found: Status) -> Iterator[tuple[str, str]]:
 
 
 def _ask(settings: Settings, method: str, path: str, body: dict[str, str] | None = None) -> Any:
-    home = Home(settings.data_dir)
+    home = DataDirectory(settings.data_dir)
     try:
         if home.ledger.stat().st_uid != os.geteuid():
             raise PermissionError
@@ -67,13 +67,13 @@ def _ask(settings: Settings, method: str, path: str, body: dict[str, str] | None
         with httpx.Client(transport=transport, headers=headers, timeout=30, trust_env=False) as node:
             response = node.request(method, f"http://node{path}", json=body)
     except PermissionError:
-        raise Fault(f"Run this as the user that owns {home.root}.") from None
+        raise UserError(f"Run this as the user that owns {home.root}.") from None
     except (OSError, httpx.ConnectError):
-        raise Fault(f"No node is running in {home.root}.") from None
+        raise UserError(f"No node is running in {home.root}.") from None
     except httpx.HTTPError as error:
-        raise Fault(f"The node in {home.root} does not answer: {error}") from None
+        raise UserError(f"The node in {home.root} does not answer: {error}") from None
     if not response.is_success:
-        raise Fault(
+        raise UserError(
             response.json()["detail"] if response.is_client_error else f"The node fails: {response.text}"
         )
     return response.json()

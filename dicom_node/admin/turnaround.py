@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from dicom_node.admin.record import Record
-from dicom_node.store.ledger import Transaction
+from dicom_node.ledger.database import Transaction
 
 HOUR_SECONDS = 3600
 MAX_STUDIES = 30_000  # the newest; it bounds the time of a query

@@ -1,24 +1,30 @@
 """Amounts and states in words, for the console and for `pulmonode status`."""
 
 from dicom_node.admin.status import Health
-from dicom_node.store.states import Study
+from dicom_node.ledger.states import StudyState
 
 HEALTH = {Health.HEALTHY: "Healthy", Health.ATTENTION: "Needs attention", Health.FAILING: "Not working"}
 
-UNDER_WAY = (Study.RECEIVING, Study.QUEUED, Study.ANALYSING, Study.HOLDING, Study.DELIVERING)
+UNDER_WAY = (
+    StudyState.RECEIVING,
+    StudyState.QUEUED,
+    StudyState.ANALYSING,
+    StudyState.HOLDING,
+    StudyState.DELIVERING,
+)
 
 STATES = {
-    Study.RECEIVING: "Images are arriving, or the node waits to see whether more will.",
-    Study.QUEUED: "It waits for a worker.",
-    Study.ANALYSING: "A worker has it.",
-    Study.HOLDING: "The result waits until the sender has been quiet long enough.",
-    Study.DELIVERING: "The result is on its way to a destination.",
-    Study.DONE: "Its result is out, and nothing more is owed.",
-    Study.UNDELIVERED: "A destination refused its result.",
-    Study.IGNORED: "It is not a study for this node, so nothing is sent.",
-    Study.CONFLICT: "The patient is in doubt, so nothing is sent.",
-    Study.CANCELLED: "An administrator stopped it.",
-    Study.WITHDRAWN: "An administrator withdrew its result.",
+    StudyState.RECEIVING: "Images are arriving, or the node waits to see whether more will.",
+    StudyState.QUEUED: "It waits for a worker.",
+    StudyState.ANALYSING: "A worker has it.",
+    StudyState.HOLDING: "The result waits until the sender has been quiet long enough.",
+    StudyState.DELIVERING: "The result is on its way to a destination.",
+    StudyState.DONE: "Its result is out, and nothing more is owed.",
+    StudyState.UNDELIVERED: "A destination refused its result.",
+    StudyState.IGNORED: "It is not a study for this node, so nothing is sent.",
+    StudyState.CONFLICT: "The patient is in doubt, so nothing is sent.",
+    StudyState.CANCELLED: "An administrator stopped it.",
+    StudyState.WITHDRAWN: "An administrator withdrew its result.",
 }
 
 

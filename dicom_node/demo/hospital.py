@@ -11,15 +11,15 @@ from pydicom.uid import CTImageStorage
 from pynetdicom import build_context, evt
 from pynetdicom.events import Event
 
-from dicom_node import link
-from dicom_node.receive import contexts
-from dicom_node.settings import Destination, Dicom
+from dicom_node.config.settings import DestinationSettings, DicomSettings
+from dicom_node.dicom import contexts
+from dicom_node.dicom.association import application_entity, tune
 from worker.intake.header import is_uid
-from worker.results.identity import Kind
+from worker.protocol.identity import ResultType
 
 
 @contextmanager
-def pacs(folder: Path) -> Iterator[Destination]:
+def pacs(folder: Path) -> Iterator[DestinationSettings]:
     """Files what it is sent under `folder`, by study, and each picture as a PNG beside it."""
 
     def store(event: Event) -> int:
@@ -29,38 +29,38 @@ def pacs(folder: Path) -> Iterator[Destination]:
             return 0xA900
         study = folder / dataset.StudyInstanceUID
         study.mkdir(parents=True, exist_ok=True)
-        kind = Kind.of(dataset.SOPClassUID)
+        kind = ResultType.of(dataset.SOPClassUID)
         path = study / f"{kind}-{int(dataset.InstanceNumber)}.dcm"
         path.write_bytes(event.encoded_dataset())
-        if kind is Kind.SC:
+        if kind is ResultType.SC:
             Image.fromarray(dataset.pixel_array).save(path.with_suffix(".png"), compress_level=1)
         return 0
 
-    server = link.application_entity("DEMO_PACS").start_server(
+    server = application_entity("DEMO_PACS").start_server(
         ("127.0.0.1", 0),
         block=False,
-        contexts=contexts.supported({kind.sop_class_uid for kind in Kind}),
-        evt_handlers=[(evt.EVT_CONN_OPEN, link.tune), (evt.EVT_C_STORE, store)],
+        contexts=contexts.supported({kind.sop_class_uid for kind in ResultType}),
+        evt_handlers=[(evt.EVT_CONN_OPEN, tune), (evt.EVT_C_STORE, store)],
     )
     assert server
     try:
-        yield Destination(
+        yield DestinationSettings(
             name="demo-pacs", ae_title="DEMO_PACS", host="127.0.0.1", port=server.server_address[1]
         )
     finally:
         server.shutdown()
 
 
-def scan(images: Iterable[Dataset], node: Dicom) -> Iterator[str | None]:
+def scan(images: Iterable[Dataset], node: DicomSettings) -> Iterator[str | None]:
     """Send each image by C-STORE. For each, why it was not taken, or None."""
-    scanner = link.application_entity("DEMO_CT")
+    scanner = application_entity("DEMO_CT")
     for (sop_class, syntax), alike in groupby(images, _context):
         association = scanner.associate(
             node.host,
             node.port,
             [build_context(sop_class, syntax)],
             node.ae_title,
-            evt_handlers=[(evt.EVT_CONN_OPEN, link.tune)],
+            evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
         )
         for image in alike:
             if not association.is_established:

@@ -16,22 +16,30 @@ from rich.table import Table
 
 from dicom_node import service
 from dicom_node.admin.accounts import first_run_link
-from dicom_node.demo import hospital
-from dicom_node.fault import Fault
+from dicom_node.config.errors import UserError
+from dicom_node.config.settings import (
+    DestinationSettings,
+    DicomSettings,
+    PriorSettings,
+    Settings,
+    StorageSettings,
+    TimingSettings,
+    WebSettings,
+)
+from dicom_node.demo import hospital, phantom
+from dicom_node.ledger import states
+from dicom_node.ledger.database import Row
+from dicom_node.ledger.states import ResultState, StudyState
 from dicom_node.node import Node
-from dicom_node.ports import listen
-from dicom_node.settings import Destination, Dicom, Priors, Settings, Storage, Timing, Web
-from dicom_node.store import states
-from dicom_node.store.ledger import Row
-from dicom_node.store.states import Result, Study
-from worker import logs, phantom
-from worker.findings import Status
+from dicom_node.runtime.ports import listen
 from worker.intake import files
+from worker.protocol import logs
+from worker.protocol.findings import AnalysisStatus
 
 OUT = Path("pulmonode-demo")
 # The demo's scanner never stalls, so there is no call for the waits that guard against one that does.
-TIMING = Timing(pause_seconds=1, quiet_seconds=1, long_wait_seconds=2, deadline_seconds=600)
-AT_REST = (*states.SETTLED, Study.CONFLICT, Study.UNDELIVERED)
+TIMING = TimingSettings(pause_seconds=1, quiet_seconds=1, long_wait_seconds=2, deadline_seconds=600)
+AT_REST = (*states.SETTLED, StudyState.CONFLICT, StudyState.UNDELIVERED)
 NOT_ANALYSED_STATUS = 3  # as for `analyze`
 
 
@@ -62,18 +70,18 @@ def run(folder: Path | None, once: bool) -> int:
             logs.set_up()
             stop.wait()
     analysed = studies and all(
-        each["outcome"] in (Status.ANALYSED, Status.PARTLY_ANALYSED) for each in studies
+        each["outcome"] in (AnalysisStatus.ANALYSED, AnalysisStatus.PARTLY_ANALYSED) for each in studies
     )
     return 0 if analysed or not once else NOT_ANALYSED_STATUS
 
 
-def _settings(data_dir: Path, pacs: Destination) -> Settings:
+def _settings(data_dir: Path, pacs: DestinationSettings) -> Settings:
     """The usual ports if they are free. No configuration is read, so that no real PACS gets a phantom."""
-    dicom, web = Dicom(port=_free(Dicom().port)), Web(port=_free(Web().port))
-    storage = Storage(min_free_mb=64)
+    dicom, web = DicomSettings(port=_free(DicomSettings().port)), WebSettings(port=_free(WebSettings().port))
+    storage = StorageSettings(min_free_mb=64)
     return Settings(
         data_dir=data_dir,
-        priors=Priors(compare=False),
+        priors=PriorSettings(compare=False),
         dicom=dicom,
         web=web,
         destinations=(pacs,),
@@ -97,15 +105,15 @@ def _images(folder: Path | None, console: Console) -> Iterator[Dataset]:
         console.print(f"Generating a chest CT with nodules of {sizes} mm.")
         yield from phantom.datasets(phantom.thorax())
         return
-    found = files.search(folder)
+    found = files.find_studies(folder)
     if found.skipped:
         console.print(f"{len(found.skipped)} files are left out, such as {next(iter(found.skipped))}.")
     if not found.studies:
-        raise Fault(f"There is no DICOM study in {folder}.")
+        raise UserError(f"There is no DICOM study in {folder}.")
     for study in found.studies:
         for path, _ in chain.from_iterable(study.files.values()):
             try:
-                yield files.read(path)
+                yield files.read_file(path)
             except files.FileError as error:
                 console.print(f"{path} is left out: {error}.")
 
@@ -121,7 +129,7 @@ def _wait(node: Node, stop: threading.Event) -> list[Row]:
 
 def _show(console: Console, node: Node, study: Row) -> None:
     with node.ledger.read() as db:
-        result = states.result_in(db, study["id"], Result.CURRENT)
+        result = states.result_in(db, study["id"], ResultState.CURRENT)
         kinds = (
             Counter(row["kind"].upper() for row in states.deliveries_of(db, result["id"])) if result else {}
         )

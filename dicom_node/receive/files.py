@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Iterator
 
 from dicom_node.receive.reception import Offer, Reception
-from dicom_node.receive.refusal import Refusal, Status
-from dicom_node.receive.registry import Sender
+from dicom_node.receive.refusal import Refusal, StoreStatus
 from dicom_node.receive.upload import MAX_PARTS
-from dicom_node.store.spool import MB, Incoming
+from dicom_node.schedule.arrivals import Sender
+from dicom_node.spool.files import MB, Incoming
 
 _ZIP_START = b"PK\x03\x04"
 _BOUNDED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile inflates the others without a limit
@@ -34,7 +34,9 @@ def _members(reception: Reception, file: Incoming, limit_bytes: int) -> Iterator
             # zipfile never reads more of a member than its stated size.
             if len(members) > MAX_PARTS or sum(member.file_size for member in members) > limit_bytes:
                 limits = f"{MAX_PARTS:,} files or {limit_bytes // MB} MB"
-                raise Refusal(Status.CANNOT_UNDERSTAND, f"the archive holds more than the limit of {limits}")
+                raise Refusal(
+                    StoreStatus.CANNOT_UNDERSTAND, f"the archive holds more than the limit of {limits}"
+                )
             if any(member.compress_type not in _BOUNDED for member in members):
                 raise zipfile.BadZipFile
             for member in members:
@@ -47,4 +49,4 @@ def _members(reception: Reception, file: Incoming, limit_bytes: int) -> Iterator
                     incoming.close()
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         reason = "the archive is damaged, encrypted, or packed in a way that cannot be read; unpack it first"
-        raise Refusal(Status.CANNOT_UNDERSTAND, reason) from error
+        raise Refusal(StoreStatus.CANNOT_UNDERSTAND, reason) from error

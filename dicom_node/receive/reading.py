@@ -14,9 +14,9 @@ from pydicom.filereader import read_dataset, read_preamble
 from pydicom.tag import BaseTag
 from pydicom.uid import UID
 
-from dicom_node.receive.contexts import SYNTAXES
-from dicom_node.receive.refusal import Refusal, Status
-from dicom_node.store.spool import MB
+from dicom_node.dicom.contexts import SYNTAXES
+from dicom_node.receive.refusal import Refusal, StoreStatus
+from dicom_node.spool.files import MB
 from worker.intake.header import HeaderError, ImageHeader, numbers
 from worker.intake.series import CT_CLASSES
 
@@ -46,9 +46,9 @@ def read(file: BinaryIO, syntax: UID | None = None) -> Reading:
     except (Refusal, MemoryError):
         raise
     except HeaderError as error:
-        raise Refusal(Status.DOES_NOT_MATCH, str(error)) from error
+        raise Refusal(StoreStatus.DOES_NOT_MATCH, str(error)) from error
     except Exception as error:  # pydicom has many ways to say this
-        raise Refusal(Status.CANNOT_UNDERSTAND, "it is not DICOM, or it is damaged") from error
+        raise Refusal(StoreStatus.CANNOT_UNDERSTAND, "it is not DICOM, or it is damaged") from error
 
 
 def _read_file_meta(file: BinaryIO) -> UID:
@@ -62,13 +62,15 @@ def _read_file_meta(file: BinaryIO) -> UID:
 
 def _read(file: BinaryIO, syntax: UID) -> Reading:
     if syntax not in SYNTAXES:
-        raise Refusal(Status.SYNTAX_NOT_SUPPORTED, "its transfer syntax cannot be decoded here")
+        raise Refusal(StoreStatus.SYNTAX_NOT_SUPPORTED, "its transfer syntax cannot be decoded here")
     if syntax.is_deflated:
         file = _inflate(file)
     origin = file.tell()
     start = file.read(MAX_HEADER_BYTES)
     if len(start) > 8 * MAX_ITEMS and start.count(_ITEM_TAG[syntax.is_little_endian]) > MAX_ITEMS:
-        raise Refusal(Status.CANNOT_UNDERSTAND, f"it has more than the limit of {MAX_ITEMS:,} sequence items")
+        raise Refusal(
+            StoreStatus.CANNOT_UNDERSTAND, f"it has more than the limit of {MAX_ITEMS:,} sequence items"
+        )
 
     stream = io.BytesIO(start)
     pixels: list[tuple[int, int]] = []
@@ -86,10 +88,10 @@ def _read(file: BinaryIO, syntax: UID) -> Reading:
         return Reading(dataset, header, syntax, None)
     if not pixels and len(start) == MAX_HEADER_BYTES:
         reason = f"its header is larger than the limit of {MAX_HEADER_BYTES // MB} MB"
-        raise Refusal(Status.CANNOT_UNDERSTAND, reason, header)
+        raise Refusal(StoreStatus.CANNOT_UNDERSTAND, reason, header)
     crc = _pixel_crc(file, *pixels[-1], _native_length(dataset, header)) if pixels else None
     if crc is None:
-        raise Refusal(Status.CANNOT_UNDERSTAND, "its pixel data is cut short or missing", header)
+        raise Refusal(StoreStatus.CANNOT_UNDERSTAND, "its pixel data is cut short or missing", header)
     return Reading(dataset, header, syntax, crc)
 
 
@@ -128,7 +130,7 @@ def _inflate(file: BinaryIO) -> BinaryIO:
         inflated.write(inflater.decompress(chunk, MAX_INFLATED_BYTES + 1 - inflated.tell()))
         if inflated.tell() > MAX_INFLATED_BYTES:
             reason = f"it inflates to more than the limit of {MAX_INFLATED_BYTES // MB} MB"
-            raise Refusal(Status.CANNOT_UNDERSTAND, reason)
+            raise Refusal(StoreStatus.CANNOT_UNDERSTAND, reason)
     inflated.seek(0)
     return inflated
 

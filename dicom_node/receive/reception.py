@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 from pydicom.uid import UID
 
+from dicom_node.config.settings import Settings
+from dicom_node.ledger.database import Ledger
 from dicom_node.receive import reading
-from dicom_node.receive.refusal import Refusal, Status
-from dicom_node.receive.registry import Arrival, Sender, register
-from dicom_node.settings import Settings
-from dicom_node.store.ledger import Ledger
-from dicom_node.store.spool import MB, Incoming, Spool
-from worker.results.identity import is_ours
+from dicom_node.receive.refusal import Refusal, StoreStatus
+from dicom_node.schedule.arrivals import Arrival, Sender, register
+from dicom_node.spool.files import MB, Incoming, Spool
+from worker.protocol.identity import is_ours
 
 log = logging.getLogger(__name__)
 
@@ -73,12 +73,12 @@ class Reception:
         try:
             if incoming.too_large:
                 limit = self._settings.limits.object_mb
-                raise Refusal(Status.CANNOT_UNDERSTAND, f"it is larger than the limit of {limit} MB")
+                raise Refusal(StoreStatus.CANNOT_UNDERSTAND, f"it is larger than the limit of {limit} MB")
             offer.file = self._spool.keep(incoming)
             incoming.file.seek(offset)
             offer.read = reading.read(incoming.file, syntax)
             if study_uid and offer.read.header.study_uid != study_uid:
-                raise Refusal(Status.DOES_NOT_MATCH, "it belongs to another study than the URL names")
+                raise Refusal(StoreStatus.DOES_NOT_MATCH, "it belongs to another study than the URL names")
             title, until = self._moves.get(offer.read.header.series_uid, ("", 0))
             if self._ledger.clock() < until and (sender.moved or sender.name == title):
                 offer.sender = replace(sender, prior=True)
@@ -150,5 +150,5 @@ class Reception:
 def _our_fault(error: Exception) -> Refusal:
     if not isinstance(error, OSError | MemoryError | sqlite3.OperationalError):
         log.error("receiving failed", exc_info=error)
-        return Refusal(Status.PROCESSING_FAILURE, "the node failed while storing it")
-    return Refusal(Status.OUT_OF_RESOURCES, f"it cannot be stored ({getattr(error, 'strerror', error)})")
+        return Refusal(StoreStatus.PROCESSING_FAILURE, "the node failed while storing it")
+    return Refusal(StoreStatus.OUT_OF_RESOURCES, f"it cannot be stored ({getattr(error, 'strerror', error)})")

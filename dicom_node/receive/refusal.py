@@ -5,7 +5,7 @@ from enum import IntEnum
 from worker.intake.header import ImageHeader
 
 
-class Status(IntEnum):
+class StoreStatus(IntEnum):
     SUCCESS = 0x0000
     PROCESSING_FAILURE = 0x0110
     CONFLICTING_DUPLICATE = 0x0111
@@ -18,7 +18,7 @@ class Status(IntEnum):
 class Refusal(Exception):
     """`reason` is a clause that quotes no header value, so it may be logged."""
 
-    def __init__(self, status: Status, reason: str, header: ImageHeader | None = None) -> None:
+    def __init__(self, status: StoreStatus, reason: str, header: ImageHeader | None = None) -> None:
         super().__init__(reason)
         self.status = status
         self.reason = reason

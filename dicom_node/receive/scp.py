@@ -12,13 +12,13 @@ from pynetdicom import evt
 from pynetdicom.events import Event
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
-from dicom_node import link
-from dicom_node.receive import contexts
+from dicom_node.config.settings import Settings
+from dicom_node.dicom import contexts
+from dicom_node.dicom.association import application_entity, tune
+from dicom_node.receive.c_store import CStoreHandler
 from dicom_node.receive.reception import Reception
-from dicom_node.receive.refusal import Refusal, Status
-from dicom_node.receive.registry import Sender
-from dicom_node.receive.stores import Stores
-from dicom_node.settings import Settings
+from dicom_node.receive.refusal import Refusal, StoreStatus
+from dicom_node.schedule.arrivals import Sender
 
 HANDSHAKE_SECONDS = 10
 
@@ -29,7 +29,7 @@ class Scp:
         self._dicom = settings.dicom
         self._reception = reception
         self._tls = self._dicom.tls.files.server() if self._dicom.tls else None
-        entity = link.application_entity(self._dicom.ae_title)
+        entity = application_entity(self._dicom.ae_title)
         entity.maximum_associations = settings.limits.associations
         entity.acse_timeout = HANDSHAKE_SECONDS
         entity.require_called_aet = True
@@ -79,11 +79,11 @@ class Scp:
             RequestHandler(connection, peer, server)
 
     def _turned_away(self, caller: str, reason: str) -> None:
-        self._reception.record_refusals([(Sender(caller), Refusal(Status.PROCESSING_FAILURE, reason))])
+        self._reception.record_refusals([(Sender(caller), Refusal(StoreStatus.PROCESSING_FAILURE, reason))])
 
     def _on_connection(self, event: Event) -> None:
-        link.tune(event)
-        Stores(event.assoc, self._reception)
+        tune(event)
+        CStoreHandler(event.assoc, self._reception)
         event.assoc.bind(evt.EVT_REQUESTED, self._on_request)
         event.assoc.bind(evt.EVT_REJECTED, self._on_rejection)
 

@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass
 
 from dicom_node.receive.reception import Offer, Reception
-from dicom_node.receive.registry import Sender
-from worker.multipart import BadMultipart, Splitter
+from dicom_node.schedule.arrivals import Sender
+from worker.protocol.multipart import BadMultipart, Splitter
 
 MAX_PARTS = 50_000
 # Nothing is acknowledged before the end, so objects can share their syncs. Kept well under

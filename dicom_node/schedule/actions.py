@@ -1,12 +1,12 @@
 """What an administrator can do. Each runs in the caller's transaction, with its audit entry."""
 
+from dicom_node.ledger import images, states
+from dicom_node.ledger.alarms import Alarm, clear_alarm
+from dicom_node.ledger.database import Row, Transaction
+from dicom_node.ledger.states import JobState, ResultState, StudyState
 from dicom_node.schedule import halt
 from dicom_node.schedule.leases import PAUSED
 from dicom_node.schedule.results import Results
-from dicom_node.store import images, states
-from dicom_node.store.alarms import Alarm, clear_alarm
-from dicom_node.store.ledger import Row, Transaction
-from dicom_node.store.states import Job, Result, Study
 
 ABOVE_URGENT = 2
 
@@ -25,7 +25,7 @@ def analyse_again(db: Transaction, study: Row, who: str, series_uid: str | None 
     text = f"{who} asked for a new analysis."
     db.note(study["id"], "analyse-again", text)
     halt.retire_job(db, study["id"], text)
-    halt.held_result(db, study["id"], text)
+    halt.discard_held_result(db, study["id"], text)
     changes = {"verdict": None, "reason": "", "exempt": True, "ordered": True, "chosen_series": series_uid}
     db.update("studies", study["id"], review_at=db.now, **changes)
     clear_alarm(db, Alarm.PATIENT_CONFLICT, study["id"])  # the review raises it again if it still holds
@@ -41,10 +41,10 @@ def cancel(db: Transaction, study: Row, who: str) -> None:
         raise NotPossible("Nothing is under way for this study.")
     text = f"{who} cancelled it."
     db.note(study["id"], "cancelled", text)
-    db.update("studies", study["id"], verdict=Study.CANCELLED, reason=text, ordered=False)
-    halt.work(db, study["id"], text, Job.CANCELLED)
+    db.update("studies", study["id"], verdict=StudyState.CANCELLED, reason=text, ordered=False)
+    halt.stop_analysis(db, study["id"], text, JobState.CANCELLED)
     for result in db.all("SELECT id FROM results WHERE study_id = ?", study["id"]):
-        halt.deliveries(db, study["id"], result["id"], text)
+        halt.drop_deliveries(db, study["id"], result["id"], text)
     db.run("UPDATE alarms SET cleared_at = ? WHERE study_id = ? AND cleared_at IS NULL", db.now, study["id"])
     states.restate(db, study["id"])
 
@@ -60,12 +60,12 @@ def move_to_front(db: Transaction, study: Row, who: str) -> None:
 def resend(db: Transaction, results: Results, study: Row, who: str, destination: str | None = None) -> None:
     """The same objects again, at once, to one destination or to all."""
     current = _current(db, study)
-    if study["verdict"] == Study.CONFLICT:
+    if study["verdict"] == StudyState.CONFLICT:
         raise NotPossible("Nothing is sent while the patient is in doubt.")
     if db.one("SELECT 1 FROM objects WHERE result_id = ? AND file IS NULL", current["id"]):
         raise NotPossible("The result's files have been removed. Send the study again and analyse it again.")
     db.note(study["id"], "resend", f"{who} asked to send the result again.")
-    if study["verdict"] == Study.CANCELLED:
+    if study["verdict"] == StudyState.CANCELLED:
         db.update("studies", study["id"], verdict=None, reason=" ".join(states.reasons_of(current)))
     results.queue(db, study["id"], current["id"], destination)
     db.run("UPDATE destinations SET next_at = 0 WHERE name = coalesce(?, name)", destination)
@@ -76,8 +76,8 @@ def withdraw(db: Transaction, results: Results, study: Row, who: str) -> None:
     """Only a destination with `rejection_notes` can be told."""
     current = _current(db, study)
     if study["files_removed_at"] is not None:
-        images.unfold(db, study["id"])  # so that retention sees to the note's file
-    halt.work(db, study["id"], f"{who} withdrew the result.", Job.CANCELLED)
+        images.restore_headers(db, study["id"])  # so that retention sees to the note's file
+    halt.stop_analysis(db, study["id"], f"{who} withdrew the result.", JobState.CANCELLED)
     results.withdraw(db, study, current, f"{who} withdrew the result.")
 
 
@@ -99,6 +99,6 @@ def resume(db: Transaction) -> None:
 
 
 def _current(db: Transaction, study: Row) -> Row:
-    if current := states.result_in(db, study["id"], Result.CURRENT):
+    if current := states.result_in(db, study["id"], ResultState.CURRENT):
         return current
     raise NotPossible("This study has no current result.")

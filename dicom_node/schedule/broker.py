@@ -7,35 +7,35 @@ from urllib.parse import urlsplit
 from kombu import Connection
 from kombu.exceptions import ChannelError
 
-from dicom_node.settings import Settings
-from dicom_node.store.home import Home
-from worker.broker import QUEUE, WAKE, Broker
+from dicom_node.config.data_directory import DataDirectory
+from dicom_node.config.settings import Settings
+from worker.protocol.broker import QUEUE, WAKE_TASK, BrokerConfig
 
 # After the worker's own watchdog, for a job that holds the interpreter so that the watchdog cannot run.
 KILL_GRACE_SECONDS = 30
 
 
-def choose(settings: Settings) -> tuple[Broker, list[str] | None]:
+def choose_broker(settings: Settings) -> tuple[BrokerConfig, list[str] | None]:
     """The broker, and the command that starts it if it is our own."""
     if settings.broker.url:
-        return Broker(
+        return BrokerConfig(
             str(settings.broker.url), settings.broker.tls.files if settings.broker.tls else None
         ), None
-    home = Home(settings.data_dir)
+    home = DataDirectory(settings.data_dir)
     if server := _installed_server():
         options = ["--port", "0", "--unixsocket", str(home.redis_socket), "--unixsocketperm", "600"]
         options += ["--save", "", "--dir", str(home.run), "--logfile", "redis.log", "--loglevel", "warning"]
-        return Broker(f"redis+socket://{home.redis_socket}"), [server, *options]
+        return BrokerConfig(f"redis+socket://{home.redis_socket}"), [server, *options]
     for name in ("queue", "drafts", "control"):
         (home.run / name).mkdir(exist_ok=True)
-    return Broker(folder=home.run), None
+    return BrokerConfig(folder=home.run), None
 
 
 def _installed_server() -> str | None:
     return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
-def describe(broker: Broker | None) -> str:
+def describe_broker(broker: BrokerConfig | None) -> str:
     """Without its password. None stands for the one that `choose` would start."""
     if broker and broker.url.startswith(("redis://", "rediss://")):
         return f"Redis at {urlsplit(broker.url).netloc.rpartition('@')[2]}"
@@ -44,10 +44,10 @@ def describe(broker: Broker | None) -> str:
     return "files in the data folder (no redis-server or valkey-server is installed)"
 
 
-class Bell:
+class TaskPublisher:
     """Sends the tasks that wake workers. They carry no data, so losing one loses nothing."""
 
-    def __init__(self, broker: Broker, time_limit_seconds: float) -> None:
+    def __init__(self, broker: BrokerConfig, time_limit_seconds: float) -> None:
         self._broker = broker
         self._app = broker.celery()
         self._time_limit_seconds = time_limit_seconds + KILL_GRACE_SECONDS
@@ -61,7 +61,7 @@ class Bell:
                 self._connection.ensure_connection(max_retries=0)
             for _ in range(wanted - self._waiting(self._connection)):
                 self._app.send_task(
-                    WAKE, connection=self._connection, retry=False, time_limit=self._time_limit_seconds
+                    WAKE_TASK, connection=self._connection, retry=False, time_limit=self._time_limit_seconds
                 )
         except Exception:
             self.close()

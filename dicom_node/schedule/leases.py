@@ -6,19 +6,19 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dicom_node.config.settings import Settings
+from dicom_node.ledger import states
+from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
+from dicom_node.ledger.database import Ledger, Row, Transaction
+from dicom_node.ledger.states import JobState, ResultState, move
 from dicom_node.schedule import halt
-from dicom_node.schedule.basis import Basis, same_answer
+from dicom_node.schedule.job_inputs import JobInputs, same_answer
 from dicom_node.schedule.results import Results, StoredObject, predecessor
-from dicom_node.settings import Settings
-from dicom_node.store import states
-from dicom_node.store.alarms import Alarm, clear_alarm, raise_alarm
-from dicom_node.store.ledger import Ledger, Row, Transaction
-from dicom_node.store.spool import Incoming
-from dicom_node.store.states import Job, Result, move
-from worker.findings import Status
-from worker.intake.priors import Priors
+from dicom_node.spool.files import Incoming
 from worker.intake.stack import Stack
-from worker.job import Assignment, Presence, Report
+from worker.priors.selection import PriorCandidates
+from worker.protocol.findings import AnalysisStatus
+from worker.protocol.job import Assignment, JobResult, Presence
 
 PAUSED = "paused"
 RETRY_SECONDS = 2  # times the number of failures so far
@@ -62,14 +62,27 @@ class Leases:
             if not job or is_paused(db):
                 return None
             lease, priors = secrets.token_urlsafe(32), job["priors"]
-            if priors and 0 < job["failures"] == self._jobs.attempts - 1 and Priors.from_json(priors).stacks:
-                priors = Priors(reason="It was left out, after the analysis had failed with it.").to_json()
+            if (
+                priors
+                and 0 < job["failures"] == self._jobs.attempts - 1
+                and PriorCandidates.from_json(priors).stacks
+            ):
+                priors = PriorCandidates(
+                    reason="It was left out, after the analysis had failed with it."
+                ).to_json()
             db.update("jobs", job["id"], searching=False)
             times = {"started_at": db.now, "expires_at": db.now + self._jobs.lease_seconds}
             db.insert("attempts", job_id=job["id"], worker=presence.name, lease=_digest(lease), **times)
             # Nothing leaves while a job runs, so the predecessor that it is given stays true.
-            halt.held_result(db, job["study_id"], "A worker has answered after all.")
-            move(db, "jobs", job["id"], Job.RUNNING, job["study_id"], f"Analysis started on {presence.name}.")
+            halt.discard_held_result(db, job["study_id"], "A worker has answered after all.")
+            move(
+                db,
+                "jobs",
+                job["id"],
+                JobState.RUNNING,
+                job["study_id"],
+                f"Analysis started on {presence.name}.",
+            )
             clear_alarm(db, Alarm.QUEUE_STALLED)
             return Assignment(
                 job=job["id"],
@@ -104,7 +117,7 @@ class Leases:
         with self._ledger.write() as db:
             self._failed(db, _attempt(db, lease), error)
 
-    def finish(self, lease: str, report: Report, parts: Sequence[Incoming]) -> None:
+    def finish(self, lease: str, report: JobResult, parts: Sequence[Incoming]) -> None:
         with self._ledger.read() as db:
             study_uid = _attempt(db, lease)["study_uid"]
         objects = self._results.store(study_uid, parts)
@@ -144,21 +157,21 @@ class Leases:
         if failures < self._jobs.attempts:
             _requeue(db, attempt, text)
             return
-        basis = replace(Basis.from_json(db.get("jobs", job_id)["basis"]), fell_short=True)
+        basis = replace(JobInputs.from_json(db.get("jobs", job_id)["basis"]), fell_short=True)
         db.update("jobs", job_id, basis=basis.to_json())
         db.update("studies", study_id, review_at=db.now)
-        move(db, "jobs", job_id, Job.FAILED, study_id, text)
+        move(db, "jobs", job_id, JobState.FAILED, study_id, text)
         raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=study_id)
 
     def _finished(
-        self, db: Transaction, attempt: Row, report: Report, objects: Sequence[StoredObject]
+        self, db: Transaction, attempt: Row, report: JobResult, objects: Sequence[StoredObject]
     ) -> bool:
         """Whether the result is news, and so is kept."""
         job, study = db.get("jobs", attempt["job_id"]), db.get("studies", attempt["study_id"])
         stack = None if report.stack is None else Stack.from_json(json.loads(job["stacks"])[report.stack])
-        whole = report.covers_lungs and report.findings["status"] == Status.ANALYSED
+        whole = report.covers_lungs and report.findings["status"] == AnalysisStatus.ANALYSED
         basis = replace(
-            Basis.from_json(job["basis"]), used=stack.fingerprint if stack else None, fell_short=not whole
+            JobInputs.from_json(job["basis"]), used=stack.fingerprint if stack else None, fell_short=not whole
         )
         db.update("attempts", attempt["id"], ended_at=db.now, outcome="done")
         db.update("jobs", job["id"], basis=basis.to_json())
@@ -167,18 +180,20 @@ class Leases:
         if not no_news:
             complete = bool(whole and stack and stack.complete)
             self._results.hold(db, study["id"], job["id"], report.findings, objects, complete)
-        move(db, "jobs", job["id"], Job.DONE, study["id"], no_news or "The analysis has ended.")
+        move(db, "jobs", job["id"], JobState.DONE, study["id"], no_news or "The analysis has ended.")
         return not no_news
 
 
-def _no_news(db: Transaction, study: Row, report: Report) -> str | None:
+def _no_news(db: Transaction, study: Row, report: JobResult) -> str | None:
     released = states.last_released(db, study["id"])
     if not released or study["ordered"]:
         return None
     if same_answer(json.loads(released["findings"]), report.findings):
         return "The analysis gave the same answer as before, so nothing new is sent."
-    has_findings = released["state"] == Result.CURRENT and released["status"] != Status.NOT_ANALYSED
-    if has_findings and report.findings["status"] == Status.NOT_ANALYSED:
+    has_findings = (
+        released["state"] == ResultState.CURRENT and released["status"] != AnalysisStatus.NOT_ANALYSED
+    )
+    if has_findings and report.findings["status"] == AnalysisStatus.NOT_ANALYSED:
         why = " ".join(report.findings["reasons"])
         text = f"The newer images could not be analysed, so the earlier result stands. {why}"
         raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=study["id"])
@@ -188,7 +203,7 @@ def _no_news(db: Transaction, study: Row, report: Report) -> str | None:
 
 def _requeue(db: Transaction, attempt: Row, text: str) -> None:
     db.update("studies", attempt["study_id"], review_at=db.now)
-    move(db, "jobs", attempt["job_id"], Job.QUEUED, attempt["study_id"], text)
+    move(db, "jobs", attempt["job_id"], JobState.QUEUED, attempt["study_id"], text)
 
 
 def _attempt(db: Transaction, lease: str) -> Row:

@@ -8,15 +8,15 @@ from typing import Any
 
 from pydicom import Dataset, dcmread
 
+from dicom_node.config.settings import Settings
+from dicom_node.ledger import images, states
+from dicom_node.ledger.alarms import Alarm, clear_alarm
+from dicom_node.ledger.database import Row, Transaction
+from dicom_node.ledger.states import DeliveryState, ResultState, move
 from dicom_node.schedule import halt
-from dicom_node.settings import Settings
-from dicom_node.store import images, states
-from dicom_node.store.alarms import Alarm, clear_alarm
-from dicom_node.store.ledger import Row, Transaction
-from dicom_node.store.spool import Incoming, Spool
-from dicom_node.store.states import Delivery, Result, move
-from worker.findings import Status
-from worker.results.identity import Kind, Predecessor
+from dicom_node.spool.files import Incoming, Spool
+from worker.protocol.findings import AnalysisStatus
+from worker.protocol.identity import Predecessor, ResultType
 
 REJECTION = "rejection"
 
@@ -83,33 +83,38 @@ class Results:
             "results",
             study_id=study_id,
             job_id=job_id,
-            state=Result.HELD,
-            status=Status(findings["status"]),
+            state=ResultState.HELD,
+            status=AnalysisStatus(findings["status"]),
             complete=complete,
             created_at=db.now,
             findings=json.dumps(findings),
             identity=Predecessor.of(each.header for each in objects).to_json(),
         )
         for each in objects:
-            _add_object(db, result_id, Kind.of(each.header.SOPClassUID), each)
+            _add_object(db, result_id, ResultType.of(each.header.SOPClassUID), each)
         db.update("studies", study_id, review_at=db.now)
         db.note(study_id, "result-held", "A result is ready, and waits until the sender has finished.")
         states.restate(db, study_id)
 
     def release(self, db: Transaction, study: Row, result: Row) -> None:
         findings = json.loads(result["findings"])
-        replaced = states.result_in(db, study["id"], Result.CURRENT)
+        replaced = states.result_in(db, study["id"], ResultState.CURRENT)
         if replaced:
-            halt.deliveries(db, study["id"], replaced["id"], "A newer result replaces it.")
+            halt.drop_deliveries(db, study["id"], replaced["id"], "A newer result replaces it.")
             move(
-                db, "results", replaced["id"], Result.REPLACED, study["id"], "The earlier result is replaced."
+                db,
+                "results",
+                replaced["id"],
+                ResultState.REPLACED,
+                study["id"],
+                "The earlier result is replaced.",
             )
         last_image_at = None if study["ordered"] else study["last_image_at"]
         db.update("results", result["id"], released_at=db.now, last_image_at=last_image_at)
         self.queue(db, study["id"], result["id"])
         if replaced:
             self._reject(db, study, replaced, withdrawn=False)
-        analysed = result["status"] != Status.NOT_ANALYSED
+        analysed = result["status"] != AnalysisStatus.NOT_ANALYSED
         db.update(
             "studies",
             study["id"],
@@ -122,7 +127,7 @@ class Results:
         if analysed:
             clear_alarm(db, Alarm.STUDY_FAILED, study["id"])
         headline = Predecessor.from_json(result["identity"]).headline
-        move(db, "results", result["id"], Result.CURRENT, study["id"], f"Result released: {headline}")
+        move(db, "results", result["id"], ResultState.CURRENT, study["id"], f"Result released: {headline}")
 
     def queue(self, db: Transaction, study_id: int, result_id: int, only: str | None = None) -> None:
         """Put a result in each outbox, or in one, whether or not it has been there before."""
@@ -135,15 +140,15 @@ class Results:
                     _add_delivery(db, each["id"], destination.name)
                     continue
                 db.update("deliveries", delivery["id"], next_at=db.now, failures=0)
-                if delivery["state"] != Delivery.PENDING:
+                if delivery["state"] != DeliveryState.PENDING:
                     text = f"{each['kind'].upper()} will be sent to {destination.name} again."
-                    move(db, "deliveries", delivery["id"], Delivery.PENDING, study_id, text)
+                    move(db, "deliveries", delivery["id"], DeliveryState.PENDING, study_id, text)
 
     def withdraw(self, db: Transaction, study: Row, result: Row, why: str) -> None:
-        halt.deliveries(db, study["id"], result["id"], "The result is withdrawn.")
+        halt.drop_deliveries(db, study["id"], result["id"], "The result is withdrawn.")
         self._reject(db, study, result, withdrawn=True)
         db.update("studies", study["id"], outcome=None, nodule_count=None, reason=why)
-        move(db, "results", result["id"], Result.WITHDRAWN, study["id"], why)
+        move(db, "results", result["id"], ResultState.WITHDRAWN, study["id"], why)
 
     def _reject(self, db: Transaction, study: Row, result: Row, withdrawn: bool) -> None:
         """A rejection note to each destination that understands one, naming what it may have got."""
@@ -152,7 +157,7 @@ class Results:
         for name in (each.name for each in self._destinations if each.rejection_notes):
             tried = {row["uid"] for row in deliveries if row["destination"] == name and row["tries"]}
             if got := tuple(each for each in identity.objects if each.sop_instance_uid in tried):
-                from worker.results.rejection import rejection_note
+                from worker.results.dicom.rejection_note import rejection_note
 
                 source = images.source_header(db, self._spool, study)
                 note = rejection_note(source, replace(identity, objects=got), withdrawn)
@@ -174,4 +179,6 @@ def _add_object(db: Transaction, result_id: int, kind: str, stored: StoredObject
 
 def _add_delivery(db: Transaction, object_id: int, destination: str) -> None:
     times = {"created_at": db.now, "next_at": db.now}
-    db.insert("deliveries", object_id=object_id, destination=destination, state=Delivery.PENDING, **times)
+    db.insert(
+        "deliveries", object_id=object_id, destination=destination, state=DeliveryState.PENDING, **times
+    )

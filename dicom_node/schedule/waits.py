@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from dicom_node.settings import Timing
+from dicom_node.config.settings import TimingSettings
 
 # A longer silence is a stall or a new transfer, and says nothing of the sender's pace.
 SLOWEST_PACE_SECONDS = 30
@@ -23,7 +23,7 @@ class Waits:
     long_seconds: float  # before any other result leaves
 
     @classmethod
-    def of(cls, timing: Timing, pace_seconds: float) -> Self:
+    def of(cls, timing: TimingSettings, pace_seconds: float) -> Self:
         least = PACE_MARGIN * pace_seconds
         return cls(
             *(

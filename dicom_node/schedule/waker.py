@@ -1,10 +1,10 @@
 """Keeps waking workers while work lies unclaimed, and raises the alarm when none comes."""
 
-from dicom_node.schedule.broker import Bell
+from dicom_node.ledger import alarms
+from dicom_node.ledger.alarms import Alarm
+from dicom_node.ledger.database import Ledger
+from dicom_node.schedule.broker import TaskPublisher
 from dicom_node.schedule.leases import is_paused
-from dicom_node.store import alarms
-from dicom_node.store.alarms import Alarm
-from dicom_node.store.ledger import Ledger
 
 MAX_TASKS = 16
 AGAIN_SECONDS = 1
@@ -14,7 +14,7 @@ STALLED_SECONDS = 45
 
 
 class Waker:
-    def __init__(self, ledger: Ledger, bell: Bell) -> None:
+    def __init__(self, ledger: Ledger, bell: TaskPublisher) -> None:
         self.broker_error: str | None = "not tried yet"
         self._ledger = ledger
         self._bell = bell

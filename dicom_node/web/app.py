@@ -5,9 +5,11 @@ import asyncio
 from fastapi import FastAPI
 
 from dicom_node.node import Node
-from dicom_node.web import access, bodies, credentials, errors, headers, monitoring, qido, stow, wado, work
+from dicom_node.web import bodies, errors, headers, monitoring, worker_routes
 from dicom_node.web.api import accounts, downloads, session, studies, system, uploads
+from dicom_node.web.auth import access, credentials
 from dicom_node.web.console import pages, render
+from dicom_node.web.dicomweb import qido, stow, wado
 from worker import __version__
 
 
@@ -33,7 +35,7 @@ def create_app(node: Node) -> FastAPI:
     app.state.passwords = asyncio.Lock()
     app.add_middleware(bodies.BodyLimit)
     app.add_middleware(headers.SafeHeaders)
-    for routes in (stow, qido, wado, work, monitoring, pages):
+    for routes in (stow, qido, wado, worker_routes, monitoring, pages):
         app.include_router(routes.router)
     for routes in (system, studies, uploads, downloads, session, accounts):
         app.include_router(routes.router, prefix="/api")

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from dicom_node.admin.record import Record, newest_first
 from dicom_node.admin.studies import Paging
-from dicom_node.store.ledger import Ledger, Transaction
-from dicom_node.web.access import Principal, address_of
+from dicom_node.ledger.database import Ledger, Transaction
+from dicom_node.web.auth.access import Principal, address_of
 
 # A viewer asks for each slice by itself, and an open page asks for itself again and again.
 SAME_LOOK_SECONDS = 300

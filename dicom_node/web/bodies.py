@@ -7,7 +7,7 @@ from fastapi import HTTPException, Request
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dicom_node.store.spool import MB
+from dicom_node.spool.files import MB
 
 DEFAULT_LIMIT_BYTES = 1 * MB
 SILENCE_SECONDS = 120

@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from dicom_node.admin import health
-from dicom_node.admin.status import Health, Status
-from dicom_node.web.access import Monitor, TheNode
+from dicom_node.admin.status import Health, NodeStatus
+from dicom_node.web.auth.access import Monitor, TheNode
 
 router = APIRouter(include_in_schema=False)
 
@@ -45,7 +45,7 @@ def metrics(node: TheNode, who: Monitor) -> Response:
 
 @dataclass(frozen=True, eq=False)
 class _Collector:
-    status: Status
+    status: NodeStatus
 
     def collect(self) -> Iterator[Metric]:
         found, times = self.status, self.status.turnaround

@@ -7,11 +7,12 @@ from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, build_context
 
 from dicom_node.receive import reading, upload
-from dicom_node.receive.refusal import Status
-from dicom_node.web import bodies, qido
+from dicom_node.receive.refusal import StoreStatus
+from dicom_node.web import bodies
+from dicom_node.web.dicomweb import qido
 from tests.peers import ROOT, Service
 from worker.intake import limits
-from worker.results.identity import Kind
+from worker.protocol.identity import ResultType
 
 STATEMENT = (ROOT / "docs/conformance.md").read_text()
 
@@ -54,12 +55,12 @@ def test_the_sop_classes(negotiate):
     others = AllStoragePresentationContexts
     for half in others[::2], others[1::2]:
         assert not negotiate([build_context(each.abstract_syntax) for each in half]).rejected_contexts
-    assert uids("SOP classes sent") == [kind.sop_class_uid for kind in Kind]
+    assert uids("SOP classes sent") == [kind.sop_class_uid for kind in ResultType]
 
 
 def test_the_statuses_limits_and_matching_keys():
     statuses = re.findall(r"^\| (\w{4}) \|", section("Status codes"), re.MULTILINE)
-    assert statuses == [f"{each:04X}" for each in Status]
+    assert statuses == [f"{each:04X}" for each in StoreStatus]
     assert [int(each.replace(",", "")) for each in re.findall(r"\| ([\d,]+) \|", section("Limits"))] == [
         reading.MAX_HEADER_BYTES >> 20,
         reading.MAX_ITEMS,

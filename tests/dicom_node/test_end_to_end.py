@@ -10,11 +10,11 @@ import pytest
 import SimpleITK as sitk
 from pydicom import dcmread
 
+from dicom_node.demo import phantom
 from tests.needs import program, real_data
 from tests.peers import Orthanc, Redis, Service, save, storescu
 from tests.worker.results.spheres import errors, of_kind
-from worker import phantom
-from worker.results.identity import Kind
+from worker.protocol.identity import ResultType
 
 
 def reference_nodules(series_uid):
@@ -42,7 +42,7 @@ def test_a_chest_ct_comes_back_to_the_pacs_as_an_sr_and_a_seg(tmp_path):
         assert (each.StudyInstanceUID, each.PatientID) == (source.StudyInstanceUID, source.PatientID)
         assert errors(each, tmp_path) == []
 
-    (seg,), (report,) = of_kind(objects, Kind.SEG), of_kind(objects, Kind.SR)
+    (seg,), (report,) = of_kind(objects, ResultType.SEG), of_kind(objects, ResultType.SR)
     seg.save_as(tmp_path / "seg.dcm")
     report.save_as(tmp_path / "sr.dcm")
     run(

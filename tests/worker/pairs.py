@@ -7,17 +7,17 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from worker import phantom
-from worker.cad.lungs import segment_lungs
+from dicom_node.demo import phantom
+from worker.cad.anatomy.lungs import segment_lungs
 from worker.cad.morphology import bounding_box, eroded
 from worker.cad.resample import bounds_mm, onto
 from worker.cad.volume import Volume
-from worker.intake.choice import choose
 from worker.intake.header import ImageHeader
-from worker.intake.scan import load
-from worker.options import Options
+from worker.intake.scan import load_scan
+from worker.intake.selection import select_series
 from worker.pipeline import examine
-from worker.training.images import read_cube
+from worker.protocol.options import Options
+from worker.training.data.images import read_cube
 
 BREATH_MM = 20
 FIELD_MM = 10
@@ -117,7 +117,7 @@ def insert(scan, place_mm, cube, readers, volume_factor=1.0):
 
 def examined(volume):
     images = phantom.datasets(volume)
-    scan = load(choose(map(ImageHeader.from_dataset, images)).stacks[0], images)
+    scan = load_scan(select_series(map(ImageHeader.from_dataset, images)).stacks[0], images)
     return examine(scan, segment_lungs(scan.volume), Options())
 
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from worker import phantom
+from dicom_node.demo import phantom
 from worker.cad.volume import Volume
-from worker.findings import Status
-from worker.intake.choice import choose
 from worker.intake.header import ImageHeader
-from worker.options import Options
+from worker.intake.selection import select_series
 from worker.pipeline import analyse
+from worker.protocol.findings import AnalysisStatus
+from worker.protocol.options import Options
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def chest():
 
 def analysed(*series):
     """With the series tried in the order given."""
-    stacks = [choose(map(ImageHeader.from_dataset, images)).stacks[0] for images in series]
+    stacks = [select_series(map(ImageHeader.from_dataset, images)).stacks[0] for images in series]
     by_uid = {images[0].SeriesInstanceUID: images for images in series}
     return analyse(stacks, lambda stack: by_uid[stack.series_uid], Options())
 
@@ -25,7 +25,7 @@ def analysed(*series):
 def test_a_series_that_cuts_the_lungs_off_gives_way_to_one_that_does_not(chest):
     cut, whole = phantom.datasets(chest.crop(np.s_[:70, :, :])), phantom.datasets(chest, series=2)
     analysis = analysed(cut, whole)
-    assert (analysis.findings.status, analysis.covers_lungs) == (Status.ANALYSED, True)
+    assert (analysis.findings.status, analysis.covers_lungs) == (AnalysisStatus.ANALYSED, True)
     assert analysis.findings.series_uid == whole[0].SeriesInstanceUID
     found = sorted(nodule.measurements.center_mm for nodule in analysis.findings.nodules)
     assert np.allclose(found, sorted(sphere.center_mm for sphere in phantom.NODULES), atol=1)
@@ -35,7 +35,10 @@ def test_if_every_series_is_cut_off_the_fullest_is_partly_analysed(chest):
     small = phantom.datasets(chest.crop(np.s_[60:, :, :]))
     large = phantom.datasets(chest.crop(np.s_[:70, :, :]), series=2)
     findings = analysed(small, large).findings
-    assert (findings.status, findings.series_uid) == (Status.PARTLY_ANALYSED, large[0].SeriesInstanceUID)
+    assert (findings.status, findings.series_uid) == (
+        AnalysisStatus.PARTLY_ANALYSED,
+        large[0].SeriesInstanceUID,
+    )
     assert findings.reasons == ("The top of the lungs lies above the images and was not analysed.",)
 
 
@@ -44,7 +47,7 @@ def test_no_lung_and_unreadable_pixels_are_never_a_clean_scan(chest):
     broken = phantom.datasets(chest, series=2)
     broken[5].PixelData = broken[5].PixelData[:100]
     analysis = analysed(solid, broken)
-    assert analysis.findings.status == Status.NOT_ANALYSED
+    assert analysis.findings.status == AnalysisStatus.NOT_ANALYSED
     no_lung, unreadable = analysis.findings.reasons
     assert no_lung == "Series 1 shows no lung."
     assert unreadable.startswith("Series 2: Image 6")

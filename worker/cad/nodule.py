@@ -100,7 +100,7 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Character:
+class Characteristics:
     """How LIDC's radiologists would be expected to rate the nodule: their suspicion, not cancer.
 
     `ratings` has calcification (1 to 6, 6 is none), internal_structure (1 to 4, 1 is soft tissue), and
@@ -152,7 +152,7 @@ class Nodule:
     outline: Outline
     measurements: Measurements
     location: Location
-    character: Character
+    character: Characteristics
     history: History | None = None
 
     @property
@@ -169,7 +169,7 @@ class Nodule:
 
 
 @dataclass(frozen=True)
-class Absent:
+class AbsentNodule:
     """A nodule of the prior, and its place now. It is `gone` only if the current scan shows that place."""
 
     before: Nodule

@@ -1,17 +1,8 @@
 """What a guideline says about a study and about each of its nodules."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
-
-class Guideline(StrEnum):
-    FLEISCHNER = "fleischner"
-    LUNG_RADS = "lung-rads"
-    BTS = "bts"
-
-    @property
-    def label(self) -> str:
-        return {"fleischner": "Fleischner 2017", "lung-rads": "Lung-RADS v2022", "bts": "BTS 2015"}[self]
+from worker.protocol.options import Guideline
 
 
 @dataclass(frozen=True)

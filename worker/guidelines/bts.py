@@ -3,7 +3,7 @@
 Where diameter and volume fall in different rows, the more careful row holds.
 """
 
-from worker.cad.growth import doubling_days
+from worker.cad.measurement.growth import doubling_days
 from worker.cad.nodule import Texture
 from worker.guidelines.advice import RiskRange
 from worker.guidelines.lesion import Lesion, Ruling, rounded

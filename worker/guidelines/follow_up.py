@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from worker.cad.nodule import LIKELY, Change, Nodule
 from worker.guidelines import bts, fleischner, lung_rads
-from worker.guidelines.advice import Guideline, RiskRange
+from worker.guidelines.advice import RiskRange
 from worker.guidelines.lesion import Lesion, Ruling
+from worker.protocol.options import Guideline
 
 DAYS_PER_MONTH = 365.25 / 12
 MANY_NEW = 6  # Lung-RADS: more new nodules than this suggest infection

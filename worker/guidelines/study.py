@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from worker.cad.nodule import LIKELY, Change, Nodule, Texture
 from worker.guidelines import brock, bts, fleischner, follow_up, lung_rads
-from worker.guidelines.advice import Advice, Guideline, NoduleAdvice, RiskRange
+from worker.guidelines.advice import Advice, NoduleAdvice, RiskRange
 from worker.guidelines.lesion import Lesion, Ruling
+from worker.protocol.options import Guideline
 
 _MODULES = {Guideline.FLEISCHNER: fleischner, Guideline.LUNG_RADS: lung_rads, Guideline.BTS: bts}
 _ADULT_YEARS = 18

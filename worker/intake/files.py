@@ -28,7 +28,7 @@ class FileError(ValueError):
 
 
 @dataclass
-class Study:
+class LocalStudy:
     """`source` is the dataset of one of its objects, without pixels."""
 
     uid: str
@@ -44,7 +44,7 @@ class Study:
         for sop_uid in stack.instances:
             *copies, last = self._copies(stack, sop_uid)
             try:
-                yield read(next(filter(_digest, copies), last))
+                yield read_file(next(filter(_digest, copies), last))
             except FileError:
                 continue  # `load` counts what is missing
 
@@ -69,25 +69,25 @@ class Study:
 
 
 @dataclass(frozen=True)
-class Search:
+class FolderContents:
     """`skipped` gives the reason for each file or folder that could not be used."""
 
-    studies: tuple[Study, ...]
+    studies: tuple[LocalStudy, ...]
     skipped: dict[Path, str]
 
 
-def search(
+def find_studies(
     root: Path,
     ignore: Callable[[Dataset], bool] = lambda _: False,
     progress: Callable[[int], None] = lambda _: None,
-) -> Search:
+) -> FolderContents:
     """Read the header of every file at or under `root`. `progress` is told how many have been read."""
-    studies: dict[str, Study] = {}
+    studies: dict[str, LocalStudy] = {}
     skipped: dict[Path, str] = {}
     for count, path in enumerate(_walk(root, skipped), 1):
         progress(count)
         try:
-            dataset = read(path, pixels=False)
+            dataset = read_file(path, pixels=False)
             if "DirectoryRecordSequence" in dataset or ignore(dataset):
                 continue
             header = ImageHeader.from_dataset(dataset)
@@ -95,13 +95,13 @@ def search(
             skipped[path] = str(error)
             continue
         if header.study_uid not in studies:
-            studies[header.study_uid] = Study(header.study_uid, without_pixels(dataset))
+            studies[header.study_uid] = LocalStudy(header.study_uid, without_pixels(dataset))
         files = studies[header.study_uid].files
         files.setdefault((header.series_uid, header.sop_uid), []).append((path, header))
-    return Search(tuple(studies.values()), skipped)
+    return FolderContents(tuple(studies.values()), skipped)
 
 
-def read(path: Path, pixels: bool = True) -> Dataset:
+def read_file(path: Path, pixels: bool = True) -> Dataset:
     """Also reads the bare datasets that older archives export, which have no preamble or file meta."""
     try:
         if not path.is_file():
@@ -167,7 +167,7 @@ def _digest(path: Path) -> bytes | None:
     """Of the decoded image, so equal across lossless syntaxes; None if it cannot be decoded."""
     digest = hashlib.sha256()
     try:
-        dataset = read(path)
+        dataset = read_file(path)
         frames = (frame.number for frame in ImageHeader.from_dataset(dataset).frames)
         for _, pixels in hounsfield_frames(dataset, frames):
             digest.update(pixels.tobytes())

@@ -10,7 +10,7 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 
 from worker.intake.limits import MAX_FRAMES
-from worker.intake.stored import Stored
+from worker.protocol.serialisation import JsonRecord
 
 # Leading zeros break the standard, but scanners in service write them.
 _UID = re.compile(r"[0-9]+(\.[0-9]+)*")
@@ -48,7 +48,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class ImageHeader(Stored):
+class ImageHeader(JsonRecord):
     """`frames` leaves out any frame without usable geometry, and is empty past the limit on frames."""
 
     sop_uid: str

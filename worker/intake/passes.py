@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worker.intake.stack import Image, axes, depths_mm, whole_places
+from worker.intake.stack import ImageFrame, axes, depths_mm, whole_places
 
 MIN_SLICES = 5  # fewer show nothing in three dimensions
 _SAME_DEPTH_MM = 0.02
@@ -16,10 +16,10 @@ _SAME_COSINE = 0.002  # moves the far corner of a 500 mm image by 1 mm
 _WIDEST_GAP_MM = 300.0  # longer than a lung: the two sides are different parts of the body
 _FEW_REPEATS = 3  # stray copies; more is a second acquisition
 
-Images = list[Image]
+Images = list[ImageFrame]
 
 
-def separate(images: Sequence[Image]) -> list[Images]:
+def split_into_passes(images: Sequence[ImageFrame]) -> list[Images]:
     """Every image ends up in one pass. Positions repeat within a pass only if nothing tells them apart."""
     passes = [sorted(images, key=_sequence)]
     for split in (_by_plane, _by_line, _by_acquisition, _by_kind, _by_direction, _by_distance, _by_repeat):
@@ -27,16 +27,16 @@ def separate(images: Sequence[Image]) -> list[Images]:
     return passes
 
 
-def repeats(images: Images) -> int:
+def count_repeated_positions(images: Images) -> int:
     """How many images lie where another already does."""
     return int((np.diff(np.sort(depths_mm(images))) < _SAME_DEPTH_MM).sum())
 
 
-def _sequence(image: Image) -> tuple[int, str, int]:
+def _sequence(image: ImageFrame) -> tuple[int, str, int]:
     return image.header.instance_number or 0, image.header.sop_uid, image.frame.number
 
 
-def _grouped(images: Iterable[Image], key: Callable[[Image], Any]) -> list[Images]:
+def _grouped(images: Iterable[ImageFrame], key: Callable[[ImageFrame], Any]) -> list[Images]:
     groups = defaultdict(list)
     for image in images:
         groups[key(image)].append(image)
@@ -52,7 +52,7 @@ def _clustered(images: Images, values: Iterable[float], gap: float) -> list[Imag
 
 
 def _by_plane(images: Images) -> list[Images]:
-    def plane(image: Image) -> tuple[float, ...]:
+    def plane(image: ImageFrame) -> tuple[float, ...]:
         return image.header.rows, image.header.columns, *image.frame.orientation, *image.frame.spacing_mm
 
     parts = [images]
@@ -85,7 +85,7 @@ def _off_line(side: NDArray[np.float64], depths: NDArray[np.float64]) -> NDArray
 
 
 def _by_acquisition(images: Images) -> list[Images]:
-    def acquisition(image: Image) -> tuple[int, str, int, float]:
+    def acquisition(image: ImageFrame) -> tuple[int, str, int, float]:
         frame = image.frame
         return frame.phase or 0, frame.kernel, frame.acquisition or 0, round(frame.thickness_mm or 0, 1)
 
@@ -123,7 +123,7 @@ def _by_distance(images: Images) -> list[Images]:
 
 def _by_repeat(images: Images) -> list[Images]:
     """Of a few images at one position, keep the one whose number fits those of the next position."""
-    if not 0 < repeats(images) <= _FEW_REPEATS:
+    if not 0 < count_repeated_positions(images) <= _FEW_REPEATS:
         return [images]
     places = _clustered(images, depths_mm(images), _SAME_DEPTH_MM)
     kept, dropped = [], []

@@ -27,7 +27,7 @@ class LoadError(ValueError):
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SourceImage:
     """An image: its dataset without pixels, its frame from 1, and the volume's slice that shows it."""
 
     dataset: Dataset
@@ -44,10 +44,10 @@ class Scan:
     """
 
     volume: Volume
-    sources: tuple[Source, ...]
+    sources: tuple[SourceImage, ...]
     stack: Stack
 
-    def source_of(self, slice_index: int) -> Source:
+    def source_of(self, slice_index: int) -> SourceImage:
         return min(self.sources, key=lambda source: abs(source.slice_index - slice_index))
 
     @cached_property
@@ -59,7 +59,7 @@ class Scan:
         return blank
 
 
-def load(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
+def load_scan(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
     """Takes datasets in any order and one at a time, and ignores those that the stack does not name."""
     wanted: dict[str, dict[int, int]] = defaultdict(dict)
     for k, piece in enumerate(stack.slices):
@@ -75,7 +75,7 @@ def load(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
         for frame, pixels in _frames(stack, dataset, indices):
             k = indices[frame]
             images[slots[k]] = pixels
-            sources[k] = Source(header, frame, round(places[k]))
+            sources[k] = SourceImage(header, frame, round(places[k]))
 
     with ThreadPoolExecutor(_DECODERS) as decoders:
         underway: deque[Future[None]] = deque()

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from pydicom import uid
 
-from worker.intake import labels, limits
+from worker.intake import descriptions, limits
 from worker.intake.header import ImageHeader
-from worker.intake.passes import MIN_SLICES, repeats, separate
+from worker.intake.passes import MIN_SLICES, count_repeated_positions, split_into_passes
 from worker.intake.rules import Rules
-from worker.intake.stack import ROUNDING_MM, THICK_MM, Image, Stack, assemble
+from worker.intake.stack import ROUNDING_MM, THICK_MM, ImageFrame, Stack, assemble_stack
 
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 _MAX_TILT_DEGREES = 35  # gantries tilt by up to 30
@@ -19,7 +19,7 @@ _PIXEL_RANGE_MM = (0.05, 5.0)
 
 
 @dataclass(frozen=True)
-class Offer:
+class SeriesStacks:
     """`why_not` is a clause, and is empty if there are stacks."""
 
     stacks: tuple[Stack, ...] = ()
@@ -30,10 +30,10 @@ def is_ct(header: ImageHeader) -> bool:
     return header.modality == "CT" or (header.modality in ("", "OT") and header.sop_class_uid in CT_CLASSES)
 
 
-def offer(headers: Sequence[ImageHeader], rules: Rules) -> Offer:
+def stacks_of_series(headers: Sequence[ImageHeader], rules: Rules) -> SeriesStacks:
     """`headers` are those of one series, each UID once."""
     if sum(len(header.frames) for header in headers) > 10 * limits.MAX_FRAMES:
-        return Offer(why_not=f"it has more than the limit of {limits.MAX_FRAMES:,} slices")
+        return SeriesStacks(why_not=f"it has more than the limit of {limits.MAX_FRAMES:,} slices")
     left_out: Counter[str] = Counter()
     usable = []
     for header in headers:
@@ -42,7 +42,7 @@ def offer(headers: Sequence[ImageHeader], rules: Rules) -> Offer:
             continue
         if unplaced := header.frame_count - len(header.frames):
             left_out["position, orientation or pixel spacing is missing or invalid"] += unplaced
-        for image in (Image(header, frame) for frame in header.frames):
+        for image in (ImageFrame(header, frame) for frame in header.frames):
             if why := _against_image(image, rules):
                 left_out[why] += 1
             else:
@@ -50,16 +50,16 @@ def offer(headers: Sequence[ImageHeader], rules: Rules) -> Offer:
 
     stacks = []
     numbers = {header.instance_number for header in headers}
-    for images in separate(usable) if usable else ():
+    for images in split_into_passes(usable) if usable else ():
         stack = _stack(images, numbers, rules)
         if isinstance(stack, str):
             left_out[stack] += len(images)
         else:
             stacks.append(stack)
     if not stacks:
-        return Offer(why_not=left_out.most_common(1)[0][0])
+        return SeriesStacks(why_not=left_out.most_common(1)[0][0])
     total = left_out.total() + sum(len(stack.slices) for stack in stacks)
-    return Offer(tuple(_noting_the_rest(stack, total, several=len(stacks) > 1) for stack in stacks))
+    return SeriesStacks(tuple(_noting_the_rest(stack, total, several=len(stacks) > 1) for stack in stacks))
 
 
 def _against_object(header: ImageHeader) -> str | None:
@@ -78,15 +78,15 @@ def _against_object(header: ImageHeader) -> str | None:
     return None
 
 
-def _against_image(image: Image, rules: Rules) -> str | None:
+def _against_image(image: ImageFrame, rules: Rules) -> str | None:
     header, frame = image
     thickness = frame.thickness_mm or 0
     slab = "DERIVED" in frame.image_type and thickness > THICK_MM
     if "LOCALIZER" in frame.image_type:
         return "it is a localizer"
-    if labels.names_projection(*frame.image_type, header.series_description if slab else ""):
+    if descriptions.names_projection(*frame.image_type, header.series_description if slab else ""):
         return "it is a projection, such as a MIP"
-    if not labels.holds_attenuation(frame.image_type, frame.rescale_type):
+    if not descriptions.holds_attenuation(frame.image_type, frame.rescale_type):
         return "its values are not Hounsfield units"
     across, down = frame.orientation[:3], frame.orientation[3:]
     if abs(across[0] * down[1] - across[1] * down[0]) < math.cos(math.radians(_MAX_TILT_DEGREES)):
@@ -98,12 +98,12 @@ def _against_image(image: Image, rules: Rules) -> str | None:
     return None
 
 
-def _stack(images: list[Image], numbers: set[int | None], rules: Rules) -> Stack | str:
-    if repeats(images):
+def _stack(images: list[ImageFrame], numbers: set[int | None], rules: Rules) -> Stack | str:
+    if count_repeated_positions(images):
         return "its slice positions repeat, and nothing tells the acquisitions apart"
     if len(images) < MIN_SLICES:
         return f"it has fewer than {MIN_SLICES} slices that line up"
-    stack = assemble(images, numbers)
+    stack = assemble_stack(images, numbers)
     if stack.spacing_mm > rules.max_thickness_mm + ROUNDING_MM:
         return (
             f"its slices lie {stack.spacing_mm:.3g} mm apart, and the limit is {rules.max_thickness_mm:g} mm"

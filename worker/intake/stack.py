@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worker.intake.header import Frame, ImageHeader
-from worker.intake.stored import Stored
+from worker.protocol.serialisation import JsonRecord
 
 THIN_MM = 2.5  # thicker than this, and a better series may yet follow
 THICK_MM = 3.0  # thicker than this, and small nodules blur into the lung
@@ -21,7 +21,7 @@ _GAP_RATIO = 1.5  # a step this many times the usual one, or the thickness, has 
 _NAMED_GAPS = 3
 
 
-class Image(NamedTuple):
+class ImageFrame(NamedTuple):
     """One frame of one object."""
 
     header: ImageHeader
@@ -39,7 +39,7 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class Stack(Stored):
+class Stack(JsonRecord):
     """Slices ascend along the normal of `orientation`; the grid runs evenly from the first to the last.
 
     `reasons` say what is missing, and make any analysis of this stack a partial one. `notes` are cautions.
@@ -123,7 +123,7 @@ def axes(orientation: Sequence[float]) -> NDArray[np.float64]:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def depths_mm(images: Sequence[Image]) -> NDArray[np.float64]:
+def depths_mm(images: Sequence[ImageFrame]) -> NDArray[np.float64]:
     """Positions along the normal."""
     return np.array([image.frame.position_mm for image in images]) @ axes(images[0].frame.orientation)[2]
 
@@ -139,7 +139,7 @@ def whole_places(depths: NDArray[np.float64]) -> NDArray[np.float64] | None:
     return places if dense and error <= max(2 * ROUNDING_MM, 0.1 * step) + 1e-6 else None
 
 
-def assemble(images: Sequence[Image], series_numbers: Collection[int | None]) -> Stack:
+def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int | None]) -> Stack:
     """A stack of two or more parallel images at distinct depths; `series_numbers` are all in their series."""
     images = [images[i] for i in np.argsort(depths_mm(images))]
     depths = depths_mm(images)
@@ -202,7 +202,9 @@ def assemble(images: Sequence[Image], series_numbers: Collection[int | None]) ->
     )
 
 
-def _skipped_numbers(images: Sequence[Image], series_numbers: Collection[int | None]) -> NDArray[np.int64]:
+def _skipped_numbers(
+    images: Sequence[ImageFrame], series_numbers: Collection[int | None]
+) -> NDArray[np.int64]:
     """For each step, how many instance numbers between its two images the series lacks."""
     known = np.array(sorted({n for n in series_numbers if n is not None}), np.int64)
     lacking_below = known - np.arange(len(known))
@@ -213,7 +215,7 @@ def _skipped_numbers(images: Sequence[Image], series_numbers: Collection[int | N
     )
 
 
-def _describe_gaps(images: Sequence[Image], before: NDArray[np.intp]) -> str:
+def _describe_gaps(images: Sequence[ImageFrame], before: NDArray[np.intp]) -> str:
     spans = [sorted(image.frame.position_mm[2] for image in images[i : i + 2]) for i in before]
     widest = sorted(spans, key=lambda span: span[0] - span[1])[:_NAMED_GAPS]
     named = ", ".join(f"from z = {low:.1f} to {high:.1f} mm" for low, high in sorted(widest))

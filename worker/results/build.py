@@ -4,27 +4,28 @@ from collections.abc import Collection
 
 from pydicom import Dataset
 
-from worker.cad.lungs import Lungs
-from worker.findings import Findings, Status
+from worker.cad.anatomy.lungs import Lungs
 from worker.intake.scan import Scan
-from worker.results.captures import summary_objects
-from worker.results.envelope import Envelope
-from worker.results.identity import DEFAULT_KINDS, Kind, Predecessor
-from worker.results.illustrations import illustrate
-from worker.results.key_objects import key_images
-from worker.results.notice import notice
-from worker.results.presentation import presentation_state
-from worker.results.segmentation import segmentation
-from worker.results.structured_report import structured_report
-from worker.results.summary import Illustrations, summary
+from worker.protocol.findings import AnalysisStatus
+from worker.protocol.identity import DEFAULT_RESULT_TYPES, Predecessor, ResultType
+from worker.results.dicom.common_attributes import CommonAttributes
+from worker.results.dicom.key_objects import key_images
+from worker.results.dicom.presentation_state import presentation_state
+from worker.results.dicom.secondary_capture import summary_objects
+from worker.results.dicom.segmentation import segmentation
+from worker.results.dicom.structured_report import structured_report
+from worker.results.findings import Findings
+from worker.results.notice import build_notice
+from worker.results.pictures.illustrations import illustrate
+from worker.results.pictures.summary import Illustrations, summary
 
 
-def build(
+def build_result_objects(
     findings: Findings,
     scan: Scan | None,
     source: Dataset,
     lungs: Lungs | None,
-    kinds: Collection[Kind] = DEFAULT_KINDS,
+    kinds: Collection[ResultType] = DEFAULT_RESULT_TYPES,
     predecessor: Predecessor | None = None,
     pictures: Illustrations | None = None,
 ) -> list[Dataset]:
@@ -32,19 +33,19 @@ def build(
 
     A caller that has `illustrate`d the findings already can pass the `pictures`.
     """
-    if findings.status is Status.NOT_ANALYSED:
-        return notice(findings, source, kinds, predecessor)
+    if findings.status is AnalysisStatus.NOT_ANALYSED:
+        return build_notice(findings, source, kinds, predecessor)
     if scan is None or lungs is None:
         raise ValueError("the result of an analysis needs its scan and its lungs")
-    envelope = Envelope.around(findings, source, predecessor)
+    envelope = CommonAttributes.around(findings, source, predecessor)
     nodules = findings.nodules
-    outlines = segmentation(envelope, nodules, scan) if nodules and Kind.SEG in kinds else None
+    outlines = segmentation(envelope, nodules, scan) if nodules and ResultType.SEG in kinds else None
     objects = [outlines] if outlines else []
-    if Kind.SR in kinds:
+    if ResultType.SR in kinds:
         objects.append(structured_report(envelope, findings, scan, outlines))
-    if Kind.PR in kinds:
+    if ResultType.PR in kinds:
         objects.append(presentation_state(envelope, findings, scan))
-    if nodules and Kind.KO in kinds:
+    if nodules and ResultType.KO in kinds:
         objects.append(key_images(envelope, nodules, scan))
     return objects + summary_objects(
         envelope, kinds, lambda: summary(envelope, findings, pictures or illustrate(findings, scan, lungs))

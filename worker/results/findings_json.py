@@ -3,14 +3,15 @@
 from typing import Any
 
 from worker import __version__
-from worker.cad.growth import difference, doubling
+from worker.cad.measurement.growth import doubling_time, size_difference
 from worker.cad.nodule import Nodule
-from worker.findings import Comparison, Findings
 from worker.guidelines.advice import Advice, NoduleAdvice
 from worker.intake.scan import Scan
-from worker.results import changes, wording
-from worker.results.identity import tracking_uid
+from worker.priors.outcome import Comparison
+from worker.priors.tracking import tracking_uid
+from worker.results.findings import Findings
 from worker.results.placement import image_number, image_of, key_image
+from worker.results.text import changes, wording
 
 _OF_THE_PRIOR = (
     *("center_mm", "confidence", "side", "zone", "image", "texture"),
@@ -60,8 +61,8 @@ def _history(findings: Findings, nodule: Nodule) -> dict[str, Any]:
         return found
     found |= {"change": nodule.change and nodule.change.value, "prior": None}
     if before := nodule.before:
-        change = difference(before, nodule, nodule.history.error)
-        time = doubling(nodule, findings.comparison.days)
+        change = size_difference(before, nodule, nodule.history.error)
+        time = doubling_time(nodule, findings.comparison.days)
         found["prior"] = _earlier(before, findings.comparison.scan) | {
             "diameter_change_mm": _rounded(change.diameter_mm, 1),
             "volume_change_percent": round(change.volume_percent),

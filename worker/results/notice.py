@@ -4,21 +4,21 @@ from collections.abc import Collection
 
 from pydicom import Dataset
 
-from worker.findings import Findings
-from worker.results.captures import summary_objects
-from worker.results.envelope import Envelope
-from worker.results.identity import DEFAULT_KINDS, Kind, Predecessor
-from worker.results.structured_report import structured_report
-from worker.results.summary import summary
+from worker.protocol.identity import DEFAULT_RESULT_TYPES, Predecessor, ResultType
+from worker.results.dicom.common_attributes import CommonAttributes
+from worker.results.dicom.secondary_capture import summary_objects
+from worker.results.dicom.structured_report import structured_report
+from worker.results.findings import Findings
+from worker.results.pictures.summary import summary
 
 
-def notice(
+def build_notice(
     findings: Findings,
     source: Dataset,
-    kinds: Collection[Kind] = DEFAULT_KINDS,
+    kinds: Collection[ResultType] = DEFAULT_RESULT_TYPES,
     predecessor: Predecessor | None = None,
 ) -> list[Dataset]:
     """Of `kinds`, only SR, SC and PDF can carry a notice."""
-    envelope = Envelope.around(findings, source, predecessor)
-    objects = [structured_report(envelope, findings)] if Kind.SR in kinds else []
+    envelope = CommonAttributes.around(findings, source, predecessor)
+    objects = [structured_report(envelope, findings)] if ResultType.SR in kinds else []
     return objects + summary_objects(envelope, kinds, lambda: summary(envelope, findings))

@@ -9,8 +9,8 @@ from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 from worker.cad.nodule import Nodule
 from worker.cad.volume import Volume
 from worker.intake.header import numbers
-from worker.intake.scan import Scan, Source
-from worker.results.identity import Reference
+from worker.intake.scan import Scan, SourceImage
+from worker.protocol.identity import InstanceReference
 
 RING_MARGIN_MM = 3.0  # leaves the nodule's edge in view
 
@@ -24,22 +24,24 @@ class Ring:
     radius_mm: float
 
 
-def image_of(source: Source) -> tuple[Reference, int | None]:
+def image_of(source: SourceImage) -> tuple[InstanceReference, int | None]:
     """The object, and the frame if it is of a multi-frame class."""
     dataset = source.dataset
     is_multi_frame = "PerFrameFunctionalGroupsSequence" in dataset
     sop_class_uid = dataset.get("SOPClassUID") or (
         EnhancedCTImageStorage if is_multi_frame else CTImageStorage
     )
-    reference = Reference(str(dataset.SeriesInstanceUID), str(sop_class_uid), str(dataset.SOPInstanceUID))
+    reference = InstanceReference(
+        str(dataset.SeriesInstanceUID), str(sop_class_uid), str(dataset.SOPInstanceUID)
+    )
     return reference, source.frame if is_multi_frame else None
 
 
-def images(scan: Scan) -> list[Reference]:
+def images(scan: Scan) -> list[InstanceReference]:
     return [image_of(source)[0] for source in scan.sources]
 
 
-def key_image(scan: Scan, nodule: Nodule) -> Source:
+def key_image(scan: Scan, nodule: Nodule) -> SourceImage:
     """The image on which the axes are drawn."""
     return scan.source_of(nodule.measurements.slice_index)
 
@@ -53,7 +55,7 @@ def image_number(scan: Scan, nodule: Nodule) -> int | None:
     return int(instance[0]) if instance else None
 
 
-def sections(scan: Scan, nodule: Nodule) -> dict[Source, NDArray[np.bool_]]:
+def sections(scan: Scan, nodule: Nodule) -> dict[SourceImage, NDArray[np.bool_]]:
     """The outline's section, within its box, on each image that shows it; never none.
 
     Where the volume has slices that no image shows, the key image may stand in for the measured one.

@@ -11,9 +11,9 @@ from rich.text import Text
 
 from worker.cad.resample import upright
 from worker.cad.volume import Volume
-from worker.training.images import read_scan
-from worker.training.labels import POSITION, DataError, Labels, read_points
-from worker.training.readers import ratings_near
+from worker.training.data.images import read_scan
+from worker.training.data.labels import POSITION, DataError, Labels, read_points
+from worker.training.data.readers import ratings_near
 
 CUBE_MM = 50
 

@@ -11,18 +11,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from worker.cad.characterise import texture_of
+from worker.cad.measurement.characterise import texture_of
 from worker.cad.methods import METHODS
 from worker.cad.networks import ModelError, Models
 from worker.cad.nodule import Texture
-from worker.options import Options
 from worker.pipeline import models_for
-from worker.training import agreement
-from worker.training.froc import RATES, Curve, judge
-from worker.training.labels import DataError, Labels, read_points
-from worker.training.marking import Marked, best_hit, mark_split, rows
-from worker.training.plot import plot_froc
-from worker.training.readers import Readers
+from worker.protocol.options import Options
+from worker.training.data.labels import DataError, Labels, read_points
+from worker.training.data.readers import Readers
+from worker.training.evaluation import agreement
+from worker.training.evaluation.froc import RATES, Curve, judge
+from worker.training.evaluation.marking import Marked, best_hit, mark_split, rows
+from worker.training.evaluation.plot import plot_froc
 
 Report = dict[str, dict[str, dict[str, float]]]
 """Figures by table, row and column."""

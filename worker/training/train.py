@@ -11,16 +11,16 @@ from rich.text import Text
 
 from worker.cad.methods import PUBLISHED
 from worker.cad.networks import CALIBRATION, SHIPPED
-from worker.training.calibrate import calibrate
-from worker.training.cases import TrainingSet
-from worker.training.fit import SEED
-from worker.training.labels import DataError, Labels
-from worker.training.opacities import train_opacities
-from worker.training.outline import train_outline
-from worker.training.published import train_published
-from worker.training.rank import train_rank
-from worker.training.ratings import train_ratings
-from worker.training.screen import train_screen
+from worker.training.data.cases import TrainingSet
+from worker.training.data.labels import DataError, Labels
+from worker.training.networks.calibrate import calibrate
+from worker.training.networks.fit import SEED
+from worker.training.networks.opacities import train_opacities
+from worker.training.networks.outline import train_outline
+from worker.training.networks.published import train_published
+from worker.training.networks.rank import train_rank
+from worker.training.networks.ratings import train_ratings
+from worker.training.networks.screen import train_screen
 
 STAGES = {
     "screen.onnx": train_screen,

@@ -9,8 +9,8 @@ from dicom_node.admin.accounts import Role, Token, User
 from dicom_node.admin.record import Record
 from dicom_node.admin.studies import Id
 from dicom_node.web import audit
-from dicom_node.web.access import Administrator, TheNode, the
 from dicom_node.web.api.body import Body, Name
+from dicom_node.web.auth.access import Administrator, TheNode, row_or_404
 
 router = APIRouter(tags=["access"])
 
@@ -51,14 +51,14 @@ def add_user(request: Request, node: TheNode, who: Administrator, user: Holder) 
 def invite_user(request: Request, node: TheNode, who: Administrator, user_id: Id) -> Link:
     """A link that sets a new password."""
     with node.ledger.write() as db:
-        audit.record(db, request, who.name, "invite-user", detail=the(db, "users", user_id)["name"])
+        audit.record(db, request, who.name, "invite-user", detail=row_or_404(db, "users", user_id)["name"])
         return Link(id=user_id, link=node.settings.web.link(accounts.invite(db, user_id)))
 
 
 @router.patch("/users/{user_id}", status_code=204)
 def change_role(request: Request, node: TheNode, who: Administrator, user_id: Id, grant: Grant) -> None:
     with node.ledger.write() as db:
-        detail = f"{the(db, 'users', user_id)['name']}, {grant.role}"
+        detail = f"{row_or_404(db, 'users', user_id)['name']}, {grant.role}"
         audit.record(db, request, who.name, "change-role", detail=detail)
         accounts.change_role(db, user_id, grant.role)
 
@@ -66,7 +66,7 @@ def change_role(request: Request, node: TheNode, who: Administrator, user_id: Id
 @router.delete("/users/{user_id}", status_code=204)
 def remove_user(request: Request, node: TheNode, who: Administrator, user_id: Id) -> None:
     with node.ledger.write() as db:
-        audit.record(db, request, who.name, "remove-user", detail=the(db, "users", user_id)["name"])
+        audit.record(db, request, who.name, "remove-user", detail=row_or_404(db, "users", user_id)["name"])
         accounts.remove_user(db, user_id)
 
 
@@ -87,7 +87,7 @@ def add_token(request: Request, who: Administrator, token: Holder) -> NewToken:
 @router.delete("/tokens/{token_id}", status_code=204)
 def revoke_token(request: Request, node: TheNode, who: Administrator, token_id: Id) -> None:
     with node.ledger.write() as db:
-        audit.record(db, request, who.name, "revoke-token", detail=the(db, "tokens", token_id)["name"])
+        audit.record(db, request, who.name, "revoke-token", detail=row_or_404(db, "tokens", token_id)["name"])
         db.run("DELETE FROM tokens WHERE id = ?", token_id)
 
 

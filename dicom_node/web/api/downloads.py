@@ -11,13 +11,13 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydicom import dcmread
 
 from dicom_node.admin.studies import Id
+from dicom_node.ledger import states
+from dicom_node.ledger.database import Row
 from dicom_node.node import Node
-from dicom_node.store import states
-from dicom_node.store.ledger import Row
-from dicom_node.store.spool import MB
+from dicom_node.spool.files import MB
 from dicom_node.web import audit
-from dicom_node.web.access import TheNode, Viewer, the
-from worker.results.identity import Kind
+from dicom_node.web.auth.access import TheNode, Viewer, row_or_404
+from worker.protocol.identity import ResultType
 
 router = APIRouter(prefix="/studies/{study_id}", tags=["downloads"], default_response_class=Response)
 
@@ -26,7 +26,7 @@ GONE = "The files are no longer here."
 
 def _study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> Row:
     with node.ledger.read() as db:
-        study = the(db, "studies", study_id)
+        study = row_or_404(db, "studies", study_id)
     name = request.url.path.rpartition("/")[2]
     action, detail = ("view-study", "") if name == "picture.jpg" else ("download", name)
     audit.record_look(node.ledger, request, who, action, study["uid"], detail)
@@ -79,7 +79,7 @@ def picture(node: TheNode, object_id: Id, study: Row = TheStudy) -> Response:
     from PIL import Image
 
     kind, path = _object(node, study, object_id)
-    if kind != Kind.SC:
+    if kind != ResultType.SC:
         raise HTTPException(404, "That object is not a picture.")
     file = io.BytesIO()
     Image.fromarray(dcmread(path).pixel_array).save(file, "JPEG", quality=92, subsampling=0)
@@ -88,7 +88,7 @@ def picture(node: TheNode, object_id: Id, study: Row = TheStudy) -> Response:
 
 def _current(node: Node, study: Row) -> Row:
     with node.ledger.read() as db:
-        if result := states.result_in(db, study["id"], states.Result.CURRENT):
+        if result := states.result_in(db, study["id"], states.ResultState.CURRENT):
             return result
     raise HTTPException(404, "This study has no current result.")
 

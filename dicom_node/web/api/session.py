@@ -12,11 +12,12 @@ from dicom_node.admin import accounts, lockout
 from dicom_node.admin.accounts import Role
 from dicom_node.admin.record import Record
 from dicom_node.admin.words import counted
+from dicom_node.ledger.database import Row, Transaction
 from dicom_node.node import Node
-from dicom_node.store.ledger import Row, Transaction
-from dicom_node.web import audit, credentials
-from dicom_node.web.access import Monitor, TheNode, address_of
+from dicom_node.web import audit
 from dicom_node.web.api.body import Body, Name, Secret, Text
+from dicom_node.web.auth import credentials
+from dicom_node.web.auth.access import Monitor, TheNode, address_of
 
 log = logging.getLogger(__name__)
 

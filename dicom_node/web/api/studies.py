@@ -6,13 +6,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request
 
-from dicom_node.admin import dossier, studies
+from dicom_node.admin import studies, study_detail
 from dicom_node.admin.studies import Id
+from dicom_node.ledger.database import Row, Transaction
 from dicom_node.schedule import actions
-from dicom_node.store.ledger import Row, Transaction
 from dicom_node.web import audit
-from dicom_node.web.access import Administrator, Principal, TheNode, Viewer, the
 from dicom_node.web.api.body import Body, Text
+from dicom_node.web.auth.access import Administrator, Principal, TheNode, Viewer, row_or_404
 
 router = APIRouter(tags=["studies"])
 
@@ -51,17 +51,17 @@ def read_queue(request: Request, node: TheNode, who: Viewer) -> studies.Queue:
 
 
 @router.get("/refusals")
-def list_refusals(request: Request, node: TheNode, who: Viewer) -> list[dossier.Refusal]:
+def list_refusals(request: Request, node: TheNode, who: Viewer) -> list[study_detail.Refusal]:
     """What was sent and not taken: the latest 100 reasons."""
     audit.record_look(node.ledger, request, who, "view-refusals")
     with node.ledger.read() as db:
-        return dossier.refusals(db, limit=100)
+        return study_detail.refusals(db, limit=100)
 
 
 @router.get(STUDY)
-def read_study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> dossier.Dossier:
+def read_study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> study_detail.StudyDetail:
     with node.ledger.read() as db:
-        found = dossier.dossier(db, the(db, "studies", study_id))
+        found = study_detail.study_detail(db, row_or_404(db, "studies", study_id))
     audit.record_look(node.ledger, request, who, "view-study", found.uid)
     return found
 
@@ -117,6 +117,6 @@ def _acting(
     request: Request, who: Principal, study_id: int, action: str, detail: str | None = None
 ) -> Iterator[tuple[Transaction, Row]]:
     with request.app.state.node.ledger.write() as db:
-        study = the(db, "studies", study_id)
+        study = row_or_404(db, "studies", study_id)
         yield db, study
         audit.record(db, request, who.name, action, study["uid"], detail or "")

@@ -5,22 +5,22 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request
 
 from dicom_node.admin import health
-from dicom_node.admin.status import Status
+from dicom_node.admin.status import NodeStatus
 from dicom_node.admin.studies import Id
 from dicom_node.admin.turnaround import Period
 from dicom_node.admin.words import sentence
-from dicom_node.pacs.remote import Unreachable
+from dicom_node.dicom.remote import Unreachable
+from dicom_node.ledger.alarms import clear_alarm
 from dicom_node.schedule import actions
-from dicom_node.store.alarms import clear_alarm
 from dicom_node.web import audit
-from dicom_node.web.access import Administrator, Monitor, TheNode, the
 from dicom_node.web.api.body import Trial
+from dicom_node.web.auth.access import Administrator, Monitor, TheNode, row_or_404
 
 router = APIRouter(tags=["node"])
 
 
 @router.get("/status")
-def read_status(node: TheNode, who: Monitor, period: Period = Period.DAY) -> Status:
+def read_status(node: TheNode, who: Monitor, period: Period = Period.DAY) -> NodeStatus:
     """It holds no patient data."""
     return health.status(node, period)
 
@@ -42,7 +42,7 @@ def resume(request: Request, who: Administrator) -> None:
 def dismiss_alarm(request: Request, node: TheNode, who: Administrator, alarm_id: Id) -> None:
     """An alarm about a lasting condition is raised again."""
     with node.ledger.write() as db:
-        alarm = the(db, "alarms", alarm_id)
+        alarm = row_or_404(db, "alarms", alarm_id)
         if alarm["cleared_at"] is None:
             clear_alarm(db, alarm["kind"], alarm["subject"])
             study_uid = db.value("SELECT uid FROM studies WHERE id = ?", alarm["study_id"])

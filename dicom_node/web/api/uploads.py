@@ -7,11 +7,11 @@ from dicom_node.admin.record import Record
 from dicom_node.admin.words import sentence
 from dicom_node.node import Node
 from dicom_node.receive.files import take_file
-from dicom_node.receive.refusal import Refusal, Status
-from dicom_node.receive.registry import Sender
-from dicom_node.store.spool import MB, Incoming
+from dicom_node.receive.refusal import Refusal, StoreStatus
+from dicom_node.schedule.arrivals import Sender
+from dicom_node.spool.files import MB, Incoming
 from dicom_node.web import audit, bodies
-from dicom_node.web.access import Administrator, Principal, TheNode
+from dicom_node.web.auth.access import Administrator, Principal, TheNode
 
 router = APIRouter(tags=["studies"])
 
@@ -45,7 +45,7 @@ async def upload(request: Request, node: TheNode, who: Administrator) -> Uploade
                 await run_in_threadpool(file.write, block)
             return await run_in_threadpool(_take, request, node, who, file)
         except Refusal as refusal:
-            status = 503 if refusal.status == Status.OUT_OF_RESOURCES else 422
+            status = 503 if refusal.status == StoreStatus.OUT_OF_RESOURCES else 422
             raise HTTPException(status, sentence(refusal.reason)) from refusal
         finally:
             file.close()
@@ -55,7 +55,7 @@ def _take(request: Request, node: Node, who: Principal, file: Incoming) -> Uploa
     study_uids, taken, not_taken = [], 0, []
     limit_bytes = node.settings.limits.request_mb * MB
     for name, offer in take_file(node.reception, file, Sender(who.name), limit_bytes):
-        if offer.refusal and (not name or offer.refusal.status == Status.OUT_OF_RESOURCES):
+        if offer.refusal and (not name or offer.refusal.status == StoreStatus.OUT_OF_RESOURCES):
             raise offer.refusal
         if offer.refusal or not offer.file or not offer.read:
             reason = offer.refusal.reason if offer.refusal else "it is one of our own results"

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Request, Response
 from dicom_node.admin import studies as study_lists
 from dicom_node.admin.turnaround import Period
 from dicom_node.web import audit
-from dicom_node.web.access import Administrator, Monitor, TheNode, Viewer
 from dicom_node.web.api import accounts, studies, system
+from dicom_node.web.auth.access import Administrator, Monitor, TheNode, Viewer
 from dicom_node.web.console.chart import chart
 from dicom_node.web.console.render import render
 

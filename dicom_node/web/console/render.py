@@ -12,12 +12,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.staticfiles import StaticFiles
 
 from dicom_node.admin import accounts, words
-from dicom_node.admin.dossier import Event
-from dicom_node.store.states import SETTLED
-from dicom_node.web import credentials
-from dicom_node.web.access import Principal, Right
+from dicom_node.admin.study_detail import Event
+from dicom_node.ledger.states import SETTLED
+from dicom_node.web.auth import credentials
+from dicom_node.web.auth.access import Principal, Right
 from worker import __version__
-from worker.findings import Status
+from worker.protocol.findings import AnalysisStatus
 
 MOUNTS = {
     "/static/fonts": StaticFiles(directory=str(files("manimgx_fonts"))),
@@ -84,7 +84,7 @@ def load_templates() -> Environment:
         label=lambda name: name.replace("-", " ").capitalize(),
     )
     templates.globals.update(
-        words=words, accounts=accounts, settled=SETTLED, outcomes=list(Status), version=__version__
+        words=words, accounts=accounts, settled=SETTLED, outcomes=list(AnalysisStatus), version=__version__
     )
     for name in templates.list_templates():
         templates.get_template(name)

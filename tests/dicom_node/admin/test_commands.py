@@ -12,7 +12,7 @@ from dicom_node.cli import app
 from tests.cheap import series
 from tests.peers import Orthanc, Service, save, storescu, wait_until
 from tests.web import PASSWORD
-from worker import logs
+from worker.protocol import logs
 
 
 @pytest.fixture(scope="module")

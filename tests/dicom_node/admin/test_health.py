@@ -7,8 +7,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from dicom_node.admin import alarm_list, words
-from dicom_node.store.alarms import Alarm
-from dicom_node.store.states import Study
+from dicom_node.ledger.alarms import Alarm
+from dicom_node.ledger.states import StudyState
 from tests import crowd
 from tests.cheap import series
 from tests.needs import program
@@ -122,6 +122,6 @@ def test_promtool_accepts_the_metrics_and_the_manual_and_the_alert_rules_know_th
 
 
 def test_every_state_and_alarm_has_its_words_and_its_place_in_the_manual():
-    assert (set(words.STATES), set(alarm_list.WORDS)) == (set(Study), set(Alarm))
+    assert (set(words.STATES), set(alarm_list.WORDS)) == (set(StudyState), set(Alarm))
     manual = (ROOT / "docs/operations.md").read_text()
-    assert not [name for name in (*Study, *Alarm) if f"`{name}`" not in manual]
+    assert not [name for name in (*StudyState, *Alarm) if f"`{name}`" not in manual]

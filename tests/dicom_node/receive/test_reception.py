@@ -11,7 +11,7 @@ import pytest
 from pydicom import dcmread, uid
 
 from dicom_node.receive import reading
-from dicom_node.receive.refusal import Refusal, Status
+from dicom_node.receive.refusal import Refusal, StoreStatus
 from tests.cheap import series
 from tests.needs import real_data
 from tests.peers import encoded
@@ -53,7 +53,7 @@ def test_a_failed_write_is_refused_and_the_study_sent_again_gives_one_good_job(r
     rig.send(images[:30])
     with monkeypatch.context() as broken:
         broken.setattr(os, "fsync", lambda fd: (_ for _ in ()).throw(OSError(errno.EIO, "I/O error")))
-        assert [refusal.status for refusal in rig.send(images[30:31])] == [Status.OUT_OF_RESOURCES]
+        assert [refusal.status for refusal in rig.send(images[30:31])] == [StoreStatus.OUT_OF_RESOURCES]
     assert len(rig.files) == 30
     assert not rig.send(images)
     rig.wait(6)
@@ -70,7 +70,7 @@ def test_a_known_uid_with_other_content_is_reported_and_replaces_nothing(rig, ch
     second = copy.deepcopy(first)
     second.update(change)
     (refusal,) = rig.send([first, second])
-    assert refusal.status == Status.CONFLICTING_DUPLICATE
+    assert refusal.status == StoreStatus.CONFLICTING_DUPLICATE
     assert [file.read_bytes() for file in rig.files] == [encoded(first)]
     assert "first copy is kept" in rig.alarms["image-conflict"]
 
@@ -80,7 +80,7 @@ def test_a_known_uid_with_other_content_is_reported_and_replaces_nothing(rig, ch
 @pytest.mark.parametrize("value", ["../../escaped", "1.2/3", "1" * 65, "1..2"])
 def test_an_invalid_uid_is_refused(rig, keyword, value):
     (refusal,) = rig.send([one(**{keyword: value})])
-    assert (refusal.status, keyword in refusal.reason, rig.files) == (Status.DOES_NOT_MATCH, True, [])
+    assert (refusal.status, keyword in refusal.reason, rig.files) == (StoreStatus.DOES_NOT_MATCH, True, [])
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -125,7 +125,7 @@ def test_damaged_headers_are_taken_or_refused_by_name_and_every_study_gets_an_ou
 
 def test_a_syntax_that_cannot_be_decoded_is_refused(rig):
     data = in_syntax(uid.RLELossless).replace(b"1.2.840.10008.1.2.5", b"1.2.840.10008.1.2.7")
-    assert [refusal.status for refusal in rig.send([data])] == [Status.SYNTAX_NOT_SUPPORTED]
+    assert [refusal.status for refusal in rig.send([data])] == [StoreStatus.SYNTAX_NOT_SUPPORTED]
 
 
 def test_real_images_in_every_syntax_are_whole():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worker.cad.lungs import LABELS
+from worker.cad.anatomy.lungs import LABELS
 from worker.cad.resample import onto
 from worker.cad.volume import Volume
 

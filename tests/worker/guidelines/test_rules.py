@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from worker.cad.growth import doubling_days
+from worker.cad.measurement.growth import doubling_days
 from worker.cad.nodule import Texture
 from worker.guidelines import brock, bts, fleischner, lung_rads
 from worker.guidelines.advice import RiskRange

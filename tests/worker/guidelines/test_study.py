@@ -6,7 +6,7 @@ import pytest
 from worker.cad.nodule import (
     LIKELY,
     Axis,
-    Character,
+    Characteristics,
     Location,
     Measurements,
     Nodule,
@@ -16,7 +16,7 @@ from worker.cad.nodule import (
     Zone,
 )
 from worker.guidelines import advise
-from worker.guidelines.advice import Guideline
+from worker.protocol.options import Guideline
 
 UNSURE = LIKELY - 0.01
 each_guideline = pytest.mark.parametrize("guideline", list(Guideline))
@@ -30,7 +30,9 @@ def nodule(number, mm, confidence=LIKELY, texture=Texture.SOLID, calcified=False
         Outline((0, 0, 0), np.ones((1, 1, 1), bool)),
         Measurements((0, 0, 0), 0, axis, axis, math.pi * mm**3 / 6, 30),
         Location(Side.LEFT, Zone.UPPER, False),
-        Character(texture, mm * (texture is Texture.SOLID), calcified, {"spiculation": 1.0}, (0, 0, 1, 0, 0)),
+        Characteristics(
+            texture, mm * (texture is Texture.SOLID), calcified, {"spiculation": 1.0}, (0, 0, 1, 0, 0)
+        ),
     )
 
 

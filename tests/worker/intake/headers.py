@@ -8,9 +8,9 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
-from worker.intake.choice import choose
 from worker.intake.header import Frame, ImageHeader
-from worker.intake.scan import load
+from worker.intake.scan import load_scan
+from worker.intake.selection import select_series
 
 AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 CORONAL = (1.0, 0.0, 0.0, 0.0, 0.0, -1.0)
@@ -55,9 +55,9 @@ def uids(headers):
 
 
 def loaded(images):
-    choice = choose(map(ImageHeader.from_dataset, images))
+    choice = select_series(map(ImageHeader.from_dataset, images))
     assert choice.stacks, choice.reasons
-    return load(choice.stacks[0], images)
+    return load_scan(choice.stacks[0], images)
 
 
 def stored(image):

@@ -7,21 +7,21 @@ import numpy as np
 import pytest
 from pydicom import dcmwrite, uid
 
+from dicom_node.demo.phantom import datasets
 from tests.needs import real_data
 from tests.worker.intake.headers import as_jpeg, save
 from worker.cad.volume import Volume
 from worker.intake import files
-from worker.intake.choice import Verdict, choose
-from worker.intake.files import search
-from worker.intake.scan import load
-from worker.phantom import datasets
+from worker.intake.files import find_studies
+from worker.intake.scan import load_scan
+from worker.intake.selection import Verdict, select_series
 
 VOLUME = Volume.upright(np.arange(6 * 32 * 32, dtype=np.int16).reshape(6, 32, 32) % 999, (0, 0, 0), 1)
 
 
 def only_stack(folder):
-    (study,) = search(folder).studies
-    (stack,) = choose(study.headers).stacks
+    (study,) = find_studies(folder).studies
+    (stack,) = select_series(study.headers).stacks
     return study, stack
 
 
@@ -32,7 +32,7 @@ def test_studies_are_found_at_any_depth_under_any_name_and_through_links(tmp_pat
         image.save_as(folder / f"IM{number}")
     (tmp_path / "a b" / "loop").symlink_to(tmp_path)
     (tmp_path / "linked").symlink_to(tmp_path / "a b")
-    found = search(tmp_path)
+    found = find_studies(tmp_path)
     assert ([len(study.headers) for study in found.studies], found.skipped) == ([6, 6], {})
 
 
@@ -43,7 +43,7 @@ def test_each_file_that_cannot_be_used_has_a_reason(tmp_path):
     (tmp_path / "notes.txt").write_text("hello" * 100)
     (tmp_path / "dangling").symlink_to("nowhere")
     os.mkfifo(tmp_path / "pipe")
-    assert {path.name: reason for path, reason in search(tmp_path).skipped.items()} == {
+    assert {path.name: reason for path, reason in find_studies(tmp_path).skipped.items()} == {
         "cut": "its SOPInstanceUID is missing",
         "empty": "it is not DICOM",
         "notes.txt": "it is not DICOM",
@@ -59,7 +59,7 @@ def test_files_without_preamble_or_file_meta_give_the_same_volume(tmp_path, impl
         image.preamble = None
         dcmwrite(tmp_path / str(number), image, implicit_vr=implicit, little_endian=True)
     study, stack = only_stack(tmp_path)
-    assert (load(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
+    assert (load_scan(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
 
 
 def test_a_file_that_inflates_past_the_limit_is_refused(tmp_path, monkeypatch):
@@ -68,7 +68,7 @@ def test_a_file_that_inflates_past_the_limit_is_refused(tmp_path, monkeypatch):
     large.PixelData = bytes(200_000)
     for image in (small, large):
         image.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
-    ((path, reason),) = search(save([small, large], tmp_path)).skipped.items()
+    ((path, reason),) = find_studies(save([small, large], tmp_path)).skipped.items()
     assert path.name == "0001.dcm" and "larger than the limit" in reason
 
 
@@ -78,7 +78,7 @@ def test_transcoded_and_truncated_copies_change_nothing(tmp_path):
     save([as_jpeg(image, uid.JPEGLSLossless) for image in datasets(VOLUME)], tmp_path / "b")
     study, stack = only_stack(tmp_path)
     assert study.disputed(stack) == 0
-    assert (load(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
+    assert (load_scan(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
 
 
 @pytest.mark.parametrize("change", [{"PixelData": bytes(2048)}, {"ImagePositionPatient": [0, 0, 6]}])
@@ -115,10 +115,10 @@ FOLDERS = {"scans/LIDC-IDRI-0003"} | {
 @pytest.mark.parametrize("folder", sorted(FOLDERS))
 def test_real_headers(folder):
     verdict, words = UNUSUAL.get(folder, (Verdict.ANALYSE, ""))
-    studies = search(real_data(folder)).studies
+    studies = find_studies(real_data(folder)).studies
     assert studies
     for study in studies:
-        choice = choose(study.headers)
+        choice = select_series(study.headers)
         assert choice.verdict is verdict
         if verdict is Verdict.ANALYSE:
             (stack,) = choice.stacks

@@ -11,12 +11,12 @@ from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
+from dicom_node.demo.phantom import datasets
 from tests.worker.intake.headers import enhanced
 from worker.cad.volume import Volume
-from worker.intake.choice import Verdict, choose
 from worker.intake.header import HeaderError, ImageHeader, is_uid
-from worker.intake.scan import LoadError, load
-from worker.phantom import datasets
+from worker.intake.scan import LoadError, load_scan
+from worker.intake.selection import Verdict, select_series
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -136,12 +136,12 @@ def test_any_header_value_gives_a_volume_or_a_named_refusal(damage, affected):
             put(image, keyword, value)
     headers = [ImageHeader.from_dataset(image) for image in series]
     assert ImageHeader.from_json(headers[0].to_json()) == headers[0]
-    choice = choose(headers)
+    choice = select_series(headers)
     if choice.verdict is not Verdict.ANALYSE:
         assert choice.verdict is not Verdict.NOT_OURS and choice.reasons
         return
     try:
-        assert load(choice.stacks[0], series).volume.voxels.shape == choice.stacks[0].shape
+        assert load_scan(choice.stacks[0], series).volume.voxels.shape == choice.stacks[0].shape
     except LoadError as error:
         assert "cannot be used: it" in str(error)
 

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate, get_frame
 
+from dicom_node.demo.phantom import datasets
 from tests.needs import program, real_data
 from tests.worker.intake.headers import as_jpeg, enhanced, loaded, save, stored, turned
 from worker.cad.volume import Volume
-from worker.intake.choice import choose
 from worker.intake.header import ImageHeader
 from worker.intake.pixels import PixelError, hounsfield_frames
-from worker.intake.scan import LoadError, load
+from worker.intake.scan import LoadError, load_scan
+from worker.intake.selection import select_series
 from worker.intake.syntaxes import DECODABLE
-from worker.phantom import datasets
 
 JPEGS = [uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.HTJ2KLossless]
 
@@ -236,19 +236,19 @@ def test_a_bad_image_is_named(volume, change, words):
     stack = loaded(images).stack
     images[3].update(change)
     with pytest.raises(LoadError, match=f"Image 4 .*{words}"):
-        load(stack, images)
+        load_scan(stack, images)
 
 
 def test_an_image_that_never_comes_is_not_passed_over(volume):
     images = datasets(volume)
     with pytest.raises(LoadError, match="1 of the 8 images"):
-        load(loaded(images).stack, images[1:] + images[1:2])
+        load_scan(loaded(images).stack, images[1:] + images[1:2])
 
 
 def test_loading_holds_little_but_the_volume():
     volume = Volume.upright(np.zeros((60, 512, 512), np.int16), (0, 0, 0), 0.7)
     images = datasets(volume, PixelData=b"")
-    (stack,) = choose(map(ImageHeader.from_dataset, images)).stacks
+    (stack,) = select_series(map(ImageHeader.from_dataset, images)).stacks
 
     def fetch():
         for image in map(copy.deepcopy, images):
@@ -256,7 +256,7 @@ def test_loading_holds_little_but_the_volume():
             yield image
 
     tracemalloc.start()
-    scan = load(stack, fetch())
+    scan = load_scan(stack, fetch())
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 1.25 * scan.volume.voxels.nbytes

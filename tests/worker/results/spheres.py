@@ -12,18 +12,30 @@ from pydicom import Dataset, FileMetaDataset, uid
 from tests.needs import program
 from tests.peers import encoded
 from worker.cad.morphology import bounding_box
-from worker.cad.nodule import Axis, Character, Location, Measurements, Nodule, Outline, Side, Texture, Zone
+from worker.cad.nodule import (
+    Axis,
+    Characteristics,
+    Location,
+    Measurements,
+    Nodule,
+    Outline,
+    Side,
+    Texture,
+    Zone,
+)
 from worker.cad.resample import upright
 from worker.cad.volume import Volume
-from worker.findings import Findings, Status
-from worker.guidelines.advice import Advice, Guideline, NoduleAdvice, RiskRange
+from worker.guidelines.advice import Advice, NoduleAdvice, RiskRange
 from worker.intake.header import ImageHeader
-from worker.intake.scan import Scan, load
-from worker.intake.stack import Image, assemble
-from worker.results.build import build
-from worker.results.codes import RATINGS
-from worker.results.envelope import item
-from worker.results.identity import Kind
+from worker.intake.scan import Scan, load_scan
+from worker.intake.stack import ImageFrame, assemble_stack
+from worker.protocol.findings import AnalysisStatus
+from worker.protocol.identity import ResultType
+from worker.protocol.options import Guideline
+from worker.results.build import build_result_objects
+from worker.results.dicom.codes import RATINGS
+from worker.results.dicom.common_attributes import item
+from worker.results.findings import Findings
 
 MIDDLE = np.array([10.0, -20.0, -150.0])
 THREE = [
@@ -45,16 +57,18 @@ class Study:
     scan: Scan
     lungs: SimpleNamespace
 
-    def results(self, kinds=tuple(Kind), predecessor=None):
+    def results(self, kinds=tuple(ResultType), predecessor=None):
         """As a PACS would get them: written and read again."""
-        objects = build(self.findings, self.scan, self.images[0], self.lungs, kinds, predecessor)
+        objects = build_result_objects(
+            self.findings, self.scan, self.images[0], self.lungs, kinds, predecessor
+        )
         return [pydicom.dcmread(io.BytesIO(encoded(each))) for each in objects]
 
     def with_findings(self, **changes):
         return replace(self, findings=replace(self.findings, **changes))
 
     def partly(self):
-        return self.with_findings(status=Status.PARTLY_ANALYSED, reasons=(REASON,))
+        return self.with_findings(status=AnalysisStatus.PARTLY_ANALYSED, reasons=(REASON,))
 
     def failed(self):
         return replace(self, findings=Findings.not_analysed(self.findings.study_uid, "No worker answered."))
@@ -94,8 +108,8 @@ def study(spheres=THREE, enhanced=False, edit=None, **geometry):
         edit(image)
     images = [pydicom.dcmread(io.BytesIO(encoded(image))) for image in images]
     headers = [ImageHeader.from_dataset(image) for image in images]
-    frames = [Image(header, frame) for header in headers for frame in header.frames]
-    scan = load(assemble(frames, [header.instance_number for header in headers]), images)
+    frames = [ImageFrame(header, frame) for header in headers for frame in header.frames]
+    scan = load_scan(assemble_stack(frames, [header.instance_number for header in headers]), images)
     coarse = upright(scan.volume, 2)
     points = _points(coarse)
     labels = (_in_lung(points) * np.where(points[..., 0] < MIDDLE[0], 1, 2)).astype(np.uint8)
@@ -108,7 +122,9 @@ def study(spheres=THREE, enhanced=False, edit=None, **geometry):
     advice = Advice(
         Guideline.FLEISCHNER, True, "Multiple", "A rule", "CT at 3 months.", 1, nodules=tuple(each)
     )
-    findings = Findings(Status.ANALYSED, scan.stack.study_uid, scan.stack.series_uid, (), (), nodules, advice)
+    findings = Findings(
+        AnalysisStatus.ANALYSED, scan.stack.study_uid, scan.stack.series_uid, (), (), nodules, advice
+    )
     return Study(images, findings, scan, lungs)
 
 
@@ -207,5 +223,7 @@ def _nodule(number, volume, center, diameter):
         Outline(tuple(each.start for each in box), inside[box]),
         Measurements(tuple(center), round(index[0]), long, short, np.pi / 6 * diameter**3, 100.0),
         Location(Side.RIGHT if center[0] < MIDDLE[0] else Side.LEFT, Zone.UPPER, touches_pleura=False),
-        Character(Texture.SOLID, diameter, False, dict.fromkeys(RATINGS, 2.0), (0.1, 0.1, 0.2, 0.3, 0.3)),
+        Characteristics(
+            Texture.SOLID, diameter, False, dict.fromkeys(RATINGS, 2.0), (0.1, 0.1, 0.2, 0.3, 0.3)
+        ),
     )

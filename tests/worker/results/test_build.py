@@ -16,10 +16,10 @@ from tests.peers import ROOT
 from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, errors, named, of_kind, study, walk
 from worker import __version__
 from worker.guidelines import advise
-from worker.guidelines.advice import Guideline
+from worker.protocol.identity import DEFAULT_RESULT_TYPES, ResultType
+from worker.protocol.options import Guideline
 from worker.results.findings_json import findings_json
-from worker.results.identity import DEFAULT_KINDS, Kind
-from worker.results.wording import colour
+from worker.results.text.wording import colour
 
 MASS = (MIDDLE + np.array([34, 0, 0]), 36)
 OUTCOMES = {
@@ -57,19 +57,19 @@ def three():
 
 def test_every_object_is_valid_and_in_the_study(outcome, tmp_path):
     headline, made, objects = outcome
-    assert " ".join(Kind.of(each.SOPClassUID) for each in objects) == OUTCOMES[headline][1]
+    assert " ".join(ResultType.of(each.SOPClassUID) for each in objects) == OUTCOMES[headline][1]
     for each in objects:
         assert errors(each, tmp_path) == []
         assert each.StudyInstanceUID == made.images[0].StudyInstanceUID
         assert each.ContributingEquipmentSequence[0].SoftwareVersions == __version__
-    assert not re.search("^[EW]:", run("dsrdump", saved(objects, Kind.SR, tmp_path)), re.MULTILINE)
-    if of_kind(objects, Kind.PR):
-        assert "Test passed" in run("dcmpschk", saved(objects, Kind.PR, tmp_path))
+    assert not re.search("^[EW]:", run("dsrdump", saved(objects, ResultType.SR, tmp_path)), re.MULTILINE)
+    if of_kind(objects, ResultType.PR):
+        assert "Test passed" in run("dcmpschk", saved(objects, ResultType.PR, tmp_path))
 
 
 def test_every_form_states_the_outcome_and_only_a_whole_analysis_says_no_nodules(outcome):
     headline, made, objects = outcome
-    (report,) = of_kind(objects, Kind.SR)
+    (report,) = of_kind(objects, ResultType.SR)
     assert named(report, "Conclusion")[0].TextValue.startswith(headline + ". ")
     assert [each.TextValue for each in named(report, "Reason")] == list(made.findings.reasons)
     assert (report.CompletionFlag, report.VerificationFlag) == (
@@ -91,7 +91,7 @@ def test_each_guidelines_advice_on_part_of_a_study_is_valid_and_never_reads_as_c
 ):
     made = study(spheres).partly()
     advice = advise(guideline, made.findings.nodules, partial=True, age_years=60, sex="F")
-    (report,) = made.with_findings(advice=advice).results({Kind.SR})
+    (report,) = made.with_findings(advice=advice).results({ResultType.SR})
     assert errors(report, tmp_path) == []
     assert report.SpecificCharacterSet == "ISO_IR 100"
     assert advice.action in named(report, "Recommended Follow-up")[-1].TextValue
@@ -100,21 +100,21 @@ def test_each_guidelines_advice_on_part_of_a_study_is_valid_and_never_reads_as_c
 
 def test_pdf_has_the_pages_of_the_summary(outcome, tmp_path):
     objects = outcome[2]
-    (document,) = of_kind(objects, Kind.PDF)
+    (document,) = of_kind(objects, ResultType.PDF)
     (tmp_path / "it.pdf").write_bytes(document.EncapsulatedDocument[: document.EncapsulatedDocumentLength])
     run("pdftoppm", "-scale-to", "160", tmp_path / "it.pdf", tmp_path / "page")
-    for path, capture in zip(sorted(tmp_path.glob("page*")), of_kind(objects, Kind.SC), strict=True):
+    for path, capture in zip(sorted(tmp_path.glob("page*")), of_kind(objects, ResultType.SC), strict=True):
         expected = np.asarray(Image.fromarray(capture.pixel_array).reduce(8), int)
         assert np.abs(np.asarray(Image.open(path)) - expected).mean() < 8
 
 
 @pytest.mark.parametrize("spheres", [THREE[:1], THREE], ids=["one", "three"])
 def test_dcmqi_reads_the_report_with_its_segmentation(spheres, tmp_path):
-    objects = study(spheres).results({Kind.SR, Kind.SEG})
+    objects = study(spheres).results({ResultType.SR, ResultType.SEG})
     run(
         "tid1500reader",
         "--inputDICOM",
-        saved(objects, Kind.SR, tmp_path),
+        saved(objects, ResultType.SR, tmp_path),
         "--outputMetadata",
         tmp_path / "sr.json",
     )
@@ -127,7 +127,11 @@ def test_dcmqi_reads_the_report_with_its_segmentation(spheres, tmp_path):
         assert group["Laterality"]["CodeMeaning"] == ("Left" if center[0] > MIDDLE[0] else "Right")
 
     run(
-        "segimage2itkimage", "--inputDICOM", saved(objects, Kind.SEG, tmp_path), "--outputDirectory", tmp_path
+        "segimage2itkimage",
+        "--inputDICOM",
+        saved(objects, ResultType.SEG, tmp_path),
+        "--outputDirectory",
+        tmp_path,
     )
     centers = []
     for path in sorted(tmp_path.glob("*.nrrd")):
@@ -141,7 +145,7 @@ def test_dcmqi_reads_the_report_with_its_segmentation(spheres, tmp_path):
 
 def test_report_holds_all_that_is_known_of_a_nodule(three):
     made, objects = three
-    (report,) = of_kind(objects, Kind.SR)
+    (report,) = of_kind(objects, ResultType.SR)
     groups = named(report, "Measurement Group")
 
     def value(item):
@@ -179,8 +183,8 @@ def test_report_holds_all_that_is_known_of_a_nodule(three):
 
 
 def test_highdicom_reads_them_back(three, tmp_path):
-    report = highdicom.sr.srread(saved(three[1], Kind.SR, tmp_path))
-    segmentation = highdicom.seg.segread(saved(three[1], Kind.SEG, tmp_path))
+    report = highdicom.sr.srread(saved(three[1], ResultType.SR, tmp_path))
+    segmentation = highdicom.seg.segread(saved(three[1], ResultType.SEG, tmp_path))
     groups = report.content.get_volumetric_roi_measurement_groups()
     assert [segmentation.get_segment_numbers(tracking_uid=each.tracking_uid) for each in groups] == [
         [1],
@@ -195,9 +199,9 @@ def test_highdicom_reads_them_back(three, tmp_path):
 
 def test_a_nodule_has_one_number_and_one_colour_everywhere(three):
     objects = three[1]
-    segments = of_kind(objects, Kind.SEG)[0].SegmentSequence
-    layers = of_kind(objects, Kind.PR)[0].GraphicLayerSequence[1:]
-    first, *pages = (each.pixel_array for each in of_kind(objects, Kind.SC))
+    segments = of_kind(objects, ResultType.SEG)[0].SegmentSequence
+    layers = of_kind(objects, ResultType.PR)[0].GraphicLayerSequence[1:]
+    first, *pages = (each.pixel_array for each in of_kind(objects, ResultType.SC))
     assert [each.SegmentLabel for each in segments] == ["Mass 1", "Nodule 2", "Nodule 3"]
     for number, (segment, layer, page) in enumerate(zip(segments, layers, pages, strict=True), 1):
         assert layer.GraphicLayer == segment.SegmentLabel.upper()
@@ -208,11 +212,13 @@ def test_a_nodule_has_one_number_and_one_colour_everywhere(three):
         assert (first == colour(number)).all(axis=2).any()
 
 
-@pytest.mark.parametrize("kinds", [DEFAULT_KINDS, {Kind.SR}, {Kind.PDF}], ids=["default", "sr", "pdf"])
+@pytest.mark.parametrize(
+    "kinds", [DEFAULT_RESULT_TYPES, {ResultType.SR}, {ResultType.PDF}], ids=["default", "sr", "pdf"]
+)
 def test_only_the_kinds_asked_for_are_built_and_none_refers_to_a_missing_one(kinds):
     objects = study(THREE[:1]).results(kinds)
-    assert {Kind.of(each.SOPClassUID) for each in objects} == kinds
-    assert any(named(each, "Referenced Segment") for each in objects) == (Kind.SEG in kinds)
+    assert {ResultType.of(each.SOPClassUID) for each in objects} == kinds
+    assert any(named(each, "Referenced Segment") for each in objects) == (ResultType.SEG in kinds)
 
 
 def test_findings_json(three):
@@ -240,11 +246,13 @@ def test_findings_json(three):
 def test_the_notice_loads_nothing_that_analyses_pixels():
     script = """
 import sys, pydicom
-from worker.findings import Findings
-from worker.results import findings_json, identity, notice, rejection
+from worker.protocol.identity import ResultType
+from worker.results.dicom import rejection_note
+from worker.results.findings import Findings
+from worker.results import findings_json, notice
 source = pydicom.Dataset()
 source.StudyInstanceUID = "1.2.3"
-assert len(notice.notice(Findings.not_analysed("1.2.3", "Why."), source, set(identity.Kind))) == 3
+assert len(notice.build_notice(Findings.not_analysed("1.2.3", "Why."), source, set(ResultType))) == 3
 print(*sorted({"cv2", "scipy", "skimage", "onnxruntime", "SimpleITK"} & set(sys.modules)), end="")
 """
     assert (

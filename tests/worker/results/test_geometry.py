@@ -5,10 +5,10 @@ import pytest
 
 from tests.worker.results.reader import Images
 from tests.worker.results.spheres import MIDDLE, THREE, errors, of_kind, study
+from worker.protocol.identity import ResultType
 from worker.results.findings_json import findings_json
-from worker.results.identity import Kind
-from worker.results.illustrations import illustrate
-from worker.results.wording import colour
+from worker.results.pictures.illustrations import illustrate
+from worker.results.text.wording import colour
 
 TILTED = (1, 0, 0, 0, np.cos(0.35), -np.sin(0.35))
 GRIDS = {
@@ -33,7 +33,11 @@ GRIDS = {
 @pytest.fixture(scope="module", params=GRIDS)
 def case(request):
     made = study(**GRIDS[request.param])
-    return made, made.results({Kind.SR, Kind.SEG, Kind.PR, Kind.KO}), Images(made.images)
+    return (
+        made,
+        made.results({ResultType.SR, ResultType.SEG, ResultType.PR, ResultType.KO}),
+        Images(made.images),
+    )
 
 
 def test_objects_are_valid(case, tmp_path):
@@ -43,7 +47,7 @@ def test_objects_are_valid(case, tmp_path):
 def test_axes_cross_at_the_nodule_and_are_as_long_as_stated(case):
     made, objects, images = case
     normal = np.cross(*np.reshape(made.scan.stack.orientation, (2, 3)))
-    for (center, diameter), axes in zip(THREE, images.axes(*of_kind(objects, Kind.SR)), strict=True):
+    for (center, diameter), axes in zip(THREE, images.axes(*of_kind(objects, ResultType.SR)), strict=True):
         assert axes[0][0] == diameter
         for stated, ends in axes:
             assert np.linalg.norm(ends[1] - ends[0]) == pytest.approx(stated, abs=0.051)
@@ -54,9 +58,9 @@ def test_axes_cross_at_the_nodule_and_are_as_long_as_stated(case):
 
 def test_rings_enclose_each_section_of_the_nodule(case):
     _, objects, images = case
-    segments = images.segments(*of_kind(objects, Kind.SEG))
+    segments = images.segments(*of_kind(objects, ResultType.SEG))
     for (center, diameter), rings, voxels in zip(
-        THREE, images.rings(*of_kind(objects, Kind.PR)), segments, strict=True
+        THREE, images.rings(*of_kind(objects, ResultType.PR)), segments, strict=True
     ):
         assert min(np.linalg.norm(middle - center) for middle, _ in rings) < 2.2
         assert all(diameter / 2 < radius < diameter / 2 + 5 for _, radius in rings)
@@ -65,16 +69,18 @@ def test_rings_enclose_each_section_of_the_nodule(case):
 
 def test_segment_n_fills_nodule_n(case):
     _, objects, images = case
-    for (center, diameter), voxels in zip(THREE, images.segments(*of_kind(objects, Kind.SEG)), strict=True):
+    for (center, diameter), voxels in zip(
+        THREE, images.segments(*of_kind(objects, ResultType.SEG)), strict=True
+    ):
         assert np.linalg.norm(voxels.mean(axis=0) - center) < 0.9
         assert diameter / 2 - 1 < np.linalg.norm(voxels - center, axis=1).max() < diameter / 2 + 1
 
 
 def test_key_images_and_image_numbers_name_the_image_with_the_axes(case):
     made, objects, images = case
-    (selection,) = of_kind(objects, Kind.KO)
+    (selection,) = of_kind(objects, ResultType.KO)
     selected = [each.ReferencedSOPSequence[0] for each in selection.ContentSequence[1:]]
-    axes = images.axes(*of_kind(objects, Kind.SR))
+    axes = images.axes(*of_kind(objects, ResultType.SR))
     for entry, ((_, ends), _) in zip(findings_json(made.findings, made.scan)["nodules"], axes, strict=True):
         image = entry["image"]
         (reference,) = (
@@ -112,7 +118,7 @@ def test_pictures_put_the_patients_left_on_the_right_and_the_head_or_front_on_to
 @pytest.mark.parametrize("enhanced", [False, True])
 def test_presentation_state_shows_a_lung_window_whatever_each_images_rescale(enhanced):
     made = study(enhanced=enhanced, rescale=lambda place: (1, -1024) if place % 3 else (0.5, -2000))
-    (state,) = made.results({Kind.PR})
+    (state,) = made.results({ResultType.PR})
     images, covered = Images(made.images), 0
     for window in state.SoftcopyVOILUTSequence:
         for reference in window.ReferencedImageSequence:
@@ -132,7 +138,7 @@ def test_a_nodule_on_no_received_image_goes_on_the_nearest(tmp_path):
     center = MIDDLE + np.array([34, 0, 10])
     made = study([(center, 4)], places=[place for place in range(-16, 17) if place != 4])
     objects, images = made.results(), Images(made.images)
-    (voxels,) = images.segments(*of_kind(objects, Kind.SEG))
+    (voxels,) = images.segments(*of_kind(objects, ResultType.SEG))
     assert np.abs(voxels.mean(axis=0) - center) == pytest.approx([0, 0, 2.5], abs=0.6)
     assert not any(errors(each, tmp_path) for each in objects)
 
@@ -142,7 +148,7 @@ def test_a_nodule_in_the_corner_of_the_volume_is_marked_within_the_image(tmp_pat
     objects = made.results()
     coordinates = [
         value
-        for each in (*of_kind(objects, Kind.SR), *of_kind(objects, Kind.PR))
+        for each in (*of_kind(objects, ResultType.SR), *of_kind(objects, ResultType.PR))
         for element in each.iterall()
         if element.keyword
         in ("GraphicData", "BoundingBoxTopLeftHandCorner", "BoundingBoxBottomRightHandCorner")

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.worker.results.spheres import THREE, errors, named, of_kind, study
-from worker.results.identity import Kind, Predecessor, is_ours, series_uid
-from worker.results.rejection import rejection_note
+from worker.protocol.identity import Predecessor, ResultType, is_ours, series_uid
+from worker.results.dicom.rejection_note import rejection_note
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +30,8 @@ def referenced(sequence):
 def test_later_results_follow_in_the_same_series(history, tmp_path):
     everything = [each for result in history[1] for each in result]
     assert len({each.SOPInstanceUID for each in everything}) == len(everything)
-    assert len({each.SeriesInstanceUID for each in everything}) == len(Kind)
-    for kind in Kind:
+    assert len({each.SeriesInstanceUID for each in everything}) == len(ResultType)
+    for kind in ResultType:
         objects = of_kind(everything, kind)
         numbers = [each.InstanceNumber for each in objects]
         assert numbers == sorted(set(numbers))
@@ -43,7 +43,7 @@ def test_later_results_follow_in_the_same_series(history, tmp_path):
 
 
 def test_the_report_names_what_it_replaces(history):
-    first, second, third = (of_kind(result, Kind.SR)[0] for result in history[1])
+    first, second, third = (of_kind(result, ResultType.SR)[0] for result in history[1])
     assert "PredecessorDocumentsSequence" not in first
     assert referenced(third.PredecessorDocumentsSequence) == {
         (second.SeriesInstanceUID, second.SOPInstanceUID)
@@ -71,7 +71,7 @@ def test_a_rejection_note_lists_our_objects_and_never_the_images(history, withdr
 
 def test_our_objects_are_known_after_a_pacs_changes_their_uids_or_their_maker(history):
     made = history[0]
-    renamed, renumbered = (made.failed().results({Kind.SC})[0] for _ in range(2))
+    renamed, renumbered = (made.failed().results({ResultType.SC})[0] for _ in range(2))
     del renamed.ManufacturerModelName
     renumbered.SeriesInstanceUID = "1.2.3"
     assert is_ours(renamed)
@@ -80,11 +80,11 @@ def test_our_objects_are_known_after_a_pacs_changes_their_uids_or_their_maker(hi
 
 
 def test_what_the_first_release_stored_still_holds():
-    assert series_uid("1.2.3", Kind.SR) == "2.25.27582930985222620083315251006303762184"
+    assert series_uid("1.2.3", ResultType.SR) == "2.25.27582930985222620083315251006303762184"
     stored = """{
         "headline": "Not analysed", "issued": "2027-01-02T10:00:00", "series_started": "2027-01-02T09:00:00",
         "last_instance_number": 7,
         "objects": [{"series_uid": "1", "sop_class_uid": "2", "sop_instance_uid": "3"}]
     }"""
-    (report,) = study([]).results({Kind.SR}, Predecessor.from_json(stored))
+    (report,) = study([]).results({ResultType.SR}, Predecessor.from_json(stored))
     assert (report.InstanceNumber, report.SeriesTime) == (8, "090000")

@@ -8,8 +8,8 @@ from PIL import Image
 
 from tests.browser import chromium
 from tests.worker.results.spheres import REASON, SIXTY, study
-from worker.results.report import report_html
-from worker.results.wording import colour
+from worker.results.html.report import report_html
+from worker.results.text.wording import colour
 
 
 @pytest.fixture(scope="module")

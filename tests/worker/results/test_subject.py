@@ -8,8 +8,8 @@ from pydicom.tag import Tag
 
 from tests.peers import encoded
 from tests.worker.results.spheres import THREE, errors, named, of_kind, study
-from worker.results.canvas import Style
-from worker.results.identity import Kind
+from worker.protocol.identity import ResultType
+from worker.results.pictures.canvas import Style
 from worker.results.subject import patient, subject_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Invalid value|exceeds the maximum|encoding|Character Set)")
@@ -108,7 +108,7 @@ def test_names_survive_byte_for_byte_in_every_object(character_set, tmp_path):
         image.PatientName = image.ReferringPhysicianName = NAMES[character_set]
 
     made = study(THREE[:1], edit=rename)
-    for each in (*made.results(), *made.failed().results({Kind.SR})):
+    for each in (*made.results(), *made.failed().results({ResultType.SR})):
         assert each.PatientName == each.ReferringPhysicianName == NAMES[character_set]
         assert each.SpecificCharacterSet == made.images[0].SpecificCharacterSet
         assert made.images[0].PatientName.original_string in encoded(each)
@@ -120,7 +120,7 @@ def test_a_reason_in_another_script_survives_beside_the_name():
         image.SpecificCharacterSet, image.PatientName = "ISO_IR 100", "Müller^Jörg"
 
     made = study([], edit=rename).failed().with_findings(reasons=("Series 胸部 is a scout.",))
-    (report,) = made.results({Kind.SR})
+    (report,) = made.results({ResultType.SR})
     assert (report.PatientName, named(report, "Reason")[0].TextValue) == (
         "Müller^Jörg",
         "Series 胸部 is a scout.",
@@ -131,7 +131,7 @@ def test_a_reason_in_another_script_survives_beside_the_name():
 def test_a_wrongly_declared_character_set_is_not_passed_on(declared, tmp_path):
     made = study([]).failed()
     put(made.images[0], "SpecificCharacterSet", declared)
-    (report,) = made.results({Kind.SR})
+    (report,) = made.results({ResultType.SR})
     assert report.PatientName == "Sphere^Test"
     assert errors(report, tmp_path) == []
 
@@ -153,6 +153,8 @@ def test_the_name_is_on_every_page():
             THREE[:1],
             edit=lambda image: image.update({"SpecificCharacterSet": "ISO_IR 192", "PatientName": name}),
         )
-        return np.array([each.pixel_array[:60] for each in of_kind(made.results({Kind.SC}), Kind.SC)])
+        return np.array(
+            [each.pixel_array[:60] for each in of_kind(made.results({ResultType.SC}), ResultType.SC)]
+        )
 
     assert (headers("山田") != headers("홍길")).any(axis=(1, 2, 3)).tolist() == [True, True]

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, study
-from worker.cad.detect import Mark
+from worker.cad.detection.detect import Mark
 from worker.cad.nodule import Outline
-from worker.results import summary
-from worker.results.canvas import AMBER, PAPER, Canvas
-from worker.results.identity import Kind, Predecessor
-from worker.results.meshes import scene
-from worker.results.overview import Frontal, overview
-from worker.results.stages import stage_pictures
+from worker.protocol.identity import Predecessor, ResultType
+from worker.results.html.meshes import scene
+from worker.results.pictures import summary
+from worker.results.pictures.canvas import AMBER, PAPER, Canvas
+from worker.results.pictures.overview import Frontal, overview
+from worker.results.pictures.stages import stage_pictures
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def read(monkeypatch):
 
     def pages(made, predecessor=None):
         drawn.clear()
-        assert len(made.results({Kind.SC}, predecessor)) == len(drawn)
+        assert len(made.results({ResultType.SC}, predecessor)) == len(drawn)
         for lines in drawn.values():
             assert all(box[0] >= summary.LEFT - 1 and box[2] <= summary.RIGHT + 8 for _, box in lines)
             for (one, a), (other, b) in itertools.combinations(lines, 2):
@@ -70,7 +70,7 @@ def test_past_ten_nodules_the_pages_say_how_many_more(read):
 
 def test_every_page_says_what_it_replaces(read):
     made = study(THREE[:1])
-    earlier = Predecessor.of(made.failed().results({Kind.SR}))
+    earlier = Predecessor.of(made.failed().results({ResultType.SR}))
     pages = read(made, earlier)
     assert "(Not analysed)" in pages[0]
     assert all(f"Replaces the result of {earlier.issued:%Y-%m-%d %H:%M:%S}" in page for page in pages)
@@ -95,7 +95,7 @@ def test_long_text_goes_on_to_another_page_and_none_is_lost(read, analysed):
 def test_the_outcomes_differ_at_a_glance_even_on_a_grey_monitor():
     clear = study([])
     banners = [
-        made.results({Kind.SC})[0].pixel_array[115:233, 40:1240]
+        made.results({ResultType.SC})[0].pixel_array[115:233, 40:1240]
         for made in (clear, clear.failed(), clear.partly())
     ]
     brightness = [np.median(banner @ (0.3, 0.59, 0.11)) for banner in banners]

@@ -20,8 +20,8 @@ from tests.peers import Orthanc, Service, storescu
 from tests.worker.results import ohif
 from tests.worker.results.reader import Images
 from tests.worker.results.spheres import errors, of_kind, study
-from worker.results.identity import Kind
-from worker.results.wording import colour
+from worker.protocol.identity import ResultType
+from worker.results.text.wording import colour
 
 PATIENCE_MS = 120_000
 
@@ -85,9 +85,9 @@ def viewer(delivered):
 def test_axes_rings_and_segments_lie_on_the_reference_nodules(delivered, tmp_path):
     images, objects = Images(delivered.images), delivered.objects
     assert not any(errors(each, tmp_path) for each in objects)
-    axes = images.axes(*of_kind(objects, Kind.SR))
-    rings = images.rings(*of_kind(objects, Kind.PR))
-    segments = images.segments(*of_kind(objects, Kind.SEG))
+    axes = images.axes(*of_kind(objects, ResultType.SR))
+    rings = images.rings(*of_kind(objects, ResultType.PR))
+    segments = images.segments(*of_kind(objects, ResultType.SEG))
     assert len(axes) == len(rings) == len(segments)
     assert len(delivered.reference) == 3
     for *center, diameter in delivered.reference:
@@ -102,7 +102,7 @@ def test_axes_rings_and_segments_lie_on_the_reference_nodules(delivered, tmp_pat
 
 
 def test_ohif_lists_and_draws_the_measurements_and_overlays_the_segments(delivered, viewer):
-    axes = Images(delivered.images).axes(*of_kind(delivered.objects, Kind.SR))
+    axes = Images(delivered.images).axes(*of_kind(delivered.objects, ResultType.SR))
     page, faults = viewer(delivered.images[0].StudyInstanceUID)
     page.get_by_text("Pulmonode measurements").dblclick()
     expect(page.locator("svg.svg-layer")).to_contain_text(re.compile("(Nodule|Mass) 1"), timeout=PATIENCE_MS)
@@ -133,7 +133,7 @@ def test_ohif_lists_and_draws_the_measurements_and_overlays_the_segments(deliver
 @pytest.mark.parametrize("headline", ["No nodules found", "Not analysed"])
 def test_ohif_shows_a_report_without_nodules_as_text(delivered, viewer, headline):
     made = study([]) if headline == "No nodules found" else study([]).failed()
-    delivered.pacs.store([*made.images, *made.results({Kind.SR})])
+    delivered.pacs.store([*made.images, *made.results({ResultType.SR})])
     page, faults = viewer(made.findings.study_uid)
     page.get_by_text("Pulmonode measurements").dblclick()
     expect(page.locator("[data-cy=viewport-pane]")).to_contain_text(

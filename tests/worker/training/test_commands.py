@@ -11,12 +11,12 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
+from dicom_node.demo import phantom
 from tests.needs import missing
-from worker import phantom
 from worker.cad.networks import CALIBRATION, NAMES, SHIPPED, Models
-from worker.training.images import read_cube
-from worker.training.labels import Labels
-from worker.training.readers import Readers
+from worker.training.data.images import read_cube
+from worker.training.data.labels import Labels
+from worker.training.data.readers import Readers
 
 
 @pytest.fixture(scope="module")
@@ -118,8 +118,8 @@ def test_a_published_method_trains_into_a_folder_that_evaluate_can_use(torch, sm
 
 
 def test_the_screen_trains_and_exports_for_any_size(torch, small, tmp_path):
-    from worker.training.cases import TrainingSet
-    from worker.training.screen import train_screen
+    from worker.training.data.cases import TrainingSet
+    from worker.training.networks.screen import train_screen
 
     train_screen(TrainingSet(Labels(small)), tmp_path, effort=0.0005)
     (heat,) = Models(tmp_path)["screen"](np.zeros((1, 1, 40, 24, 64), np.float32))
@@ -127,7 +127,7 @@ def test_the_screen_trains_and_exports_for_any_size(torch, small, tmp_path):
 
 
 def test_an_interrupted_training_ends_where_an_unbroken_one_does(torch, tmp_path, monkeypatch):
-    from worker.training import fit
+    from worker.training.networks import fit
 
     monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", -1)
 
@@ -154,9 +154,9 @@ def test_an_interrupted_training_ends_where_an_unbroken_one_does(torch, tmp_path
 
 def test_the_screen_gives_the_same_logits_slice_by_slice(torch, tmp_path):
     from worker.cad.networks import load
-    from worker.training.fit import export
-    from worker.training.screen import ScreenNet
-    from worker.training.sliced import Sliced
+    from worker.training.networks.fit import export
+    from worker.training.networks.screen import ScreenNet
+    from worker.training.networks.sliced import Sliced
 
     torch.manual_seed(0)
     net, hu = ScreenNet(), torch.randn(1, 1, 20, 28, 36) * 300 - 600

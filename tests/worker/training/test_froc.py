@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from worker.training.agreement import auc
-from worker.training.froc import Curve, judge
-from worker.training.labels import Labels, read_points, read_table
+from worker.training.data.labels import Labels, read_points, read_table
+from worker.training.evaluation.agreement import auc
+from worker.training.evaluation.froc import Curve, judge
 
 
 def test_deeplung_gets_its_published_score_on_all_of_luna16(data):

@@ -1,6 +1,6 @@
 import pytest
 
-from worker.training.labels import DataError, Labels, read_points
+from worker.training.data.labels import DataError, Labels, read_points
 
 HEADER = "seriesuid,coordX,coordY,coordZ,diameter_mm"
 

@@ -8,14 +8,14 @@ from scipy import special
 from tests.needs import missing
 from worker.cad.methods import PUBLISHED
 from worker.cad.networks import load
-from worker.training.labels import DataError
+from worker.training.data.labels import DataError
 
 
 @pytest.fixture
 def published():
     if not importlib.util.find_spec("skl2onnx"):
         missing('needs the train extra: pip install ".[train]"')
-    return importlib.import_module("worker.training.published")
+    return importlib.import_module("worker.training.networks.published")
 
 
 @pytest.mark.filterwarnings("ignore:Stochastic Optimizer", "ignore:Got `batch_size`")

@@ -1,6 +1,6 @@
 """The detection methods, by the names that `--method` takes."""
 
-from worker.cad.detect import mark_nodules
+from worker.cad.detection.detect import mark_nodules
 from worker.cad.methods.alilou import ALILOU
 from worker.cad.methods.armato import ARMATO
 from worker.cad.methods.firmino import FIRMINO
@@ -9,7 +9,7 @@ from worker.cad.methods.matched_filter import MATCHED_FILTER
 from worker.cad.methods.method import Method
 from worker.cad.methods.riccardi import RICCARDI
 from worker.cad.networks import Models
-from worker.cad.nodule import Character
+from worker.cad.nodule import Characteristics
 
 
 class Default:
@@ -18,7 +18,7 @@ class Default:
     caution = ()
     mark = staticmethod(mark_nodules)
 
-    def graded(self, character: Character, models: Models) -> Character:
+    def graded(self, character: Characteristics, models: Models) -> Characteristics:
         return character
 
     def warm_up(self, models: Models) -> None:

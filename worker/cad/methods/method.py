@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from worker.cad.detect import Mark, one_per_lesion
+from worker.cad.detection.detect import Mark, one_per_lesion
 from worker.cad.methods.masks import Lung, boxes
 from worker.cad.networks import Models, Network
-from worker.cad.nodule import RATINGS, Character
+from worker.cad.nodule import RATINGS, Characteristics
 from worker.cad.volume import Volume, point
 
 MOST_MARKS = 400  # only a lung full of nodules has as many that matter
@@ -26,7 +26,7 @@ class Method(Protocol):
     def mark(self, image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
         """Strongest first, in an upright 1 mm image: within the lungs' `parts`, or everywhere."""
 
-    def graded(self, character: Character, models: Models) -> Character:
+    def graded(self, character: Characteristics, models: Models) -> Characteristics:
         """With the method's own degrees of suspicion, if it has any."""
 
     def warm_up(self, models: Models) -> None:
@@ -111,7 +111,7 @@ class Published:
             marks += [Mark(point(center), float(size), float(chance)) for center, size, chance in rows]
         return one_per_lesion(sorted(marks, key=lambda mark: -mark.confidence)[:MOST_MARKS])
 
-    def graded(self, character: Character, models: Models) -> Character:
+    def graded(self, character: Characteristics, models: Models) -> Characteristics:
         if not self.grader:
             return character
         degrees = models[self.grader](np.array([[character.ratings[name] for name in RATINGS]], np.float32))

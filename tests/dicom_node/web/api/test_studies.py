@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import pytest
 from pydicom import dcmread
 
-from dicom_node.pacs.remote import Answer, Receipt
+from dicom_node.dicom.remote import Answer, Receipt
 from tests import crowd
 from tests.cheap import series
 from tests.peers import encoded

@@ -12,13 +12,13 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from dicom_node.store.home import Home
-from dicom_node.store.ledger import Ledger
+from dicom_node.config.data_directory import DataDirectory
+from dicom_node.demo import phantom
+from dicom_node.ledger.database import Ledger
 from tests import crowd
 from tests.browser import chromium
 from tests.cheap import series
 from tests.peers import Orthanc, Service, save, storescu, wait_until
-from worker import phantom
 
 PASSWORD = "a long enough password"
 HISTORY = 400
@@ -35,7 +35,7 @@ def site(tmp_path_factory):
     pacs = Orthanc(folder / "pacs")
     node = Service(folder / "node", destinations=[pacs.destination()], storage={"min_free_mb": 16})
     node.data_dir.mkdir()
-    with closing(Ledger(Home(node.data_dir).ledger)) as ledger:
+    with closing(Ledger(DataDirectory(node.data_dir).ledger)) as ledger:
         crowd.fill(ledger, HISTORY, days=1.5)
     with pacs, node, chromium() as browser:
         site = SimpleNamespace(node=node, pacs=pacs, browser=browser, folder=folder)

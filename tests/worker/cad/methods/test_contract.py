@@ -3,20 +3,21 @@
 import numpy as np
 import pytest
 
+from dicom_node.demo import phantom
 from tests.worker.cad.methods.shapes import ball, painted
 from tests.worker.cad.paint import distances_mm, filled
-from worker import options, phantom
 from worker.cad.methods import METHODS, PUBLISHED
 from worker.cad.networks import ModelError, Models
 from worker.cad.volume import Volume
-from worker.findings import Status
-from worker.intake.choice import choose
 from worker.intake.header import ImageHeader
+from worker.intake.selection import select_series
 from worker.pipeline import analyse
+from worker.protocol import options
+from worker.protocol.findings import AnalysisStatus
 from worker.results.findings_json import findings_json
-from worker.training.images import read_cube
-from worker.training.labels import Labels
-from worker.training.marking import best_hit, rows
+from worker.training.data.images import read_cube
+from worker.training.data.labels import Labels
+from worker.training.evaluation.marking import best_hit, rows
 
 
 @pytest.fixture(params=METHODS)
@@ -41,7 +42,7 @@ def slab():
 
 def analysed(volume, name):
     images = phantom.datasets(volume)
-    stacks = choose(map(ImageHeader.from_dataset, images)).stacks
+    stacks = select_series(map(ImageHeader.from_dataset, images)).stacks
     return analyse(stacks, lambda stack: images, options.Options(name))
 
 
@@ -83,7 +84,7 @@ def test_a_study_names_its_method_and_keeps_its_safeguards(name, slab):
     mass_mm = (70, 25, 10)
     analysis = analysed(filled(chest, distances_mm(chest, mass_mm) < 21), name)
     findings = analysis.findings
-    assert findings.status == Status.PARTLY_ANALYSED
+    assert findings.status == AnalysisStatus.PARTLY_ANALYSED
     assert findings_json(findings)["method"] == name
     assert any(name in note for note in findings.notes) == (name in PUBLISHED)
     assert best_hit(analysis.marks[:5], (*nodule.center_mm, nodule.diameter_mm))

@@ -6,7 +6,7 @@ import pytest
 from tests.worker.cad.methods.shapes import MIDDLE, X, Y, Z, ball, blobs_of, lung_with, near, painted, tube
 from worker.cad.methods import PUBLISHED, firmino, magic5, matched_filter, riccardi
 from worker.cad.methods.method import vote
-from worker.cad.nodule import RATINGS, Character, Texture
+from worker.cad.nodule import RATINGS, Characteristics, Texture
 
 
 def test_the_dot_filter_answers_a_sphere_and_neither_a_tube_nor_a_sheet():
@@ -128,7 +128,9 @@ def test_the_hog_of_a_ramp_fills_one_direction_in_every_cell():
 
 def test_the_malignancy_svm_tells_a_calcified_nodule_from_a_spiculated_one(models):
     def graded(*ratings):
-        character = Character(Texture.SOLID, 8, False, dict(zip(RATINGS, ratings, strict=True)), (0.2,) * 5)
+        character = Characteristics(
+            Texture.SOLID, 8, False, dict(zip(RATINGS, ratings, strict=True)), (0.2,) * 5
+        )
         return firmino.FIRMINO.graded(character, models)
 
     calcified, spiculated = graded(3, 1, 1, 5, 5, 1, 5), graded(6, 1, 3.5, 3.5, 3.5, 4, 5)

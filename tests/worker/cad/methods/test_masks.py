@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.worker.cad.methods.shapes import X, ball, painted
-from worker.cad.detect import round_lungs
+from worker.cad.detection.detect import lung_region
 from worker.cad.methods import PUBLISHED, firmino
 from worker.cad.methods.masks import boxes, iterative_threshold, rolling_ball
 from worker.cad.morphology import closed
@@ -49,7 +49,7 @@ def test_each_lung_is_searched_apart_and_without_the_trachea(lidc_0003):
     airway = lungs.labels.to_patient(np.argwhere(lungs.airway))
     trachea = airway[airway[:, 2] > np.median(airway[:, 2])]
     right = []
-    for box, territory in boxes(round_lungs(scan, lungs), lungs.search_parts()):
+    for box, territory in boxes(lung_region(scan, lungs), lungs.search_parts()):
         right.append(lungs.is_right(box.to_patient(np.argwhere(territory)[::500])).mean())
         assert type(box)(territory, box.affine).at(trachea).mean() < 0.1
     assert right == pytest.approx([1, 0], abs=0.02)

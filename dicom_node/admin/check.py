@@ -1,0 +1,123 @@
+"""`pulmonode check`: tries everything that the settings name, and says a line about each."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from ipaddress import ip_address
+from shutil import disk_usage
+
+from dicom_node.config.data_directory import DataDirectory
+from dicom_node.config.errors import UserError
+from dicom_node.config.settings import DestinationSettings, Settings
+from dicom_node.deliver import outbox
+from dicom_node.dicom.remote import NO_STUDY, Unreachable
+from dicom_node.runtime.ports import claiming, listen
+from dicom_node.schedule import broker as brokers
+from dicom_node.schedule import worker_config
+from dicom_node.spool.files import MB
+from worker.protocol import logs
+from worker.protocol.options import Options
+from worker.runtime.node_client import NodeClient, NodeUnavailable
+
+Trial = Callable[[], str]
+
+
+def run(settings: Settings, say: Callable[[str], None]) -> bool:
+    logs.set_up()
+    passed = True
+    for name, trial in _trials(settings):
+        try:
+            say(f"ok    {name}: {trial()}")
+        except (UserError, Unreachable, NodeUnavailable) as error:
+            say(f"FAIL  {name}: {error}")
+            passed = False
+    return passed
+
+
+def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
+    if settings.worker.processes:
+        yield "models", partial(_models, settings)
+    if settings.worker.node_url:
+        yield "node", partial(_node, settings)
+        only_a_worker = not settings.destinations
+        if only_a_worker:
+            yield "broker", partial(_broker, settings)
+            return
+    yield "disk", partial(_disk, settings)
+    yield "DICOM", partial(_port, settings, "dicom")
+    yield "web", partial(_port, settings, "web")
+    yield "broker", partial(_broker, settings)
+    for destination in settings.destinations:
+        yield f"destination {destination.name}", partial(_destination, settings, destination)
+    for archive in settings.archives:
+        yield f"priors from {archive.name}", partial(_archive, settings, archive)
+    if not settings.destinations:
+        yield "destinations", lambda: "none, so results will stay on this node"
+
+
+def _disk(settings: Settings) -> str:
+    """Creates nothing: a folder made here might belong to another user than the node's."""
+    folder = next(each for each in (settings.data_dir, *settings.data_dir.parents) if os.path.lexists(each))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UserError(f"data_dir: cannot write in {folder}")
+    free_mb = disk_usage(folder).free // MB
+    if free_mb < settings.storage.min_free_mb:
+        raise UserError(f"{free_mb:,} MB free is under storage.min_free_mb, so images would be refused")
+    return f"{free_mb / 1024:,.1f} GB free in {settings.data_dir}"
+
+
+def _port(settings: Settings, section: str) -> str:
+    listener = getattr(settings, section)
+    where = f"{listener.host}:{listener.port}"
+    if DataDirectory(settings.data_dir).is_occupied():
+        return f"{where} was not tried, because the node is running"
+    with claiming(section, listener.host, listener.port):
+        listen(listener.host, listener.port).close()
+    exposed = not listener.tls and not ip_address(listener.host).is_loopback
+    return f"{where} is free" + (f"; without {section}.tls, nothing on it is encrypted" if exposed else "")
+
+
+def _broker(settings: Settings) -> str:
+    if not settings.broker.url:
+        return brokers.describe_broker(None)
+    broker, _ = brokers.choose_broker(settings)
+    try:
+        brokers.TaskPublisher(broker, 0).ring(0)
+    except Exception as error:  # each transport has errors of its own
+        raise UserError(f"cannot use {brokers.describe_broker(broker)}: {error}") from error
+    return brokers.describe_broker(broker)
+
+
+def _models(settings: Settings) -> str:
+    from worker.cad.networks import ModelError
+    from worker.pipeline import warm_up
+
+    try:
+        warm_up(Options(settings.analysis.method, models=settings.worker.models))
+    except ModelError as error:
+        raise UserError(str(error)) from error
+    return f"those in {settings.worker.models} load" if settings.worker.models else "the shipped ones load"
+
+
+def _destination(settings: Settings, destination: DestinationSettings) -> str:
+    remote = outbox.connect(destination, settings)
+    text = remote.echo()
+    if destination.wait_for_study:
+        remote.has_study(NO_STUDY)
+    return text
+
+
+def _archive(settings: Settings, archive: DestinationSettings) -> str:
+    try:
+        outbox.connect(archive, settings).has_study(NO_STUDY)
+    except Unreachable as error:
+        raise Unreachable(f"{error}; to do without it, set priors.ask = []") from error
+    return "it answers queries"
+
+
+def _node(settings: Settings) -> str:
+    setup = worker_config.separate(settings)
+    with closing(NodeClient(setup.node)) as node:
+        node.announce(setup.presence)
+    return f"{settings.worker.node_url} takes our token"

@@ -1,0 +1,117 @@
+"""Reads the settings from one TOML file and from PULMONODE_* variables, and says what is wrong with them."""
+
+import difflib
+import json
+import os
+import re
+import secrets
+import tomllib
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from dicom_node.config.errors import UserError
+from dicom_node.config.settings import Settings
+
+PREFIX = "PULMONODE_"
+DEFAULT_FILE = Path("pulmonode.toml")
+
+
+def load(path: Path | None = None) -> Settings:
+    """Without a path: `pulmonode.toml` in the current folder if there is one, else the defaults."""
+    if path is None and DEFAULT_FILE.exists():
+        path = DEFAULT_FILE
+    values = _merge(_file(path) if path else {}, _environment())
+    try:
+        return Settings.model_validate(values, context={"folder": path.parent if path else Path()})
+    except ValidationError as error:
+        raise UserError(
+            "\n".join(f"{path or 'Settings'}: {_explain(each)}" for each in error.errors())
+        ) from None
+
+
+def _file(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. `pulmonode init` writes one.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        pasted = sorted({unicodedata.name(each).lower() for each in re.findall("[\u00a0\u200b‘’“”]", text)})
+        hint = f". Pasted text has left in it: {', '.join(pasted)}." if pasted else ""
+        raise UserError(f"{path} is not valid TOML: {error}{hint}") from None
+
+
+def _environment() -> dict[str, Any]:
+    """PULMONODE_DICOM__PORT is dicom.port. A list is written as JSON."""
+    values: dict[str, Any] = {}
+    for name, text in sorted(os.environ.items()):
+        if not name.startswith(PREFIX):
+            continue
+        keys = name.removeprefix(PREFIX).lower().split("__")
+        if len(keys) == 1 and keys[0] not in Settings.model_fields:
+            section, _, key = keys[0].partition("_")
+            if section in Settings.model_fields and key in _keys_beside((section, key)):
+                meant = f"{PREFIX}{section}__{key}".upper()
+                raise UserError(f"{name}: two underscores follow the section, as in {meant}")
+            continue  # not a setting: PULMONODE_CONFIG, or what Kubernetes sets for a service of our name
+        value: Any = text
+        if text.startswith("["):
+            with suppress(ValueError):
+                value = json.loads(text)
+        for key in reversed(keys):
+            value = {key: value}
+        values = _merge(values, value)
+    return values
+
+
+def _merge(base: Any, override: Any) -> Any:
+    if isinstance(base, dict) and isinstance(override, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in override.items()}
+    return override
+
+
+def _explain(error: ErrorDetails) -> str:
+    """Never quotes the value, which may be a password."""
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
+    match error["type"]:
+        case "extra_forbidden":
+            known = _keys_beside(error["loc"])
+            near = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, n=1)
+            return f"{key}: unknown key; " + (
+                f"did you mean {near[0]}?" if near else f"expected {', '.join(known)}"
+            )
+        case "missing":
+            return f"{key}: required"
+        case "tuple_type" | "frozen_set_type":
+            return f"{key}: expected a list, written [a, b] or as [[double bracket]] sections"
+        case "model_type":
+            return f"{key}: expected a section with keys of its own"
+    return f"{key}: {error['msg'].removeprefix('Value error, ').replace('Input should be', 'expected')}"
+
+
+def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
+    model: Any = Settings
+    for part in location[:-1]:
+        if isinstance(part, str):
+            annotation = model.model_fields[part].annotation
+            model = getattr(annotation, "__args__", [annotation])[0]
+    return list(getattr(model, "model_fields", ()))
+
+
+def write_template(path: Path) -> None:
+    template = Path(__file__).with_name("template.toml").read_text()
+    text = template.format(client_token=secrets.token_urlsafe(24), worker_token=secrets.token_urlsafe(24))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600, exist_ok=False)  # it will hold passwords
+        path.write_text(text)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,346 @@
+"""What can be configured, with its default. `configuration` reads it from a file and the environment."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic.networks import AnyUrl, HttpUrl, IPvAnyNetwork, UrlConstraints
+
+from worker.intake.rules import Rules as SeriesRules
+from worker.protocol.identity import DEFAULT_RESULT_TYPES, ResultType
+from worker.protocol.logs import Format as LogFormat
+from worker.protocol.options import Options
+from worker.protocol.tls import Tls
+
+MIN_TOKEN_LENGTH = 16
+OUTCOME_OBJECT_TYPES = frozenset(
+    {ResultType.SR, ResultType.SC, ResultType.PDF}
+)  # the objects that exist for every outcome
+
+
+def _beside_the_configuration(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).absolute()
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    return path
+
+
+def _ae_title(title: str) -> str:
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title):
+        raise ValueError("expected 1 to 16 ASCII characters without a backslash")
+    return title
+
+
+def _long_enough(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(rf"[!-~]{{{MIN_TOKEN_LENGTH},}}", token.get_secret_value()):
+        raise ValueError(f"expected at least {MIN_TOKEN_LENGTH} ASCII characters without spaces")
+    return token
+
+
+def _listen_address(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host))
+    except ValueError:
+        raise ValueError("expected an IP address of this machine, or 0.0.0.0 for all of them") from None
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+Place = Annotated[Path, AfterValidator(_beside_the_configuration)]
+Existing = Annotated[Place, AfterValidator(_existing)]
+AeTitle = Annotated[str, AfterValidator(str.strip), AfterValidator(_ae_title)]
+Name = Annotated[str, Field(pattern=r"^\w[\w. -]{0,63}$")]
+Token = Annotated[SecretStr, AfterValidator(_long_enough)]
+ListenAddress = Annotated[str, AfterValidator(_listen_address)]
+Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_not_a_truth_value)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_truth_value)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_truth_value)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
+RedisUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["redis", "rediss"], host_required=True)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class TlsFiles(Section):
+    certificate: Existing | None = None
+    key: Existing | None = None
+    authority: Existing | None = None
+
+    @property
+    def files(self) -> Tls:
+        return Tls(self.certificate, self.key, self.authority)
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        try:
+            self.files.client()
+        except OSError as error:
+            raise ValueError(f"expected readable PEM files and the certificate's own key ({error})") from None
+        return self
+
+
+class ServerTlsFiles(TlsFiles):
+    certificate: Existing
+
+
+class Caller(Section):
+    ae_title: AeTitle
+    address: IPvAnyNetwork
+
+
+class DicomSettings(Section):
+    ae_title: AeTitle = "PULMONODE"
+    host: ListenAddress = "127.0.0.1"
+    port: Port = 11112
+    callers: tuple[Caller, ...] = ()
+    tls: ServerTlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _knows_its_callers(self) -> Self:
+        if not self.callers and not ipaddress.ip_address(self.host).is_loopback:
+            raise ValueError(
+                f"to listen on {self.host}, list who may call: [[dicom.callers]] with ae_title and address"
+            )
+        return self
+
+
+class Client(Section):
+    name: Name
+    token: Token
+    read: bool = False
+
+
+class WebSettings(Section):
+    host: ListenAddress = "127.0.0.1"
+    port: Port = 8104
+    public_url: HttpUrl | None = None
+    clients: tuple[Client, ...] = ()
+    tls: ServerTlsFiles | None = None
+
+    @field_validator("public_url")
+    @classmethod
+    def _at_the_root(cls, url: HttpUrl | None) -> HttpUrl | None:
+        if url and (url.path != "/" or url.query or url.fragment):
+            raise ValueError("expected an address without a path, such as https://pulmonode.example.org")
+        return url
+
+    def link(self, path: str) -> str:
+        """As a browser reaches it."""
+        return str(self.public_url or self.url).rstrip("/") + path
+
+    @property
+    def url(self) -> str:
+        """As seen from this machine."""
+        address = ipaddress.ip_address(self.host)
+        host = "127.0.0.1" if address.is_unspecified else f"[{address}]" if address.version == 6 else address
+        return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
+
+
+class DestinationSettings(Section):
+    name: Name
+    ae_title: AeTitle | None = None
+    host: str | None = None
+    port: Port | None = None
+    url: HttpUrl | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    tls: TlsFiles | None = None
+    objects: frozenset[ResultType] = DEFAULT_RESULT_TYPES
+    wait_for_study: bool = False
+    rejection_notes: bool = False
+
+    @field_validator("objects")
+    @classmethod
+    def _never_silent(cls, kinds: frozenset[ResultType]) -> frozenset[ResultType]:
+        if not kinds & OUTCOME_OBJECT_TYPES:
+            raise ValueError("expected at least one of sr, sc and pdf: only they can say 'not analysed'")
+        return kinds
+
+    @model_validator(mode="after")
+    def _one_protocol(self) -> Self:
+        dimse = (self.ae_title, self.host, self.port)
+        if any(dimse) if self.url else not all(dimse):
+            raise ValueError("expected either ae_title, host and port (C-STORE), or url (STOW-RS)")
+        if not self.url and (self.username or self.password or self.token):
+            raise ValueError("username, password and token go with url")
+        if bool(self.username) != bool(self.password) or (self.username and self.token):
+            raise ValueError("expected either username and password, or token")
+        if self.url and (self.url.username or self.url.password):
+            raise ValueError("expected credentials as username and password, not inside url")
+        if self.url and self.tls and self.url.scheme != "https":
+            raise ValueError("with tls, url must start with https://")
+        return self
+
+
+class RuleSettings(Section):
+    callers: tuple[str, ...] = ()
+    urgent_callers: tuple[str, ...] = ()
+    description_includes: tuple[str, ...] = ()
+    description_excludes: tuple[str, ...] = ()
+    max_thickness_mm: Positive = SeriesRules.max_thickness_mm
+    min_patient_age_years: Amount | None = None
+    max_study_age_days: Whole | None = None
+
+    @property
+    def for_choice(self) -> SeriesRules:
+        return SeriesRules(**self.model_dump(exclude={"urgent_callers"}))
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        assert self.for_choice
+        return self
+
+
+class TimingSettings(Section):
+    pause_seconds: Amount = 0.5
+    quiet_seconds: Amount = 5
+    long_wait_seconds: Amount = 120
+    deadline_seconds: Positive = 1800
+
+
+class JobSettings(Section):
+    attempts: Count = 3
+    lease_seconds: Positive = 30
+    time_limit_seconds: Positive = 600
+    memory_limit_mb: Count = 8192
+
+
+class AnalysisSettings(Section):
+    method: str = Options.method
+    min_confidence: float = Options.min_confidence
+    guideline: str = Options.guideline
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        Options(**self.model_dump())
+        return self
+
+
+class PriorSettings(Section):
+    compare: bool = True
+    ask: tuple[Name, ...] | None = None
+    wait_seconds: Positive = 60
+
+
+class WorkerSettings(Section):
+    processes: Whole = 1
+    threads: Whole = 0
+    models: Existing | None = None
+    token: Token | None = None
+    node_url: HttpUrl | None = None
+    tls: TlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _can_log_in(self) -> Self:
+        if self.node_url and not self.token:
+            raise ValueError("node_url needs token, the same as worker.token on the node")
+        if self.node_url and self.tls and self.node_url.scheme != "https":
+            raise ValueError("with tls, node_url must start with https://")
+        return self
+
+
+class BrokerSettings(Section):
+    url: RedisUrl | None = Field(default=None, repr=False)
+    tls: TlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _encrypts(self) -> Self:
+        if self.tls and not (self.url and self.url.scheme == "rediss"):
+            raise ValueError("with tls, url must start with rediss://")
+        return self
+
+
+class StorageSettings(Section):
+    keep_days: Amount = 7
+    min_free_mb: Count = 1024
+
+
+class LimitSettings(Section):
+    object_mb: Count = 2048
+    request_mb: Count = 16384
+    images_per_study: Count = 20000
+    associations: Count = 64
+
+
+class WebhookSettings(Section):
+    url: HttpUrl = Field(repr=False)
+    token: Token | None = None
+    tls: TlsFiles | None = None
+
+    @model_validator(mode="after")
+    def _encrypts(self) -> Self:
+        if self.tls and self.url.scheme != "https":
+            raise ValueError("with tls, url must start with https://")
+        return self
+
+
+class Settings(Section):
+    data_dir: Place = Field(Path("pulmonode-data"), validate_default=True)
+    log_format: LogFormat = "text"
+    dicom: DicomSettings = DicomSettings()
+    web: WebSettings = WebSettings()
+    destinations: tuple[DestinationSettings, ...] = ()
+    rules: RuleSettings = RuleSettings()
+    timing: TimingSettings = TimingSettings()
+    jobs: JobSettings = JobSettings()
+    analysis: AnalysisSettings = AnalysisSettings()
+    priors: PriorSettings = PriorSettings()
+    worker: WorkerSettings = WorkerSettings()
+    broker: BrokerSettings = BrokerSettings()
+    storage: StorageSettings = StorageSettings()
+    limits: LimitSettings = LimitSettings()
+    webhook: WebhookSettings | None = None
+
+    @field_validator("destinations")
+    @classmethod
+    def _distinct_names(
+        cls, destinations: tuple[DestinationSettings, ...]
+    ) -> tuple[DestinationSettings, ...]:
+        if len({destination.name for destination in destinations}) < len(destinations):
+            raise ValueError("expected a different name for each destination")
+        return destinations
+
+    @field_validator("priors")
+    @classmethod
+    def _asks_destinations(cls, priors: PriorSettings, info: ValidationInfo) -> PriorSettings:
+        names = {destination.name for destination in info.data.get("destinations", ())}
+        if "destinations" in info.data and (unknown := set(priors.ask or ()) - names):
+            raise ValueError(f"expected names of destinations in ask, not {min(unknown)}")
+        return priors
+
+    @property
+    def archives(self) -> tuple[DestinationSettings, ...]:
+        """The destinations that are asked for priors."""
+        if not self.priors.compare:
+            return ()
+        if self.priors.ask is None:
+            return self.destinations[:1]
+        return tuple(each for each in self.destinations if each.name in self.priors.ask)
+
+    @property
+    def kinds(self) -> frozenset[ResultType]:
+        """Every object type that some destination wants."""
+        return frozenset(kind for each in self.destinations for kind in each.objects) or DEFAULT_RESULT_TYPES

@@ -1,0 +1,1 @@
+"""Sending results to each destination, and alarms to the webhook."""

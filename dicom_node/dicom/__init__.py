@@ -1,0 +1,1 @@
+"""DICOM associations, and the DIMSE and DICOMweb clients."""

@@ -1,5 +1,0 @@
-"""The one error that the command line prints as a plain line."""
-
-
-class Fault(Exception):
-    """Something an administrator can put right; the message says what."""

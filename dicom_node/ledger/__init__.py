@@ -1,0 +1,1 @@
+"""The record of every study: its schema, its states and all SQL."""

@@ -1,1 +1,0 @@
-"""Sending results to the hospital's systems."""

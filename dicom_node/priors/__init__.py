@@ -1,0 +1,1 @@
+"""Finding and fetching a patient's earlier studies."""

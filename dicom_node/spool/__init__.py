@@ -1,0 +1,1 @@
+"""The files that the node keeps: their writing, retention and backup."""

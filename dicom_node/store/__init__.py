@@ -1,1 +1,0 @@
-"""What the node keeps: files in the spool, everything else in the ledger."""

@@ -1,0 +1,112 @@
+"""Who is calling, and what they may do."""
+
+import base64
+import hmac
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+
+from dicom_node.ledger.database import Row, Transaction
+from dicom_node.node import Node
+
+
+class Right(Enum):
+    SEND = auto()  # STOW-RS
+    READ = auto()  # QIDO-RS and WADO-RS
+    WORK = auto()  # claim jobs
+    LEASE = auto()  # read one study and its priors, and answer for its job
+    MONITOR = auto()  # the status and the metrics, which hold no patient data
+    VIEW = auto()  # studies, on the console and in the API
+    ADMINISTER = auto()
+
+
+@dataclass(frozen=True)
+class Principal:
+    name: str
+    rights: frozenset[Right]
+    study_uids: frozenset[str] = frozenset()  # go with a lease
+    user_id: int | None = None  # goes with a session
+
+
+Authenticator = Callable[[Request], Principal | None]
+
+
+async def _node(request: Request) -> Node:
+    return request.app.state.node
+
+
+TheNode = Annotated[Node, Depends(_node)]
+
+
+def needs(*rights: Right) -> Any:
+    """A dependency that gives the caller, who must have one of these rights."""
+
+    def caller(request: Request) -> Principal:
+        authenticators: Sequence[Authenticator] = request.app.state.authenticators
+        principal = next(filter(None, (authenticate(request) for authenticate in authenticators)), None)
+        if principal is None:
+            challenge = "Basic" if request.url.path.startswith("/dicom-web") else "Bearer"
+            raise HTTPException(
+                401, "Credentials are needed.", {"WWW-Authenticate": f'{challenge} realm="Pulmonode"'}
+            )
+        if principal.rights.isdisjoint(rights):
+            raise HTTPException(403, "These credentials do not allow that.")
+        return principal
+
+    return Depends(caller)
+
+
+Monitor = Annotated[Principal, needs(Right.MONITOR)]
+Viewer = Annotated[Principal, needs(Right.VIEW)]
+Administrator = Annotated[Principal, needs(Right.ADMINISTER)]
+
+
+def row_or_404(db: Transaction, table: str, row_id: int) -> Row:
+    """The row that a URL names."""
+    try:
+        return db.get(table, row_id)
+    except LookupError:
+        raise HTTPException(404, f"There is no number {row_id} among the {table}.") from None
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def secret_of(request: Request) -> str:
+    """A bearer token, or the password of basic credentials."""
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            return base64.b64decode(credentials).decode().partition(":")[2]
+        except ValueError:
+            return ""
+    return credentials.strip() if scheme.lower() == "bearer" else ""
+
+
+def by_settings(node: Node) -> Authenticator:
+    """The workers' token, and `web.clients`."""
+    workers = Principal("worker", frozenset({Right.WORK}))
+    known = [(node.home.worker_token(), workers)]
+    if node.settings.worker.token:
+        known.append((node.settings.worker.token.get_secret_value(), workers))
+    for client in node.settings.web.clients:
+        rights = frozenset({Right.SEND, Right.READ} if client.read else {Right.SEND})
+        known.append((client.token.get_secret_value(), Principal(client.name, rights)))
+
+    def authenticate(request: Request) -> Principal | None:
+        given = secret_of(request).encode()
+        return next((who for token, who in known if hmac.compare_digest(token.encode(), given)), None)
+
+    return authenticate
+
+
+def by_lease(node: Node) -> Authenticator:
+    def authenticate(request: Request) -> Principal | None:
+        uids = node.leases.studies_of(secret) if (secret := secret_of(request)) else None
+        return Principal("worker", frozenset({Right.LEASE}), uids) if uids else None
+
+    return authenticate

@@ -1,0 +1,90 @@
+"""The credentials of people and of their scripts: session cookies, API tokens, and the command line's own."""
+
+import hmac
+import secrets
+import sqlite3
+from contextlib import suppress
+
+from fastapi import HTTPException, Request, Response
+
+from dicom_node.admin import accounts
+from dicom_node.admin.accounts import Role
+from dicom_node.node import Node
+from dicom_node.web.auth.access import Authenticator, Principal, Right, secret_of
+
+CSRF_HEADER = "X-CSRF-Token"
+TOKEN_USE_SECONDS = 60  # how exactly a token's last use is recorded
+
+RIGHTS = {
+    Role.MONITOR: frozenset({Right.MONITOR}),
+    Role.READ_ONLY: frozenset({Right.MONITOR, Right.VIEW, Right.READ}),
+    Role.ADMINISTRATOR: frozenset({Right.MONITOR, Right.VIEW, Right.READ, Right.SEND, Right.ADMINISTER}),
+}
+
+
+def session_secret(request: Request) -> str:
+    return request.cookies.get(_cookie_name(request.app.state.node), "")
+
+
+def csrf_token(secret: str) -> str:
+    return hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
+
+
+def set_cookie(response: Response, node: Node, secret: str | None) -> None:
+    """It ends with the browser, or at once if there is no secret."""
+    web = node.settings.web
+    response.set_cookie(
+        _cookie_name(node),
+        secret or "",
+        max_age=None if secret else 0,
+        secure=bool(web.tls) or web.link("/").startswith("https:"),
+        httponly=True,
+        samesite="lax",
+    )
+
+
+def _cookie_name(node: Node) -> str:
+    """A browser shares cookies between the ports of a machine."""
+    return f"pulmonode-{node.settings.web.port}"
+
+
+def by_session(node: Node) -> Authenticator:
+    def authenticate(request: Request) -> Principal | None:
+        if not (secret := session_secret(request)):
+            return None
+        with node.ledger.read() as db:
+            user = accounts.user_of_session(db, secret)
+        if not user:
+            return None
+        given = request.headers.get(CSRF_HEADER, "").encode()
+        if request.method != "GET" and not hmac.compare_digest(given, csrf_token(secret).encode()):
+            raise HTTPException(403, f"The {CSRF_HEADER} header is missing or out of date. Reload the page.")
+        return Principal(user["name"], RIGHTS[user["role"]], user_id=user["id"])
+
+    return authenticate
+
+
+def by_token(node: Node) -> Authenticator:
+    def authenticate(request: Request) -> Principal | None:
+        if not (secret := secret_of(request)).startswith(accounts.TOKEN_PREFIX):
+            return None
+        with node.ledger.read() as db:
+            token = accounts.token_of(db, secret)
+        if not token:
+            return None
+        if db.now - (token["used_at"] or 0) >= TOKEN_USE_SECONDS:
+            # A full disk must not silence the metrics that would tell of it.
+            with suppress(sqlite3.OperationalError), node.ledger.write() as db:
+                db.update("tokens", token["id"], used_at=db.now)
+        return Principal(f"token:{token['name']}", RIGHTS[token["role"]])
+
+    return authenticate
+
+
+def by_command_line(node: Node) -> Authenticator:
+    """Whoever can read the data folder holds everything already. Each start makes a new token."""
+    token = secrets.token_urlsafe(32)
+    node.home.command_token.touch(mode=0o600)
+    node.home.command_token.write_text(token)
+    owner = Principal("(command line)", RIGHTS[Role.ADMINISTRATOR])
+    return lambda request: owner if hmac.compare_digest(secret_of(request).encode(), token.encode()) else None

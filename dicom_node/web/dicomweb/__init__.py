@@ -1,0 +1,1 @@
+"""The DICOMweb services: QIDO-RS, WADO-RS and STOW-RS."""

@@ -1,0 +1,73 @@
+"""STOW-RS: receiving over HTTP."""
+
+from typing import Annotated
+
+from anyio import CancelScope
+from fastapi import APIRouter, HTTPException, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from dicom_node.node import Node
+from dicom_node.receive.refusal import StoreStatus
+from dicom_node.receive.upload import Outcome, Upload
+from dicom_node.schedule.arrivals import Sender
+from dicom_node.spool.files import MB
+from dicom_node.web import bodies
+from dicom_node.web.auth.access import Principal, Right, TheNode, needs
+from dicom_node.web.dicomweb.dicom_json import DicomJsonResponse, attributes
+from worker.protocol.multipart import BadMultipart
+
+router = APIRouter(prefix="/dicom-web", include_in_schema=False)
+TheSender = Annotated[Principal, needs(Right.SEND)]
+
+
+@router.post("/studies")
+async def store(request: Request, node: TheNode, who: TheSender) -> Response:
+    return await _store(request, node, who, "")
+
+
+@router.post("/studies/{study_uid}")
+async def store_in_study(request: Request, node: TheNode, who: TheSender, study_uid: str) -> Response:
+    return await _store(request, node, who, study_uid)
+
+
+async def _store(request: Request, node: Node, who: Principal, study_uid: str) -> Response:
+    try:
+        upload = Upload(node.reception, request.headers.get("Content-Type", ""), Sender(who.name), study_uid)
+    except BadMultipart as error:
+        raise HTTPException(415, str(error)) from error
+    if request.app.state.uploads.locked():
+        raise HTTPException(503, "Too many uploads at once.", {"Retry-After": "5"})
+    bodies.allow(request, node.settings.limits.request_mb * MB)
+    async with request.app.state.uploads:
+        try:
+            async for block in bodies.blocks(request):
+                await run_in_threadpool(upload.feed, block)
+            upload.finish()
+        except BadMultipart as error:
+            raise HTTPException(400, str(error)) from error
+        finally:
+            with CancelScope(shield=True):
+                await run_in_threadpool(upload.close)
+    if not upload.outcomes:
+        raise HTTPException(400, "the request holds no object")
+    return _answer(upload.outcomes, f"{request.base_url}dicom-web")
+
+
+def _answer(outcomes: list[Outcome], base_url: str) -> Response:
+    """PS3.18 10.5.3."""
+    stored, failed = [], []
+    for each in outcomes:
+        reference = {"ReferencedSOPClassUID": each.sop_class, "ReferencedSOPInstanceUID": each.sop_uid}
+        if each.status:
+            failed.append(attributes(**reference, FailureReason=each.status))
+        else:
+            url = f"{base_url}/studies/{each.study_uid}/series/{each.series_uid}/instances/{each.sop_uid}"
+            stored.append(attributes(**reference, RetrieveURL=url))
+    studies = {each.study_uid for each in outcomes if not each.status}
+    answer = attributes(RetrieveURL=f"{base_url}/studies/{studies.pop()}" if len(studies) == 1 else "")
+    answer |= attributes(FailedSOPSequence=failed) if failed else {}
+    answer |= attributes(ReferencedSOPSequence=stored) if stored else {}
+    # Many senders take 202 for success, so a refusal that sending again would cure is an error outright.
+    if any(each.status == StoreStatus.OUT_OF_RESOURCES for each in outcomes):
+        return DicomJsonResponse(answer, 503, {"Retry-After": "60"})
+    return DicomJsonResponse(answer, 200 if not failed else 202 if stored else 409)

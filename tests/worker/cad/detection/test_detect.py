@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from tests.worker.cad.paint import distances_mm, filled, lung_of, on_the_pleura
+from worker.cad.anatomy.lungs import segment_lungs
+from worker.cad.anatomy.opacities import find_opacities, poorly_aerated
+from worker.cad.detection.detect import detect, lung_region, mark_nodules
+from worker.cad.detection.screen import find_candidates
+from worker.cad.measurement.describe import describe_nodules
+from worker.cad.networks import ModelError, Models
+from worker.cad.nodule import Side
+from worker.cad.volume import Volume
+from worker.protocol.options import Options
+from worker.training.data.augment import thickened
+from worker.training.data.images import read_cube
+from worker.training.data.labels import Labels
+from worker.training.evaluation.marking import best_hit
+
+REPORTED = Options().min_confidence
+
+
+def marks_in(scan, models):
+    lungs = segment_lungs(scan)
+    return lungs, detect(scan, lungs, find_opacities(lungs, models["opacities"]), models)
+
+
+@pytest.fixture(scope="module")
+def cubes(data, lidc_0003):
+    return [cube for cube in Labels(data).cubes("validation") if cube.series_uid == lidc_0003[0]]
+
+
+def test_nodules_score_the_same_in_the_scan_as_in_their_cubes(lidc_0003, cubes, models):
+    _, marks = marks_in(lidc_0003[1], models)
+    assert len(cubes) == 3
+    for cube in cubes:
+        in_cube = best_hit(mark_nodules(read_cube(cube.path), None, models), cube.nodule)
+        assert in_cube.confidence > REPORTED
+        assert best_hit(marks, cube.nodule).confidence == pytest.approx(in_cube.confidence, abs=0.1)
+
+
+def test_tiles_lose_no_peak(lidc_0003, models):
+    _, scan, lungs = lidc_0003
+    image, left = lung_region(scan, lungs), lungs.search_parts()[1]
+    image = image.crop(np.s_[80:240, :, image.voxels.shape[2] // 8 * 4 :])
+    tiled, tiled_logits = find_candidates(image, [left], models["screen"])
+    whole, logits = find_candidates(image, None, models["screen"])
+    strong = left.at(image.to_patient(whole)) & (logits > -0.5)
+    assert strong.sum() >= 3
+    for index, logit in zip(whole[strong], logits[strong], strict=True):
+        nearest = np.linalg.norm(tiled - index, axis=1).argmin()
+        assert np.linalg.norm(tiled[nearest] - index) < 2
+        assert tiled_logits[nearest] > logit - 0.5
+
+
+@pytest.mark.parametrize(
+    "rescan",
+    [
+        lambda hu, rng: hu + rng.normal(0, 60, hu.shape),
+        lambda hu, rng: thickened(hu, 5, 0.3),
+        lambda hu, rng: hu + np.clip(hu, 0, 150),
+    ],
+    ids=["low dose", "5 mm", "contrast"],
+)
+def test_solid_nodules_survive_another_acquisition(data, models, rescan):
+    cubes = [c for c in Labels(data).cubes("validation") if c.nodule[3] > 8 and min(c.texture) >= 4][:12]
+    found = 0
+    for cube in cubes:
+        image = read_cube(cube.path)
+        voxels = rescan(image.voxels.astype(np.float32), np.random.default_rng(0)).astype(np.int16)
+        hit = best_hit(mark_nodules(Volume(voxels, image.affine), None, models), cube.nodule)
+        found += bool(hit and hit.confidence > REPORTED)
+    assert found >= len(cubes) - 1 >= 11
+
+
+@pytest.mark.parametrize("direction", [(-1.0, 0, 0), (1.0, 0, 0)], ids=["chest wall", "mediastinum"])
+def test_a_mass_that_the_threshold_cuts_away_is_marked_once_and_called_a_mass(lidc_0003, models, direction):
+    _, scan, lungs = lidc_0003
+    center = on_the_pleura(lungs, Side.RIGHT, np.array(direction)) - 12 * np.array(direction)
+    scan = filled(scan, (distances_mm(scan, center) < 28) & lung_of(scan, lungs, Side.RIGHT))
+    lungs, marks = marks_in(scan, models)
+    nodules = describe_nodules(scan, lungs, [mark for mark in marks if mark.confidence > REPORTED], models)
+    (mass,) = (n for n in nodules if np.linalg.norm(n.measurements.center_mm - center) < 28)
+    assert mass.is_mass
+    assert mass.number == 1
+    assert mass.measurements.long_axis.length_mm == pytest.approx(56, abs=10)
+    assert (mass.location.side, mass.location.touches_pleura) == (Side.RIGHT, True)
+
+
+@pytest.mark.parametrize("airless", ["nothing", "the left lung", "the back of both"])
+def test_lung_without_air_is_noticed(lidc_0003, models, airless):
+    _, scan, lungs = lidc_0003
+    left, right = (lung_of(scan, lungs, side) for side in (Side.LEFT, Side.RIGHT))
+    behind = np.arange(512)[:, None] > np.percentile(np.nonzero(left[::10])[1], 60)
+    where, sides = {
+        "nothing": (left & right, []),
+        "the left lung": (left, [Side.LEFT]),
+        "the back of both": ((left | right) & behind, [Side.RIGHT, Side.LEFT]),
+    }[airless]
+    lungs = segment_lungs(filled(scan, where, hu=10))
+    assert poorly_aerated(lungs, find_opacities(lungs, models["opacities"])) == sides
+
+
+def test_a_missing_or_damaged_model_is_named(tmp_path):
+    (tmp_path / "rank.onnx").write_bytes(b"not a model")
+    for name in ("rank", "screen"):
+        with pytest.raises(ModelError, match=f"{name}.onnx"):
+            Models(tmp_path)[name]

@@ -1,0 +1,1 @@
+"""The lungs, and whatever is large and unexplained in them."""

@@ -1,0 +1,1 @@
+"""Finding nodules: the candidates, and the confidence in each."""

@@ -1,0 +1,107 @@
+"""The detector: screen, rank, add the masses, and keep one mark per lesion."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from worker.cad.anatomy.lungs import SEARCH_MARGIN_MM, Lungs
+from worker.cad.anatomy.opacities import Opacities
+from worker.cad.detection.rank import PATCH, rank_candidates
+from worker.cad.detection.screen import FLOOR, find_candidates
+from worker.cad.morphology import bounding_box, dilated
+from worker.cad.networks import Models
+from worker.cad.nodule import LIKELY
+from worker.cad.resample import bounds_mm, upright
+from worker.cad.volume import Point, Volume, point
+
+MOST_RANKED = 400  # peaks; only a lung full of nodules has as many
+SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equally well
+# Too few real masses are at hand to fit their confidence. Over the 33 chests of the public data, the large
+# tumours had a sureness of 0.93 or more, and normal anatomy at most 0.89.
+MASS_LEAST_SURENESS = 0.9
+MASS_EVEN_ODDS = 0.92
+MASS_SLOPE = 3.0
+MASS_IN_LUNG = 0.1  # least share of its surface that borders aerated lung; the spleen and liver have none
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """`confidence` is the chance that it is a nodule. `extent` is the coarse outline of a mass."""
+
+    center_mm: Point
+    diameter_mm: float
+    confidence: float
+    extent: Volume | None = None
+
+
+Marker = Callable[[Volume, list[Volume] | None, Models], list[Mark]]
+"""`mark_nodules`, or another method's way to do the same."""
+
+
+def detect(
+    scan: Volume, lungs: Lungs, opacities: Opacities, models: Models, marker: Marker | None = None
+) -> list[Mark]:
+    """Every mark, however weak, strongest first."""
+    nodules = (marker or mark_nodules)(lung_region(scan, lungs), lungs.search_parts(), models)
+    masses = []
+    for mass in _mark_masses(opacities, lungs):
+        if mass.confidence >= LIKELY:  # a nodule's mark within it shows only a part
+            parts = [mark for mark in nodules if mass.extent and mass.extent.at([mark.center_mm])[0] > 0.5]
+            nodules = [mark for mark in nodules if mark not in parts]
+            mass = replace(mass, confidence=max(mark.confidence for mark in [mass, *parts]))
+        masses.append(mass)
+    return one_per_lesion(nodules + masses)
+
+
+def lung_region(scan: Volume, lungs: Lungs) -> Volume:
+    """The lungs, with room for a patch round any candidate, upright at 1 mm."""
+    margin = round((SEARCH_MARGIN_MM + PATCH / 2) / lungs.labels.spacing_mm[0])
+    low, high = bounds_mm(lungs.labels.crop(bounding_box(lungs.labels.voxels, margin)))
+    return upright(scan, 1, [low, high + lungs.labels.spacing_mm])
+
+
+def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
+    """In an upright 1 mm image: within the lungs' `parts`, or everywhere."""
+    indices, screened = find_candidates(image, parts, models["screen"])
+    return one_per_lesion(_ranked(image, indices[:MOST_RANKED], screened[:MOST_RANKED], models))
+
+
+def mark_at(scan: Volume, place_mm: Point, models: Models) -> Mark:
+    """The second pass's opinion of a place that the first passed over."""
+    image = upright(scan, 1, np.add(place_mm, [[-PATCH], [PATCH]]))
+    return _ranked(image, image.to_index([place_mm]), np.array([FLOOR]), models)[0]
+
+
+def _ranked(image: Volume, indices: NDArray, screened: NDArray, models: Models) -> list[Mark]:
+    ranked, diameters_mm = rank_candidates(image.voxels, indices, models["rank"])
+    slope, offset = models.calibration
+    confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
+    marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
+    return [Mark(point(center), float(size), float(chance)) for center, size, chance in marks]
+
+
+def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:
+    marks = []
+    aerated = Volume(lungs.aerated, lungs.labels.affine)
+    for extent, sureness in opacities.masses():
+        inside = extent.voxels > 0.5
+        in_lung = aerated.at(extent.to_patient(np.argwhere(dilated(inside, 2) & ~inside))).mean()
+        if sureness < MASS_LEAST_SURENESS or in_lung < MASS_IN_LUNG:
+            continue
+        diameter_mm = (6 * extent.voxels.sum() * extent.voxel_volume_mm3 / np.pi) ** (1 / 3)
+        center = extent.to_patient(ndimage.center_of_mass(extent.voxels))
+        log_odds = MASS_SLOPE * (special.logit(min(sureness, 0.99)) - special.logit(MASS_EVEN_ODDS))
+        marks.append(Mark(point(center), float(diameter_mm), float(special.expit(log_odds)), extent))
+    return marks
+
+
+def one_per_lesion(marks: list[Mark]) -> list[Mark]:
+    kept: list[Mark] = []
+    for mark in sorted(marks, key=lambda mark: -mark.confidence):
+        distances = np.linalg.norm(np.reshape([k.center_mm for k in kept], (-1, 3)) - mark.center_mm, axis=1)
+        if not np.any(distances < np.maximum([0.6 * k.diameter_mm for k in kept], 4)):
+            kept.append(mark)
+    return kept

@@ -1,0 +1,1 @@
+"""A nodule's outline, size, characteristics and growth."""

@@ -1,0 +1,109 @@
+"""From a nodule's shape to its voxels on the scan's grid, its size and its place."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.spatial import ConvexHull, distance
+from skimage.measure import find_contours
+
+from worker.cad.anatomy.lungs import LABELS, Lungs
+from worker.cad.measurement.outline import FINEST_MM, SoftOutline
+from worker.cad.morphology import bounding_box, dilated
+from worker.cad.nodule import Axis, Location, Measurements, Outline, Side, Zone
+from worker.cad.resample import bounds_mm, onto
+from worker.cad.volume import Volume, point
+
+USUAL_LUNG_HEIGHT_MM = 240  # assumed where one end of the lung is not in the images
+SOLID_HU = -300  # the usual cut between ground glass and a solid part; also "not lung"
+CONTACT_MM = 2.0
+CONTACT_SHARE = 0.05  # of a nodule's surface
+
+
+def measure(scan: Volume, shape: SoftOutline) -> tuple[Outline, Measurements]:
+    reach = scan.to_index(shape.share.corners_mm)
+    low = np.clip(np.floor(reach.min(axis=0)).astype(int), 0, np.array(scan.voxels.shape) - 1)
+    high = np.maximum(np.ceil(reach.max(axis=0)).astype(int) + 1, low + 1)
+    part = scan.crop(tuple(map(slice, low, high)))
+    share = onto(shape.share, part, 0).voxels
+
+    # The likeliest voxels, as many as make up the volume: a fixed cut loses small nodules on thick slices.
+    count = max(1, min(round(shape.volume_mm3 / scan.voxel_volume_mm3), int(np.count_nonzero(share))))
+    mask = np.zeros(share.shape, bool)
+    mask.flat[np.argpartition(-share, count - 1, axis=None)[:count]] = True
+
+    section = int(np.argmax((share * mask).sum(axis=(1, 2))))
+    # A large lesion is outlined on a coarse grid, whose steps would lengthen the longest chord.
+    plane = ndimage.gaussian_filter(
+        share[section], 0.6 * (shape.share.spacing_mm[0] - FINEST_MM) / part.spacing_mm[1:]
+    )
+    long_axis, short_axis = section_axes(part, section, plane, plane.max() / 2)
+    box = bounding_box(mask)
+    z, y, x = (int(start + s.start) for start, s in zip(low, box, strict=True))
+    return Outline((z, y, x), mask[box]), Measurements(
+        center_mm=point(shape.center_mm),
+        slice_index=int(low[0]) + section,
+        long_axis=long_axis,
+        short_axis=short_axis,
+        volume_mm3=shape.volume_mm3,
+        mean_hu=float(part.voxels[mask].mean()),
+    )
+
+
+def subtract_outline(outline: Outline, other: Outline) -> Outline | None:
+    """What another outline leaves of this one; None if less than half, so that both are one lesion."""
+    if any(a.stop <= b.start or b.stop <= a.start for a, b in zip(outline.box, other.box, strict=True)):
+        return outline
+    mask = outline.mask.copy()
+    indices = np.argwhere(other.mask) + other.corner - outline.corner
+    mask[tuple(indices[((indices >= 0) & (indices < mask.shape)).all(axis=1)].T)] = False
+    return Outline(outline.corner, mask) if mask.sum() > outline.mask.sum() / 2 else None
+
+
+def outlines_overlap(outline: Outline, other: Outline) -> bool:
+    rest = subtract_outline(outline, other)
+    return rest is None or bool(rest.mask.sum() < outline.mask.sum())
+
+
+def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) -> tuple[Axis, Axis]:
+    """The longest chord of the largest contour on one slice, and the longest at right angles to it."""
+    contour = max(find_contours(np.pad(values, 1), level), key=len) - 1
+    # Four points to a pixel, so that the short axis need not start at a corner of the contour.
+    steps = np.arange(len(contour) * 4 - 3) / 4
+    rows, columns = (np.interp(steps, np.arange(len(contour)), c) for c in contour.T)
+    points = grid.to_patient(np.column_stack([np.full_like(rows, slice_index), rows, columns]))
+    hull = points[ConvexHull(np.column_stack([rows, columns]), qhull_options="QJ").vertices]
+    start, end = hull[list(np.unravel_index(distance.cdist(hull, hull).argmax(), (len(hull),) * 2))]
+
+    along = (end - start) / np.linalg.norm(end - start)
+    normal = np.cross(grid.affine[:3, 1], grid.affine[:3, 2])
+    across = np.cross(normal / np.linalg.norm(normal), along)
+    u, v = (points - start) @ along, (points - start) @ across
+    stations = np.linspace(0, u.max(), 66)[1:-1, None]
+    crosses = (u[:-1] < stations) != (u[1:] < stations)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        crossings = np.where(crosses, v[:-1] + np.diff(v) * (stations - u[:-1]) / np.diff(u), np.nan)
+    low, high = np.nanmin(crossings, axis=1), np.nanmax(crossings, axis=1)
+    widest = np.argmax(high - low)
+    foot = start + stations[widest] * along
+    short = Axis(point(foot + low[widest] * across), point(foot + high[widest] * across))
+    return Axis(point(start), point(end)), short
+
+
+def locate(shape: SoftOutline, lungs: Lungs) -> Location:
+    center = shape.center_mm
+    side = Side.RIGHT if lungs.is_right(center) else Side.LEFT
+    lung = lungs.labels.voxels == LABELS[side]
+    bottom, top = bounds_mm(lungs.labels.crop(bounding_box(lung if lung.any() else lungs.aerated)))[:, 2]
+    if "top" in lungs.cut_off and "bottom" not in lungs.cut_off:
+        top = max(top, bottom + USUAL_LUNG_HEIGHT_MM)
+    if "bottom" in lungs.cut_off and "top" not in lungs.cut_off:
+        bottom = min(bottom, top - USUAL_LUNG_HEIGHT_MM)
+    third = int(np.clip(3 * (center[2] - bottom) / max(top - bottom, 1), 0, 2))
+
+    inside = shape.share.voxels >= shape.share.voxels.max() / 2
+    steps = max(1, round(CONTACT_MM / shape.share.spacing_mm[0]))
+    shell = dilated(inside, steps + 1) & ~dilated(inside, steps - 1)
+    beyond_lung = lungs.labels.at(shape.share.to_patient(np.argwhere(shell))) == 0
+    dense = ndimage.uniform_filter(shape.hu, 2)[shell] > SOLID_HU
+    touches = bool(np.sum(beyond_lung & dense) > CONTACT_SHARE * len(dense))
+    return Location(side, (Zone.LOWER, Zone.MIDDLE, Zone.UPPER)[third], touches)

@@ -1,0 +1,1 @@
+"""Which place, and which nodule, in one scan is which in another."""

@@ -1,0 +1,198 @@
+"""Which place in one scan of the lungs is which in another, and whether they are the same lungs at all.
+
+A shift lays one chest over the other. Blocks are then matched twice: coarsely by all that they hold, and
+finely by their vessels alone. No two people's vessels agree, so the fine match also tells patients apart.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+from scipy import fft, ndimage
+from scipy.spatial import KDTree
+
+from worker.cad.anatomy.lungs import Lungs
+from worker.cad.anatomy.opacities import downsample_by_two
+from worker.cad.morphology import bounding_box, eroded
+from worker.cad.volume import Volume
+
+DENSEST_HU = 0  # bone slides past the lung, and contrast comes and goes
+FIELD_STEP = 4  # voxels between the places at which the field is worked out for warping
+NEIGHBOURS = 12
+LEAST_BLOCKS = 12
+LEAST_AGREEMENT = 0.25  # pairs made from one scan gave 0.87 and up, two patients' scans 0.02 at most
+
+_TOO_LITTLE = "The two scans have too little lung in common."
+_OTHER_LUNGS = "The lungs in the earlier scan do not match these. Check that it is this patient's."
+
+
+class RegistrationError(Exception):
+    """The message is a sentence for the reader of the result."""
+
+
+@dataclass(frozen=True)
+class Level:
+    """In voxels of the level's grid: a block's side, how far it is sought, and how far it may stray."""
+
+    block: int
+    reach: int
+    tolerance: float
+    count: int
+
+
+COARSE = Level(block=12, reach=9, tolerance=2.0, count=130)  # at 4 mm
+FINE = Level(block=14, reach=5, tolerance=1.0, count=260)  # at 2 mm
+
+
+class Registration:
+    """A smooth map through pairs of places. `agreement` is the share of blocks that bear it out."""
+
+    def __init__(self, here_mm: NDArray, there_mm: NDArray, agreement: float) -> None:
+        self.agreement = agreement
+        self._anchors_mm = here_mm, there_mm
+        self._forward = _spline(here_mm, there_mm - here_mm)
+
+    def there(self, points_mm: ArrayLike) -> NDArray[np.float64]:
+        """(n, 3) places of the first scan, in the second."""
+        points = np.reshape(points_mm, (-1, 3))
+        return points + self._forward(points)
+
+    def reversed(self) -> "Registration":
+        return Registration(self._anchors_mm[1], self._anchors_mm[0], self.agreement)
+
+    def unanchored_mm(self, point_mm: ArrayLike) -> float:
+        """How far a place of the first scan lies from the nearest block that matched."""
+        return float(np.linalg.norm(self._anchors_mm[0] - point_mm, axis=1).min())
+
+
+def register(first: Lungs, second: Lungs) -> Registration:
+    here, there = (
+        Volume(np.clip(each.hu, -1000, DENSEST_HU), each.labels.affine) for each in (first, second)
+    )
+    coarse_here, coarse_there = downsample_by_two(here), downsample_by_two(there)
+    lung_here, lung_there = (
+        downsample_by_two(Volume(each.aerated, each.labels.affine)) for each in (first, second)
+    )
+    shift_mm = _shift_mm(downsample_by_two(lung_here), downsample_by_two(lung_there))
+    corners = here.corners_mm
+    found = Registration(corners, corners + shift_mm, 1)
+
+    box = bounding_box(lung_here.voxels > 0, COARSE.reach)
+    fixed = coarse_here.crop(box)
+    moved = _warped(coarse_there, fixed, found)
+    found = _refined(found, fixed, moved, (lung_here.voxels[box] > 0.5) & np.isfinite(moved), COARSE)
+
+    box = bounding_box(first.aerated, FINE.reach)
+    fixed = Volume(_vessels(here.voxels[box], first.labels.voxels[box]), here.crop(box).affine)
+    other = bounding_box(second.aerated)
+    vessels = Volume(_vessels(there.voxels[other], second.labels.voxels[other]), there.crop(other).affine)
+    inside = eroded(first.aerated[box], 2)
+    for _ in range(2):  # the second time, with the stretch of the breath taken out of each block
+        moved = _warped(vessels, fixed, found)
+        found = _refined(found, fixed, moved, inside & np.isfinite(moved), FINE)
+    if found.agreement < LEAST_AGREEMENT:
+        raise RegistrationError(_OTHER_LUNGS)
+    return found
+
+
+def _shift_mm(here: Volume, there: Volume) -> NDArray[np.float64]:
+    """Where the two lung masks fit best, judged on the slices that both scans have."""
+    shape = [
+        fft.next_fast_len(a + b, real=True)
+        for a, b in zip(here.voxels.shape, there.voxels.shape, strict=True)
+    ]
+    spectrum = fft.rfftn(there.voxels, shape) * fft.rfftn(here.voxels, shape).conj()
+    shared = fft.irfftn(spectrum, shape)
+    sizes = [(each.voxels**2).sum(axis=(1, 2)) for each in (here, there)]
+    rises = np.arange(1 - len(sizes[0]), len(sizes[1]))
+    in_range = np.correlate(np.ones(len(sizes[1])), sizes[0], "full") + np.correlate(
+        sizes[1], np.ones(len(sizes[0])), "full"
+    )
+    # A few slices fit anywhere, so the overlap is judged against at least half of the smaller lung.
+    dice = shared[rises] / np.maximum(in_range, min(map(np.sum, sizes)))[:, None, None]
+    rise, *across = np.unravel_index(dice.argmax(), dice.shape)
+    steps = [
+        step if step < n else step - size
+        for step, n, size in zip(across, there.voxels.shape[1:], shape[1:], strict=True)
+    ]
+    return there.to_patient([rises[rise], *steps]) - here.to_patient([0, 0, 0])
+
+
+def _vessels(hu: NDArray, labels: NDArray) -> NDArray[np.float32]:
+    """The fine pattern within the lungs, whatever their density, with the large vessels toned down."""
+    inside = eroded(labels > 0, 1).astype(np.float32)
+    density = np.log(hu + np.float32(1150)) * inside
+    mean = ndimage.uniform_filter(density, 7) / np.maximum(ndimage.uniform_filter(inside, 7), 0.01)
+    return ndimage.gaussian_filter((density - mean) * inside, 0.6, radius=1)
+
+
+def _warped(volume: Volume, grid: Volume, registration: Registration) -> NDArray[np.float32]:
+    """`volume` on `grid`, and NaN where it has nothing."""
+    axes = [np.arange(0, n + FIELD_STEP, FIELD_STEP) for n in grid.voxels.shape]
+    knots = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
+    indices = volume.to_index(registration.there(grid.to_patient(knots))).reshape(knots.shape)
+    indices = indices.astype(np.float32)
+    for axis, size in zip(axes, grid.voxels.shape, strict=True):  # each turn moves the axis to the end
+        weights = np.clip(1 - np.abs(axis[:, None] - np.arange(size)) / FIELD_STEP, 0, 1)
+        indices = np.tensordot(indices, weights.astype(np.float32), (0, 0))
+    return ndimage.map_coordinates(volume.voxels, indices, np.float32, order=1, cval=np.nan)
+
+
+def _refined(
+    before: Registration, fixed: Volume, moved: NDArray, where: NDArray, level: Level
+) -> Registration:
+    step = max(2, round((np.count_nonzero(where) / level.count) ** (1 / 3)))
+    centers = np.argwhere(where[::step, ::step, ::step]) * step
+    if len(centers) < LEAST_BLOCKS:
+        raise RegistrationError(_TOO_LITTLE)
+    shifts = block_shifts(fixed.voxels, moved, centers, level.block, level.reach)
+    agree = _agreeing(centers, shifts, level.tolerance)
+    if agree.sum() < LEAST_BLOCKS:
+        raise RegistrationError(_OTHER_LUNGS)
+    places = fixed.to_patient(centers[agree]), before.there(fixed.to_patient((centers + shifts)[agree]))
+    return Registration(*places, float(agree.mean()))
+
+
+def block_shifts(
+    fixed: NDArray, moved: NDArray, centers: NDArray, block: int, reach: int
+) -> NDArray[np.float64]:
+    """For each block of `fixed`, the shift at which its normalised correlation with `moved` peaks."""
+    side, span = block + 2 * reach, 2 * reach + 1
+    moved = np.pad(np.nan_to_num(moved, nan=np.nanmean(moved)), side // 2, "edge")
+    mean = ndimage.uniform_filter(moved, block)
+    spread = np.sqrt(np.maximum(ndimage.uniform_filter(moved**2, block) - mean**2, 0))
+    spread = (spread + 0.2 * spread.mean() + 1e-6)[(np.s_[block // 2 :],) * 3]
+    at = tuple(centers.T)
+    blocks = sliding_window_view(np.pad(fixed, block // 2, "edge"), (block,) * 3)[at]
+    blocks -= blocks.mean(axis=(1, 2, 3), keepdims=True)
+    spectrum = fft.rfftn(sliding_window_view(moved, (side,) * 3)[at], axes=(1, 2, 3))
+    spectrum *= fft.rfftn(blocks, (side,) * 3, axes=(1, 2, 3)).conj()
+    scores = fft.irfftn(spectrum, (side,) * 3, axes=(1, 2, 3))[:, :span, :span, :span]
+    scores /= sliding_window_view(spread, (span,) * 3)[at]
+
+    rows = np.arange(len(scores))
+    peaks = np.transpose(np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), (span,) * 3))
+    peaks = np.clip(peaks, 1, span - 2)
+    top = scores[(rows, *peaks.T)]
+    shifts = peaks - float(reach)
+    for axis, step in enumerate(np.eye(3, dtype=int)):  # the top of a parabola, between voxels
+        below, above = (scores[(rows, *(peaks + sign * step).T)] for sign in (-1, 1))
+        shifts[:, axis] += np.clip((above - below) / np.maximum(2 * (2 * top - below - above), 1e-9), -1, 1)
+    return shifts
+
+
+def _agreeing(centers: NDArray, shifts: NDArray, tolerance: float) -> NDArray[np.bool_]:
+    """The blocks that move as their neighbours do."""
+    _, near = KDTree(centers).query(centers, min(NEIGHBOURS + 1, len(centers)))
+    return np.linalg.norm(shifts - np.median(shifts[near[:, 1:]], axis=1), axis=1) < tolerance
+
+
+def _spline(points_mm: NDArray, shifts_mm: NDArray) -> Callable[[NDArray], NDArray]:
+    from scipy.interpolate import RBFInterpolator  # slow to load, and most studies have no prior
+
+    try:
+        return RBFInterpolator(points_mm, shifts_mm, kernel="linear", degree=1, smoothing=5)
+    except np.linalg.LinAlgError as error:  # they lie in one plane
+        raise RegistrationError(_TOO_LITTLE) from error

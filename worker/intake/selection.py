@@ -1,0 +1,212 @@
+"""Pick, from headers alone, the series of a study that is worth analysing."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from worker.intake import descriptions
+from worker.intake.header import ImageHeader
+from worker.intake.rules import MAX_THICKNESS_MM, Rules
+from worker.intake.series import CT_CLASSES, SeriesStacks, is_ct, stacks_of_series
+from worker.intake.stack import ROUNDING_MM, Stack
+from worker.protocol.serialisation import JsonRecord
+
+# Adult lungs need at least this much; cardiac and neck protocols stay under one or the other.
+_CHEST_LENGTH_MM = 200.0
+_CHEST_FIELD_OF_VIEW_MM = 260.0
+# Head protocols stay under both.
+_HEAD_LENGTH_MM = 260.0
+_HEAD_FIELD_OF_VIEW_MM = 300.0
+_THIN_ENOUGH_MM = 1.25  # thinner slices add noise and no nodules
+_NAMED_SERIES = 6
+
+
+class Verdict(StrEnum):
+    ANALYSE = "analyse"
+    CANNOT_ANALYSE = "cannot-analyse"  # it may hold lung, so a notice is due
+    NOT_OURS = "not-ours"  # nothing goes to the PACS
+    PATIENT_CONFLICT = "patient-conflict"  # nothing goes to the PACS, and an alarm is due
+
+
+@dataclass(frozen=True)
+class SeriesOutcome:
+    """`reason` is a sentence that says why the series was, or was not, chosen."""
+
+    series_uid: str
+    number: int | None
+    description: str
+    modality: str
+    images: int
+    chosen: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class SeriesSelection(JsonRecord):
+    """`stacks` are the candidates, best first, if the verdict is to analyse; if not, `reasons` say why."""
+
+    verdict: Verdict
+    stacks: tuple[Stack, ...] = ()
+    reasons: tuple[str, ...] = ()
+    series: tuple[SeriesOutcome, ...] = ()
+
+
+class StackRank(NamedTuple):
+    """Lower is better, and earlier fields outweigh later ones."""
+
+    shortfall: float
+    later_phase: bool
+    thickness_mm: float
+    gaps: bool
+    very_sharp: bool
+
+
+_WHY_BETTER = (  # by field of Rank
+    "covers more of the chest",
+    "is not expiratory or a later phase",
+    "has thinner or closer slices",
+    "lacks no slices",
+    "has a less noisy kernel",
+)
+
+
+def rank_stack(stack: Stack) -> StackRank:
+    """One stack is clearly better than another only if it ranks lower."""
+    steps = stack.steps_mm
+    seen_mm = float(np.minimum(steps, MAX_THICKNESS_MM + ROUNDING_MM).sum())
+    covered = min(seen_mm / max(stack.length_mm, _CHEST_LENGTH_MM), 1)
+    covered *= min(stack.field_of_view_mm / _CHEST_FIELD_OF_VIEW_MM, 1)
+    return StackRank(
+        shortfall=round(1 - covered, 1) if covered > 0.95 else max(round(1 - covered, 1), 0.1),
+        later_phase=descriptions.names_later_phase(stack.description),
+        thickness_mm=round(max(stack.thickness_mm, float(steps.max()) - ROUNDING_MM, _THIN_ENOUGH_MM), 1),
+        gaps=bool(stack.reasons),
+        very_sharp=descriptions.is_very_sharp(stack.kernel),
+    )
+
+
+def select_series(
+    headers: Iterable[ImageHeader],
+    rules: Rules | None = None,
+    *,
+    callers: Collection[str] = (),
+    today: date | None = None,
+) -> SeriesSelection:
+    """The same choice for one study's headers in any order.
+
+    `callers` are the AE titles or users that sent the study, and `today` is the day it arrived.
+    """
+    rules = rules or Rules()
+    given = sorted(set(headers), key=lambda h: (h.sop_uid, h.lossy, repr(h)))
+    series: defaultdict[str, list[ImageHeader]] = defaultdict(list)
+    for header in {(h.series_uid, h.sop_uid): h for h in reversed(given)}.values():
+        series[header.series_uid].append(header)
+    groups = sorted(series.values(), key=lambda group: (group[0].series_number or 0, group[0].series_uid))
+
+    def refuse(verdict: Verdict, reason: str) -> SeriesSelection:
+        return SeriesSelection(verdict, (), (reason,), tuple(_outcome(group, reason) for group in groups))
+
+    if len(patients := {header.patient_id for header in given} - {""}) > 1:
+        return refuse(
+            Verdict.PATIENT_CONFLICT, f"The images of this study carry {len(patients)} patient IDs."
+        )
+    ct = [header for header in given if is_ct(header)]
+    if not ct:
+        modalities = ", ".join(sorted({header.modality or "not given" for header in given}))
+        return refuse(Verdict.NOT_OURS, f"The study is not CT (modality {modalities or 'not given'}).")
+    if _is_head_or_limb(ct):
+        return refuse(Verdict.NOT_OURS, "The study is a CT of the head or a limb, and holds no lung.")
+    if why := rules.against_study(ct, callers, today or date.today()):
+        return refuse(Verdict.NOT_OURS, why)
+
+    unwanted = [rules.against_series(group[0]) for group in groups]
+    offers = [stacks_of_series(group, rules) for group in groups]
+    had_stacks = any(o.stacks for o in offers)
+    offers = [SeriesStacks(why_not=why) if why else o for why, o in zip(unwanted, offers, strict=True)]
+    stacks = sorted((stack for o in offers for stack in o.stacks), key=_preference)
+    wanted_slices = any(
+        not why and is_ct(group[0]) and (not had_stacks or sum(len(h.frames) for h in group) > 2)
+        for why, group in zip(unwanted, groups, strict=True)
+    )
+    if wanted_slices and (why := rules.against_patient(ct)):
+        return refuse(Verdict.CANNOT_ANALYSE, why)
+    outcomes = tuple(_judged(group, o, stacks) for group, o in zip(groups, offers, strict=True))
+    clashes = _clashes(given)
+    if stacks:
+        return SeriesSelection(
+            Verdict.ANALYSE, tuple(replace(s, notes=s.notes + clashes) for s in stacks), (), outcomes
+        )
+    largest = sorted(zip(groups, offers, strict=True), key=lambda pair: -len(pair[0]))[:_NAMED_SERIES]
+    reasons = tuple(f"{_name(group[0])} was not analysed: {o.why_not}." for group, o in largest) + clashes
+    return SeriesSelection(
+        Verdict.CANNOT_ANALYSE if wanted_slices else Verdict.NOT_OURS, (), reasons, outcomes
+    )
+
+
+def _preference(stack: Stack) -> tuple[object, ...]:
+    misnamed = descriptions.names_projection(stack.description)
+    earliest = stack.acquisition or 0, stack.series_number or 0
+    return (
+        rank_stack(stack),
+        misnamed,
+        -round(stack.length_mm / 50),
+        *earliest,
+        stack.series_uid,
+        stack.slices[0].sop_uid,
+    )
+
+
+def _is_head_or_limb(ct: Sequence[ImageHeader]) -> bool:
+    """Labels and geometry must agree: whole-body trauma scans are often labelled HEAD."""
+    named = {(h.body_part, h.study_description, h.series_description, h.protocol): h for h in ct}.values()
+    if any(map(descriptions.names_lung_region, named)):
+        return False
+    if not any(map(descriptions.names_head_or_limb, named)):
+        return False
+    slices = [h for h in ct if h.sop_class_uid in (*CT_CLASSES, "") and "LOCALIZER" not in h.image_type]
+    heights = [frame.position_mm[2] for header in slices for frame in header.frames] or [0.0]
+    widths = [header.columns * frame.spacing_mm[1] for header in slices for frame in header.frames] or [0.0]
+    return max(heights) - min(heights) <= _HEAD_LENGTH_MM and max(widths) <= _HEAD_FIELD_OF_VIEW_MM
+
+
+def _clashes(headers: Sequence[ImageHeader]) -> tuple[str, ...]:
+    first: dict[str, ImageHeader] = {}
+    count = len({h.sop_uid for h in headers if not first.setdefault(h.sop_uid, h).same_place(h)})
+    if not count:
+        return ()
+    return (f"Images in different positions or series share an instance UID ({count} in this study).",)
+
+
+def _name(header: ImageHeader) -> str:
+    return "The series" if header.series_number is None else f"Series {header.series_number}"
+
+
+def _judged(group: Sequence[ImageHeader], offered: SeriesStacks, ranked: Sequence[Stack]) -> SeriesOutcome:
+    if not offered.stacks:
+        return _outcome(group, f"Not used: {offered.why_not}.")
+    best = ranked[0]
+    if best.series_uid == group[0].series_uid:
+        return _outcome(
+            group, f"Chosen: {len(best.slices)} axial slices of {best.thickness_mm:.3g} mm.", True
+        )
+    pairs = zip(_WHY_BETTER, rank_stack(best), min(map(rank_stack, offered.stacks)), strict=True)
+    why = next((why for why, theirs, ours in pairs if theirs != ours), "is at least as good")
+    return _outcome(group, f"Not preferred: the chosen series {why}.")
+
+
+def _outcome(group: Sequence[ImageHeader], reason: str, chosen: bool = False) -> SeriesOutcome:
+    first = group[0]
+    return SeriesOutcome(
+        first.series_uid,
+        first.series_number,
+        first.series_description,
+        first.modality,
+        len(group),
+        chosen,
+        reason,
+    )

@@ -1,0 +1,1 @@
+"""The `analyze` command, which needs no service."""

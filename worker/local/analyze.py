@@ -1,0 +1,213 @@
+"""The `analyze` command: studies on disk in, results on disk out, with no services."""
+
+import gc
+import json
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+
+from pydicom import Dataset
+from rich.console import Console
+
+from worker.intake.files import LocalStudy, find_studies
+from worker.intake.scan import Scan
+from worker.intake.selection import SeriesSelection, Verdict, select_series
+from worker.intake.stack import Stack
+from worker.local.terminal import Activity, print_result, print_skipped, printable
+from worker.priors.selection import (
+    PriorCandidates,
+    ReportedNodule,
+    patient_mismatch,
+    preferred_stack,
+    study_time,
+)
+from worker.protocol.findings import AnalysisStatus, PriorStatus
+from worker.protocol.identity import ResultType, is_ours
+from worker.protocol.options import Options
+from worker.results.findings import Findings
+from worker.results.findings_json import findings_json
+from worker.results.text import wording
+
+EXIT_CANNOT_WRITE = 1
+EXIT_NOT_ANALYSED = 3
+
+_OUR_FILES = re.compile(rf"findings\.json|report\.html|({'|'.join(ResultType)})-\d+\.dcm")
+
+
+@dataclass(frozen=True)
+class _Result:
+    findings: Findings
+    scan: Scan | None = None
+    objects: list[Dataset] = field(default_factory=list)
+    report: str = ""
+    stages: dict = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Others:
+    """The studies under `--prior`. Their own results may lie in `out`."""
+
+    studies: Sequence[LocalStudy]
+    out: Path
+
+    def priors_for(self, study: LocalStudy, current: Stack) -> PriorCandidates:
+        """The latest chest CT that may be this patient's and earlier; else the one that comes nearest."""
+
+        def fitness(other: LocalStudy) -> tuple[object, ...]:
+            same, (day, _) = not patient_mismatch(study.source, other.source), study_time(study.source)
+            later = day > date.min and study_time(other.source) > study_time(study.source)
+            return other.uid != study.uid, same, not later, study_time(other.source)
+
+        reason = "No DICOM study was found under --prior."
+        for other in sorted(self.studies, key=fitness, reverse=True):
+            if why := patient_mismatch(study.source, other.source):
+                return PriorCandidates(otherwise=PriorStatus.NOT_COMPARED, reason=why)
+            choice = select_series(other.headers)
+            if stack := preferred_stack(choice.stacks, current):
+                return PriorCandidates((stack,), reported=self._reported(other))
+            reason = choice.reasons[0]
+        return PriorCandidates(reason=reason)
+
+    def _reported(self, study: LocalStudy) -> tuple[ReportedNodule, ...]:
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            return tuple(
+                ReportedNodule.all_in(json.loads((self.out / study.uid / "findings.json").read_bytes()))
+            )
+        return ()
+
+
+def run(path: Path, out: Path, options: Options, stages: bool = False, prior: Path | None = None) -> int:
+    """Writes a folder in `out` for each study under `path`, and returns the exit status."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    errors = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+    with warnings.catch_warnings():
+        # Real headers break rules all the time. What bears on a result is said in the result.
+        warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
+        with Activity(errors) as say:
+            found = find_studies(path, is_ours, lambda count: say(f"Reading headers: file {count:,}"))
+            earlier = find_studies(prior, is_ours) if prior else None
+        print_skipped(errors, found.skipped | (earlier.skipped if earlier else {}))
+        if not found.studies:
+            errors.print(f"No DICOM study was found in {printable(path)}.", style="bold red")
+            return EXIT_NOT_ANALYSED
+
+        others = _Others(earlier.studies, out) if earlier else None
+        statuses = []
+        for number, study in enumerate(found.studies, 1):
+            folder, result = out / study.uid, None
+            if number > 1:
+                gc.collect()
+            try:
+                _clear(folder)
+                with Activity(errors, f"Study {number} of {len(found.studies)}: ") as say:
+                    choice = select_series(study.headers)
+                    result = _result(study, choice, others, options, stages, say)
+                    _write(folder, result)
+            except OSError as error:
+                errors.print(f"Cannot write to {printable(folder)}: {error.strerror}.", style="bold red")
+                return EXIT_CANNOT_WRITE
+            print_result(console, result.findings, result.scan, choice, folder)
+            statuses.append(result.findings.status)
+    console.print(wording.DISCLAIMER, style="dim")
+    return EXIT_NOT_ANALYSED if AnalysisStatus.NOT_ANALYSED in statuses else 0
+
+
+def _result(
+    study: LocalStudy,
+    choice: SeriesSelection,
+    others: _Others | None,
+    options: Options,
+    stages: bool,
+    say: Callable[[str], None],
+) -> _Result:
+    if choice.verdict in (Verdict.NOT_OURS, Verdict.PATIENT_CONFLICT):
+        return _Result(Findings.not_analysed(study.uid, *choice.reasons))
+    if choice.verdict is Verdict.CANNOT_ANALYSE:
+        return _notice(study, Findings.not_analysed(study.uid, *choice.reasons))
+    try:
+        return _analysed(study, choice, others, options, stages, say)
+    except Exception as error:  # one study must neither stop the rest nor end in silence
+        reason = f"The analysis failed ({type(error).__name__}: {printable(error)[:200]})."
+        return _notice(study, Findings.not_analysed(study.uid, reason))
+
+
+def _analysed(
+    study: LocalStudy,
+    choice: SeriesSelection,
+    others: _Others | None,
+    options: Options,
+    stages: bool,
+    say: Callable[[str], None],
+) -> _Result:
+    say("Loading the models")
+    # These take most of the start-up time, which a study that is turned away is spared.
+    from worker.pipeline import analyse
+    from worker.results.build import build_result_objects
+    from worker.results.html.report import report_html
+    from worker.results.pictures.illustrations import illustrate
+    from worker.results.pictures.stages import stage_pictures
+
+    by_uid = {each.uid: each for each in (*(others.studies if others else ()), study)}
+    analysis = analyse(
+        [_with_disputes(stack, study) for stack in choice.stacks],
+        lambda stack: by_uid[stack.study_uid].fetch(stack),
+        options,
+        say,
+        others.priors_for(study, choice.stacks[0]) if others else None,
+    )
+    findings, scan, lungs, source = analysis.findings, analysis.scan, analysis.lungs, analysis.source
+    if scan is None or lungs is None or source is None:
+        return _notice(study, findings)
+    say("Writing the results")
+    pictures = illustrate(findings, scan, lungs)
+    return _Result(
+        findings,
+        scan,
+        build_result_objects(findings, scan, source, lungs, pictures=pictures),
+        report_html(findings, scan, source, lungs, pictures),
+        stage_pictures(findings, scan, lungs, analysis.marks) if stages else {},
+    )
+
+
+def _notice(study: LocalStudy, findings: Findings) -> _Result:
+    from worker.results.html.report import report_html
+    from worker.results.notice import build_notice
+
+    return _Result(
+        findings, None, build_notice(findings, study.source), report_html(findings, None, study.source, None)
+    )
+
+
+def _with_disputes(stack: Stack, study: LocalStudy) -> Stack:
+    if not (count := study.disputed(stack)):
+        return stack
+    reason = f"For {count} of the images, files with the same UID differ; only one of each was analysed."
+    return replace(stack, reasons=(*stack.reasons, reason))
+
+
+def _clear(folder: Path) -> None:
+    """An earlier run's segmentation must not be left beside a result that has none."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in [
+        *folder.glob("stages/*.png"),
+        *(f for f in folder.iterdir() if _OUR_FILES.fullmatch(f.name)),
+    ]:
+        file.unlink()
+
+
+def _write(folder: Path, result: _Result) -> None:
+    for dataset in result.objects:
+        name = f"{ResultType.of(dataset.SOPClassUID)}-{dataset.InstanceNumber}.dcm"
+        dataset.save_as(folder / name, enforce_file_format=True)
+    if result.report:
+        (folder / "report.html").write_text(result.report, encoding="utf-8")
+    for stem, picture in result.stages.items():
+        (folder / "stages").mkdir(exist_ok=True)
+        picture.save(folder / "stages" / f"{stem}.png", compress_level=3)
+    # Last, so that where it exists the rest does too.
+    text = json.dumps(findings_json(result.findings, result.scan), indent=2)
+    (folder / "findings.json").write_text(f"{text}\n", encoding="utf-8")

@@ -1,0 +1,104 @@
+"""What `analyze` shows in the terminal."""
+
+from collections import defaultdict
+from itertools import compress
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from worker.intake.scan import Scan
+from worker.intake.selection import SeriesSelection
+from worker.protocol.findings import AnalysisStatus
+from worker.results.findings import Findings
+from worker.results.text import changes, wording
+
+_STYLES = {
+    AnalysisStatus.ANALYSED: "bold",
+    AnalysisStatus.PARTLY_ANALYSED: "bold yellow",
+    AnalysisStatus.NOT_ANALYSED: "bold red",
+}
+_NAMED_FILES = 3
+_WIDE_TERMINAL = 115  # columns that the whole table needs
+
+
+class Activity(Progress):
+    """One line that says what is being done and for how long. It shows only in a terminal."""
+
+    def __init__(self, console: Console, prefix: str = "") -> None:
+        columns = SpinnerColumn(), TextColumn(prefix + "{task.description}"), TimeElapsedColumn()
+        super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._line = self.add_task("Choosing a series", total=None)
+
+    def __call__(self, text: str) -> None:
+        self.update(self._line, description=text)
+
+
+def printable(text: object) -> str:
+    """A file's name can hold terminal escapes, or bytes that are no text at all."""
+    return "".join(c if c.isprintable() else "?" for c in str(text))
+
+
+def print_skipped(console: Console, skipped: dict[Path, str]) -> None:
+    by_reason = defaultdict(list)
+    for path, reason in skipped.items():
+        by_reason[reason].append(path)
+    for reason, paths in by_reason.items():
+        for path in paths[:_NAMED_FILES]:
+            console.print(f"Skipped {printable(path)}: {reason}.", style="yellow")
+        if more := len(paths[_NAMED_FILES:]):
+            console.print(f"Skipped {more:,} more for the same reason.", style="yellow")
+
+
+def print_result(
+    console: Console, findings: Findings, scan: Scan | None, choice: SeriesSelection, folder: Path
+) -> None:
+    def line(text: str, style: str = "") -> None:
+        console.print(text, style=style, soft_wrap=True)
+
+    line(f"Study {findings.study_uid}", "dim")
+    line(wording.headline(findings), _STYLES[findings.status])
+    for reason in findings.reasons:
+        line(f"  {reason}")
+    if findings.status is not AnalysisStatus.ANALYSED:
+        line(f"  {wording.meaning(findings)}")
+    if scan and findings.nodules:
+        console.print(_table(findings, scan, console.width))
+    if comparison := findings.comparison:
+        line(changes.title(comparison), "bold")
+        for sentence in (
+            changes.tally(findings, comparison),
+            *changes.absences(comparison),
+            *comparison.cautions,
+        ):
+            line(f"  {sentence}")
+    if advice := findings.advice:
+        line(wording.advice_title(advice), "bold")
+        for sentence in (advice.action, *advice.caveats):
+            line(f"  {sentence}")
+    for note in findings.notes:
+        line(f"Note: {note}")
+    if scan:
+        line(f"Analysed: {wording.series(scan)}", "dim")
+        for series in choice.series:
+            if not series.chosen and series.series_uid != findings.series_uid:
+                line(
+                    f"Series {series.number or series.series_uid} {series.description}: {series.reason}",
+                    "dim",
+                )
+    line(f"Results: {printable(folder)}\n")
+
+
+def _table(findings: Findings, scan: Scan, width: int) -> Table:
+    headings = wording.columns(findings)
+    spared = ("Mean", "Volume", "Suspicion") if "Change" in headings else ("Mean", "Volume")
+    shown = [width >= _WIDE_TERMINAL or not heading.startswith(spared) for heading in headings]
+    columns = (Column(heading, overflow="fold") for heading in compress(headings, shown))
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for nodule in findings.nodules:
+        number, *cells = compress(wording.row(nodule, scan), shown)
+        table.add_row(Text(number, "bold rgb({},{},{})".format(*wording.colour(nodule.number))), *cells)
+    return table

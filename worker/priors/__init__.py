@@ -1,0 +1,1 @@
+"""Which earlier scans to use, and the comparison with them."""

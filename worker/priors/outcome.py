@@ -1,0 +1,24 @@
+"""The outcome of comparing a study with its prior."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING
+
+from worker.cad.nodule import AbsentNodule
+from worker.protocol.findings import PriorStatus
+
+if TYPE_CHECKING:
+    from worker.intake.scan import Scan
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Either `reason` says why nothing was compared, or `scan` is the prior, of `day`, `days` earlier."""
+
+    status: PriorStatus
+    reason: str = ""
+    scan: "Scan | None" = None
+    day: date | None = None
+    days: int | None = None
+    cautions: tuple[str, ...] = ()
+    absent: tuple[AbsentNodule, ...] = ()

@@ -1,0 +1,59 @@
+"""What passes between the node and a worker."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from worker import __version__
+from worker.protocol.identity import ResultType
+
+
+class JobInterrupted(BaseException):
+    """The job cannot go on, through no fault of the images.
+
+    Not an `Exception`, so that no handler of bad input can mistake it for a reason to say "not analysed".
+    """
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Presence(Message):
+    """A worker says who it is, when it claims a job and every few seconds besides."""
+
+    name: str = Field(pattern=r"^[\w.@:-]{1,128}$")
+    slots: int = Field(ge=1, le=1024)
+    version: str = Field(default=__version__, max_length=32)
+
+
+class Assignment(Message):
+    """One attempt at a job. `lease` is the credential for everything in it, and for no other study."""
+
+    job: int
+    lease: str = Field(repr=False)
+    study_uid: str
+    stacks: list[str]  # each as JSON, best first
+    priors: str | None  # as JSON
+    analysis: dict[str, Any]  # the fields of `Options` that the node sets for all its workers
+    kinds: frozenset[ResultType]
+    predecessor: str | None  # as JSON
+    lease_seconds: float
+    time_limit_seconds: float
+    memory_limit_mb: int
+
+
+class Progress(Message):
+    stage: str = Field(max_length=100)
+
+
+class Failure(Message):
+    error: str = Field(max_length=2000)
+
+
+class JobResult(Message):
+    """The first part of a result; the DICOM objects follow it."""
+
+    findings: dict[str, Any]  # findings.json
+    stack: int | None  # which of the assignment's stacks was analysed
+    covers_lungs: bool

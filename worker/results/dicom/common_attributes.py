@@ -1,0 +1,129 @@
+"""The attributes that all objects of one result share, and the ways they refer to other objects."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self
+
+from pydicom import Dataset, FileMetaDataset
+from pydicom.uid import ExplicitVRLittleEndian
+
+from worker import __version__
+from worker.protocol.identity import (
+    PRODUCT,
+    REJECTIONS,
+    InstanceReference,
+    Predecessor,
+    ResultType,
+    derived_uid,
+    new_uid,
+    series_uid,
+)
+from worker.results.dicom import codes
+from worker.results.findings import Findings
+from worker.results.subject import UTF_8, subject_of
+from worker.results.text import wording
+
+# Modality, number and description. A later result joins the same series, so no description tells an outcome.
+_SERIES = {
+    ResultType.SC: ("OT", 9001, "summary"),
+    ResultType.SR: ("SR", 9002, "measurements"),
+    ResultType.SEG: ("SEG", 9003, "outlines"),
+    ResultType.PR: ("PR", 9004, "marks"),
+    ResultType.PDF: ("DOC", 9005, "summary PDF"),
+    ResultType.KO: ("KO", 9006, "key images"),
+    REJECTIONS: ("KO", 9009, "rejection notes"),
+}
+
+
+@dataclass(frozen=True)
+class CommonAttributes:
+    subject: Dataset
+    headline: str
+    predecessor: Predecessor | None = None
+    issued: datetime = field(default_factory=datetime.now)
+
+    @classmethod
+    def around(cls, findings: Findings, source: Dataset, predecessor: Predecessor | None = None) -> Self:
+        subject = subject_of(source)
+        compared = findings.comparison and (findings.comparison.reason, findings.comparison.cautions)
+        if not repr((findings.reasons, findings.notes, findings.advice, compared)).isascii():
+            subject.SpecificCharacterSet = UTF_8  # a reason may quote another series, in any script
+        return cls(subject, wording.headline(findings), predecessor)
+
+    def new(self, kind: ResultType, page: int = 1, series: str | None = None) -> Dataset:
+        dataset = Dataset()
+        self.stamp(dataset, kind, page, series)
+        return dataset
+
+    def stamp(self, dataset: Dataset, kind: ResultType, page: int = 1, series: str | None = None) -> None:
+        """Make `dataset` a new instance in the study's result series of this kind."""
+        earlier = self.predecessor
+        started = earlier.series_started if earlier else self.issued
+        dataset.update(self.subject)
+        dataset.SOPClassUID = kind.sop_class_uid
+        dataset.SOPInstanceUID = new_uid()
+        dataset.InstanceNumber = page + (earlier.last_instance_number if earlier else 0)
+        dataset.InstanceCreationDate, dataset.InstanceCreationTime = _date_and_time(self.issued)
+        if kind is ResultType.PR:
+            dataset.PresentationCreationDate, dataset.PresentationCreationTime = _date_and_time(self.issued)
+        else:
+            dataset.ContentDate, dataset.ContentTime = _date_and_time(self.issued)
+        dataset.SeriesInstanceUID = series_uid(str(self.subject.StudyInstanceUID), series or kind)
+        dataset.Modality, dataset.SeriesNumber, description = _SERIES[series or kind]
+        dataset.SeriesDescription = f"{PRODUCT} {description}"
+        dataset.SeriesDate, dataset.SeriesTime = _date_and_time(started)
+        dataset.update(_equipment())
+        contribution = _equipment()
+        contribution.PurposeOfReferenceCodeSequence = [codes.PROCESSING_EQUIPMENT]
+        contribution.ContributionDescription = self.headline
+        dataset.ContributingEquipmentSequence = [contribution]
+        dataset.preamble = bytes(128)
+        dataset.file_meta = FileMetaDataset()
+        dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
+        dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        dataset.file_meta.ImplementationClassUID = derived_uid("implementation")
+
+    def in_study(self, references: Iterable[InstanceReference]) -> list[Dataset]:
+        """References as documents list them: by study, then by series."""
+        study = Dataset()
+        study.add(self.subject["StudyInstanceUID"])
+        study.ReferencedSeriesSequence = by_series(references, "ReferencedSOPSequence")
+        return [study]
+
+
+def by_series(references: Iterable[InstanceReference], keyword: str) -> list[Dataset]:
+    """An item for each series, which lists its instances, once each, under `keyword`."""
+    grouped: dict[str, list[Dataset]] = {}
+    for reference in dict.fromkeys(references):
+        grouped.setdefault(reference.series_uid, []).append(sop_item(reference))
+    return [item(SeriesInstanceUID=uid, **{keyword: instances}) for uid, instances in grouped.items()]
+
+
+def sop_item(reference: InstanceReference, frame: int | list[int] | None = None) -> Dataset:
+    result = item(
+        ReferencedSOPClassUID=reference.sop_class_uid, ReferencedSOPInstanceUID=reference.sop_instance_uid
+    )
+    if frame is not None:
+        result.ReferencedFrameNumber = frame
+    return result
+
+
+def item(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    dataset.update(attributes)  # type: ignore[arg-type]
+    return dataset
+
+
+def _equipment() -> Dataset:
+    return item(
+        Manufacturer=PRODUCT,
+        ManufacturerModelName=PRODUCT,
+        DeviceSerialNumber="0",
+        SoftwareVersions=__version__,
+    )
+
+
+def _date_and_time(moment: datetime) -> tuple[str, str]:
+    return f"{moment:%Y%m%d}", f"{moment:%H%M%S}"

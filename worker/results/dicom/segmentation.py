@@ -1,0 +1,122 @@
+"""The outlines as a binary Segmentation on the grid of the source images; segment N is nodule N."""
+
+from copy import deepcopy
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.uid import CTImageStorage
+from pydicom.valuerep import format_number_as_ds
+
+from worker import __version__
+from worker.cad.nodule import Nodule
+from worker.intake.header import is_uid
+from worker.intake.scan import Scan
+from worker.intake.stack import axes
+from worker.protocol.identity import PRODUCT, ResultType, derived_uid, new_uid
+from worker.results.dicom import codes
+from worker.results.dicom.common_attributes import CommonAttributes, by_series, item, sop_item
+from worker.results.dicom.structured_report import tracking
+from worker.results.placement import image_of, images, sections
+from worker.results.text import wording
+
+
+def segmentation(envelope: CommonAttributes, nodules: tuple[Nodule, ...], scan: Scan) -> Dataset:
+    """Only frames that hold a nodule are written."""
+    drawn = [sections(scan, nodule) for nodule in nodules]
+    used = [k for k, source in enumerate(scan.sources) if any(source in each for each in drawn)]
+    labels = np.zeros((len(used), scan.stack.rows, scan.stack.columns), np.min_scalar_type(len(nodules)))
+    planes = {scan.sources[k]: plane for k, plane in zip(used, labels, strict=True)}
+    for nodule, masks in zip(nodules, drawn, strict=True):
+        for image, mask in masks.items():
+            planes[image][nodule.outline.box[1:]][mask] = nodule.number
+
+    stand_ins = [_stand_in(scan, k) for k in used]
+    made = hd.seg.Segmentation(
+        stand_ins,
+        labels,
+        hd.seg.SegmentationTypeValues.BINARY,
+        [_segment(scan, nodule) for nodule in nodules],
+        series_instance_uid=new_uid(),
+        series_number=1,
+        sop_instance_uid=new_uid(),
+        instance_number=1,
+        manufacturer=PRODUCT,
+        manufacturer_model_name=PRODUCT,
+        software_versions=__version__,
+        device_serial_number="0",
+        content_label="NODULES",
+        content_description=envelope.headline,
+    )
+    result = Dataset(dict(made.items()))
+    envelope.stamp(result, ResultType.SEG)
+    result.ContentCreatorName = ""
+
+    sources = {each.SOPInstanceUID: source for each, source in zip(stand_ins, planes, strict=True)}
+    for frame in result.PerFrameFunctionalGroupsSequence:
+        derived = frame.DerivationImageSequence[0].SourceImageSequence[0]
+        if source := sources.get(derived.ReferencedSOPInstanceUID):  # frames on one image share the item
+            derived.update(sop_item(*image_of(source)))
+    del result.SourceImageSequence
+    result.ReferencedSeriesSequence = by_series(images(scan), "ReferencedInstanceSequence")
+    return result
+
+
+def lab(number: int) -> list[int]:
+    """A nodule's colour as DICOM stores colours."""
+    return list(hd.color.CIELabColor.from_rgb(*wording.colour(number)).value)
+
+
+def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
+    identifier, uid = tracking(scan, nodule)
+    segment = hd.seg.SegmentDescription(
+        nodule.number,
+        wording.name(nodule),
+        codes.ABNORMAL_STRUCTURE,
+        codes.MASS if nodule.is_mass else codes.NODULE,
+        hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        hd.AlgorithmIdentificationSequence(PRODUCT, codes.ARTIFICIAL_INTELLIGENCE, __version__),
+        tracking_uid=uid,
+        tracking_id=identifier,
+    )
+    lung = deepcopy(codes.LUNG)
+    lung.AnatomicRegionModifierSequence = [codes.SIDES[nodule.location.side]]
+    segment.AnatomicRegionSequence = [lung]
+    segment.SegmentDescription = f"{wording.label(nodule)}, {wording.place(nodule).lower()}"
+    segment.RecommendedDisplayCIELabValue = lab(nodule.number)
+    return segment
+
+
+def _stand_in(scan: Scan, k: int) -> Dataset:
+    """A flawless single-frame header with the geometry of source `k`.
+
+    highdicom raises on many headers that scanners write, and takes either one multi-frame image whole or
+    single frames only. So it never sees the real ones; patient and references are put in afterwards.
+    """
+    stack, source = scan.stack, scan.sources[k].dataset
+    frame_of_reference = str(source.get("FrameOfReferenceUID") or "")
+    step_mm = abs(scan.volume.affine[:3, 0] @ axes(stack.orientation)[2])
+    unknown = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID")
+    return item(
+        **dict.fromkeys((*unknown, "StudyDate", "StudyTime")),
+        SOPClassUID=CTImageStorage,
+        SOPInstanceUID=new_uid(),
+        StudyInstanceUID=derived_uid("stand-in"),
+        SeriesInstanceUID=derived_uid("stand-in"),
+        FrameOfReferenceUID=frame_of_reference
+        if is_uid(frame_of_reference)
+        else derived_uid(stack.series_uid),
+        Modality="CT",
+        Rows=stack.rows,
+        Columns=stack.columns,
+        ImagePositionPatient=_decimals(*stack.slices[k].position_mm),
+        ImageOrientationPatient=_decimals(*stack.orientation),
+        PixelSpacing=_decimals(*stack.pixel_spacing_mm),
+        SliceThickness=_decimals(stack.thickness_mm),
+        SpacingBetweenSlices=_decimals(round(step_mm, 6)),
+        LossyImageCompression="01" if source.get("LossyImageCompression") == "01" else "00",
+    )
+
+
+def _decimals(*values: float) -> list[str]:
+    return [format_number_as_ds(float(value)) for value in values]

@@ -1,0 +1,50 @@
+"""One self-contained web page: the summary's words and pictures, and a 3D view to turn."""
+
+import io
+from base64 import b64encode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+from pydicom import Dataset
+
+from worker import __version__
+from worker.cad.anatomy.lungs import Lungs
+from worker.intake.scan import Scan
+from worker.protocol.findings import AnalysisStatus
+from worker.results.findings import Findings
+from worker.results.html.meshes import scene
+from worker.results.pictures.illustrations import illustrate
+from worker.results.pictures.summary import Illustrations
+from worker.results.subject import patient, subject_of
+from worker.results.text import statements, wording
+
+
+def report_html(
+    findings: Findings,
+    scan: Scan | None,
+    source: Dataset,
+    lungs: Lungs | None,
+    pictures: Illustrations | None = None,
+) -> str:
+    """A caller that has `illustrate`d the findings already can pass the `pictures`."""
+    solids = None
+    if scan and lungs and findings.status is not AnalysisStatus.NOT_ANALYSED:
+        pictures = pictures or illustrate(findings, scan, lungs)
+        solids = scene(scan.volume, lungs, findings.nodules[: wording.PICTURED])
+    pages = Environment(loader=PackageLoader(__package__, "page"), autoescape=True, undefined=StrictUndefined)
+    pages.filters["jpeg"] = _jpeg
+    return pages.get_template("report.html").render(
+        findings=findings,
+        patient=patient(subject_of(source)),
+        pictures=pictures,
+        scene=solids,
+        statements=statements,
+        version=__version__,
+        wording=wording,
+    )
+
+
+def _jpeg(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=92, subsampling=0)
+    return "data:image/jpeg;base64," + b64encode(file.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""The words of a result, which all its forms share."""

@@ -1,0 +1,90 @@
+"""One attempt at one job: claim it, fetch its images, analyse them and hand in the results."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from functools import partial
+
+from pydicom import Dataset
+
+from worker import pipeline
+from worker.cad.networks import ModelError
+from worker.intake.stack import Stack
+from worker.priors.selection import PriorCandidates
+from worker.protocol.identity import Predecessor
+from worker.protocol.job import Assignment, JobInterrupted, JobResult
+from worker.protocol.options import Options
+from worker.results.build import build_result_objects
+from worker.results.findings_json import findings_json
+from worker.runtime.node_client import LeaseLost, NodeClient, NodeRefuses
+from worker.runtime.watchdog import Watchdog
+from worker.runtime.worker_config import WorkerConfig
+
+log = logging.getLogger(__name__)
+
+
+def run_next_job(setup: WorkerConfig) -> bool:
+    """False if there was none."""
+    with closing(NodeClient(setup.node)) as node:
+        try:
+            job = node.claim(setup.presence)
+        except JobInterrupted as error:
+            log.warning("no job: %s", error)
+            return False
+        if job is None:
+            return False
+        started = time.monotonic()
+        try:
+            with Watchdog(node, job) as watchdog:
+                options = Options(**job.analysis, models=setup.models, threads=setup.threads)
+                fetch = partial(_fetch, node, job)
+                node.finish(job, *analyse_job(job, fetch, options, watchdog.progress))
+        except LeaseLost:
+            log.info("job %d: the node has taken it back", job.job)
+        except (Exception, JobInterrupted) as error:
+            log.exception("job %d failed", job.job)
+            with suppress(JobInterrupted):
+                node.fail(job, f"{type(error).__name__}: {error}")
+        else:
+            log.info("job %d: done in %.1f s", job.job, time.monotonic() - started)
+        return True
+
+
+def analyse_job(
+    job: Assignment,
+    fetch: Callable[[Stack], Iterable[Dataset]],
+    options: Options,
+    progress: Callable[[str], object],
+) -> tuple[JobResult, list[Dataset]]:
+    stacks = [Stack.from_json(text) for text in job.stacks]
+    priors = PriorCandidates.from_json(job.priors) if job.priors else None
+    analysis = pipeline.analyse(stacks, fetch, options, progress, priors)
+    if analysis.source is None:
+        raise FileNotFoundError("the node sent none of the images")
+    progress("Writing the results")
+    predecessor = Predecessor.from_json(job.predecessor) if job.predecessor else None
+    objects = build_result_objects(
+        analysis.findings, analysis.scan, analysis.source, analysis.lungs, job.kinds, predecessor
+    )
+    report = JobResult(
+        findings=findings_json(analysis.findings, analysis.scan),
+        stack=stacks.index(analysis.scan.stack) if analysis.scan else None,
+        covers_lungs=analysis.covers_lungs,
+    )
+    return report, objects
+
+
+def warm_up(setup: WorkerConfig) -> None:
+    try:
+        pipeline.warm_up(Options(models=setup.models, threads=setup.threads))
+    except ModelError as error:
+        log.error("%s", error)
+
+
+def _fetch(node: NodeClient, job: Assignment, stack: Stack) -> Iterable[Dataset]:
+    try:
+        yield from node.series(job, stack.study_uid, stack.series_uid)
+    except NodeRefuses:
+        if stack.study_uid == job.study_uid:  # a prior that has been deleted since is only missed
+            raise

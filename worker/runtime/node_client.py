@@ -1,0 +1,139 @@
+"""A worker's side of the node's HTTP interface."""
+
+import io
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+from pydicom import Dataset, dcmread
+
+from worker.protocol import multipart
+from worker.protocol.job import Assignment, Failure, JobInterrupted, JobResult, Message, Presence, Progress
+from worker.protocol.tls import Tls
+
+PATIENCE_SECONDS = 60  # long enough for the node to restart
+TIMEOUT = httpx.Timeout(30, connect=5)
+
+
+class NodeUnavailable(JobInterrupted):
+    pass
+
+
+class NodeRefuses(NodeUnavailable):
+    """Asking again would not help."""
+
+
+class LeaseLost(JobInterrupted):
+    """The job was superseded, cancelled or given to another worker."""
+
+
+@dataclass(frozen=True)
+class NodeAddress:
+    token: str = field(repr=False)
+    url: str = "http://node"
+    socket: Path | None = None  # on the node's own machine
+    tls: Tls | None = None
+
+
+class NodeClient:
+    def __init__(self, address: NodeAddress) -> None:
+        transport = httpx.HTTPTransport(
+            uds=str(address.socket) if address.socket else None,
+            verify=address.url.startswith("https") and (address.tls or Tls()).client(),
+        )
+        self._http = httpx.Client(base_url=address.url, transport=transport, timeout=TIMEOUT, trust_env=False)
+        self._token = address.token
+
+    def announce(self, presence: Presence) -> None:
+        self._post("/work/presence", self._token, presence, timeout_seconds=2)
+
+    def claim(self, presence: Presence) -> Assignment | None:
+        response = self._post("/work/claim", self._token, presence)
+        return Assignment.model_validate_json(response.content) if response.content else None
+
+    def renew(self, job: Assignment, stage: str) -> None:
+        self._post("/work/lease", job.lease, Progress(stage=stage), timeout_seconds=job.lease_seconds / 6)
+
+    def fail(self, job: Assignment, error: str) -> None:
+        self._post("/work/failure", job.lease, Failure(error=error[:2000]), timeout_seconds=5)
+
+    def series(self, job: Assignment, study_uid: str, series_uid: str) -> Iterator[Dataset]:
+        """Every instance of a series as it streams in by WADO-RS. After a break, all of them come again."""
+        path = f"/dicom-web/studies/{study_uid}/series/{series_uid}"
+        headers = _bearer(job.lease) | multipart.AS_KEPT
+        patience = _Patience()
+        while True:
+            with patience, self._http.stream("GET", path, headers=headers) as response:
+                splitter = multipart.Splitter(_checked(response).headers["Content-Type"], io.BytesIO)
+                for chunk in response.iter_bytes():
+                    yield from map(_parse, splitter.feed(chunk))
+                return splitter.finish()
+
+    def finish(self, job: Assignment, report: JobResult, objects: Iterable[Dataset]) -> None:
+        parts = [("application/json", [report.model_dump_json().encode()])]
+        for dataset in objects:
+            file = io.BytesIO()
+            dataset.save_as(file, enforce_file_format=True)
+            parts.append((multipart.DICOM, [file.getvalue()]))
+
+        patience = _Patience()
+        while True:
+            with patience:
+                content_type, body = multipart.join(parts, "application/json")
+                headers = _bearer(job.lease) | {"Content-Type": content_type}
+                _checked(self._http.post("/work/result", content=body, headers=headers))
+                return
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _post(self, path: str, secret: str, message: Message, timeout_seconds: float = 30) -> httpx.Response:
+        body = message.model_dump(mode="json")
+        try:
+            return _checked(
+                self._http.post(path, json=body, headers=_bearer(secret), timeout=timeout_seconds)
+            )
+        except httpx.HTTPError as error:
+            raise NodeUnavailable(f"cannot reach the node: {error}") from error
+
+
+def _parse(part: io.BytesIO) -> Dataset:
+    with part:
+        part.seek(0)
+        return dcmread(part)
+
+
+def _bearer(secret: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {secret}"}
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.status_code == 410:
+        raise LeaseLost("the node has taken the job back")
+    if not response.is_success:
+        response.read()
+        kind = NodeRefuses if response.is_client_error else NodeUnavailable
+        raise kind(f"the node answers HTTP {response.status_code}: {response.text[:200]}")
+    return response
+
+
+class _Patience:
+    """Swallows a failure to reach the node, and rests, until the node has been away too long."""
+
+    def __init__(self) -> None:
+        self._deadline: float | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        passing = isinstance(error, httpx.HTTPError | multipart.BadMultipart | NodeUnavailable)
+        if not passing or isinstance(error, NodeRefuses):
+            return False
+        self._deadline = self._deadline or time.monotonic() + PATIENCE_SECONDS
+        if time.monotonic() > self._deadline:
+            raise NodeUnavailable(f"cannot reach the node: {error}") from error
+        time.sleep(1)
+        return True

@@ -1,0 +1,1 @@
+"""The images and labels of a data folder, and their augmentation."""

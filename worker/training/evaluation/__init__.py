@@ -1,0 +1,1 @@
+"""Scoring marks, outlines and ratings against the radiologists."""

@@ -1,0 +1,119 @@
+"""Runs the detector over a split's whole scans and cubes, and scores any system's marks on them."""
+
+import csv
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.progress import track
+
+from worker.cad.anatomy.lungs import Lungs, segment_lungs
+from worker.cad.anatomy.opacities import find_opacities
+from worker.cad.detection.detect import Mark, detect, lung_region
+from worker.cad.measurement.describe import Described, describe_mark
+from worker.cad.methods import DEFAULT
+from worker.cad.methods.method import Method
+from worker.cad.networks import Models
+from worker.cad.volume import Volume
+from worker.training.data.images import read_cube, read_scan
+from worker.training.data.labels import POSITION, BySeries, Cube, DataError, Labels
+from worker.training.evaluation.froc import Curve, judge, within
+
+FAINT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Marked:
+    """Marks, strongest first, by whole scan's series UID and by cube; and each cube mark's description."""
+
+    labels: Labels
+    scans: dict[str, list[Mark]]
+    cubes: dict[Cube, list[Mark]]
+    described: dict[Mark, Described]
+
+    def curve(self) -> Curve:
+        return self._curve(lambda uid: rows(self.scans[uid]), lambda cube: rows(self.cubes[cube]))
+
+    def curve_of(self, other: BySeries) -> Curve:
+        """Another system's marks on whole scans, scored on the same nodules and scans."""
+        return self._curve(other.__getitem__, lambda cube: other[cube.series_uid])
+
+    def _curve(self, on_scan: Callable[[str], NDArray], on_cube: Callable[[Cube], NDArray]) -> Curve:
+        nothing = np.empty((0, 4))
+        scores = [judge(on_cube(cube), np.array([cube.nodule]), nothing)[0][0] for cube in self.cubes]
+        false = [
+            judge(on_scan(u), self.labels.nodules[u], self.labels.excluded[u])[1][:, 3] for u in self.scans
+        ]
+        return Curve(np.array(scores), np.array([cube.patient_id for cube in self.cubes]), false)
+
+    def write_csv(self, path: Path) -> None:
+        with path.open("w", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(
+                [
+                    "seriesuid",
+                    *POSITION,
+                    "probability",
+                    "image",
+                    "equivalent_diameter_mm",
+                    "texture",
+                    "suspicion",
+                ]
+            )
+            for uid, marks in self.scans.items():
+                table.writerows([uid, *mark.center_mm, mark.confidence, "", "", "", ""] for mark in marks)
+            for cube, marks in self.cubes.items():
+                for mark in marks:
+                    described = self._description(mark)
+                    table.writerow(
+                        [cube.series_uid, *mark.center_mm, mark.confidence, cube.path.name, *described]
+                    )
+
+    def _description(self, mark: Mark) -> tuple:
+        if mark not in self.described:
+            return "", "", ""
+        shape, _, _, character = self.described[mark]
+        return round(shape.diameter_mm, 2), character.texture, round(character.suspicion, 3)
+
+
+def mark_split(labels: Labels, split: str, models: Models, method: Method = DEFAULT) -> Marked:
+    """A published method is scored on its own marks, without the masses that the default detector adds.
+
+    It leaves dozens of faint marks on a cube; of those only the one on the nodule is described.
+    """
+    folders, listed = labels.scans(split), labels.cubes(split)
+    if not folders or not listed:
+        raise DataError(
+            f"the {split} split has {len(folders)} whole scans and {len(listed)} cubes in {labels.root}; "
+            "thresholds come from whole scans and sensitivity from cubes, so it needs both"
+        )
+    marked = Marked(labels, {}, {}, {})
+    for folder in track(folders, "Whole scans", transient=True):
+        uid, scan = read_scan(folder)
+        lungs = segment_lungs(scan)
+        marked.scans[uid] = mark_scan(scan, lungs, models, method)
+    for cube in track(listed, "Cubes", transient=True):
+        image = read_cube(cube.path)
+        marked.cubes[cube] = method.mark(image, None, models)
+        hit = best_hit(marked.cubes[cube], cube.nodule)
+        for mark in marked.cubes[cube]:
+            if method is DEFAULT or mark is hit or mark.confidence >= FAINT:
+                marked.described[mark] = describe_mark(image, mark, models, method)
+    return marked
+
+
+def mark_scan(scan: Volume, lungs: Lungs, models: Models, method: Method) -> list[Mark]:
+    if method is DEFAULT:
+        return detect(scan, lungs, find_opacities(lungs, models["opacities"]), models)
+    return method.mark(lung_region(scan, lungs), lungs.search_parts(), models)
+
+
+def rows(marks: Sequence[Mark]) -> NDArray:
+    return np.reshape([(*mark.center_mm, mark.confidence) for mark in marks], (-1, 4))
+
+
+def best_hit(marks: Sequence[Mark], nodule: Sequence[float]) -> Mark | None:
+    hits = np.flatnonzero(within(rows(marks), np.array([nodule]))[:, 0])
+    return marks[hits[0]] if len(hits) else None

@@ -1,0 +1,174 @@
+"""Trains the network that tells nodules from the other candidates."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy import ndimage, special
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worker.cad.detection.rank import PATCH
+from worker.cad.networks import Models
+from worker.training.data.augment import random_grid, rescanned, sample, zoom_of
+from worker.training.data.cases import Case, TrainingSet
+from worker.training.data.labels import DataError
+from worker.training.networks.fit import export, fit
+from worker.training.networks.layers import Residual, batch_of, conv, middle, windowed
+from worker.training.networks.screen import false_peaks
+
+STEPS = 6000
+PER_BATCH = {"real": 9, "pasted": 4, "minority": 1, "scan": 9, "cube": 9}
+FADED_SHARE = 0.55
+CENTER = np.s_[PATCH // 4 : -PATCH // 4 : 2]
+
+Example = tuple[NDArray, float, float, NDArray]
+"""HU; the chance of being a nodule; its diameter, or 0; its mask round the centre at 2 mm, or NaN."""
+
+
+class RankNet(nn.Module):
+    """A 32 mm cube to a logit and a log diameter. Its middle is seen at 1 mm, the rest at 2 mm."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.detail = nn.Sequential(conv(1, 16), conv(16, 16), conv(16, 32, 2, 2), Residual(conv(32, 32)))
+        self.join = conv(32, 48, 2, 2)
+        self.context = nn.Sequential(conv(1, 16, 4, 2), conv(16, 16), conv(16, 48, 2, 2))
+        self.both = Residual(conv(48, 48), conv(48, 48))
+        self.deep = nn.Sequential(conv(48, 96, 2, 2), Residual(conv(96, 96)))
+        self.head = nn.Sequential(nn.Dropout(0.15), nn.Linear(32 + 48 + 2 * 96, 2))
+        self.mask = nn.Conv3d(32, 1, 1)
+
+    def forward(self, hu: Tensor) -> tuple[Tensor, ...]:
+        x = windowed(hu)
+        detail = self.detail(middle(x, PATCH // 2))
+        both = self.both(self.context(x) + functional.pad(self.join(detail), [2] * 6))
+        deep = self.deep(both)
+        pooled = [
+            part.mean((2, 3, 4)) for part in (middle(detail, 2), middle(both, 2), middle(deep, 2), deep)
+        ]
+        outputs = self.head(torch.cat(pooled, 1))
+        # Outlining is a second lesson from the same few nodules; the product does not use this mask.
+        return (outputs, self.mask(detail)) if self.training else (outputs,)
+
+
+class Negatives:
+    """The screen's false peaks. Those that the net still gets wrong are drawn most."""
+
+    def __init__(self, peaks: list[tuple[Case, NDArray, float]]) -> None:
+        if not peaks:
+            raise DataError("the screen network marks nothing to learn from; train it with more effort")
+        self.peaks = peaks
+        self.error = special.expit([logit - 1 for *_, logit in peaks])
+
+    def draw(self, rng: Generator, count: int) -> NDArray:
+        # The cap keeps a real lesion that no reader listed from being drilled in as a negative.
+        weight = np.minimum(self.error, 0.3) + 0.01
+        return rng.choice(len(weight), count, p=weight / weight.sum())
+
+    def example(self, rng: Generator, number: int) -> Example:
+        case, index, _ = self.peaks[number]
+        hu = sample(case.image.voxels, random_grid(rng, index + rng.normal(0, 0.8, 3), PATCH))
+        return rescanned(rng, hu, case.slice_spacing_mm), 0.005, 0, np.zeros((PATCH // 4,) * 3)
+
+    def learn(self, numbers: NDArray, logits: Tensor) -> None:
+        self.error[numbers] += 0.4 * (torch.sigmoid(logits).detach().numpy() - self.error[numbers])
+
+
+def _grid_on(rng: Generator, finding: NDArray) -> NDArray:
+    """Off centre by as much as the screen's peaks are."""
+    return random_grid(rng, finding[:3] + rng.normal(0, 0.5 + finding[3] / 14, 3), PATCH)
+
+
+def _real(rng: Generator, case: Case, mask: NDArray) -> Example:
+    grid = _grid_on(rng, case.nodules[0])
+    hu = rescanned(rng, sample(case.image.voxels, grid), case.slice_spacing_mm)
+    return hu, 0.99, case.nodules[0, 3] / zoom_of(grid), _center_of(sample(mask, grid))
+
+
+def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: Negatives) -> Example:
+    """A real nodule beside another patient's vessel, scar or pleura.
+
+    Most are faded to ground glass, which is scarce in the data and is what the net misses most.
+    """
+    nodule, faded = case.nodules[0], rng.random() < FADED_SHARE
+    zoom = nodule[3] / np.exp(rng.uniform(np.log(4.5), np.log(13))) if faded else 1
+    grid = random_grid(rng, nodule[:3] + zoom * rng.normal(0, 1, 3), PATCH, zoom)
+    diameter, shape = nodule[3] / zoom_of(grid), sample(mask, grid)
+    shape[np.abs(grid - nodule[:3]).max(axis=-1) > PATCH] = 0  # its own mirror images
+    for _ in range(10):
+        host, index, _ = hosts.peaks[rng.integers(len(hosts.peaks))]
+        away = rng.normal(size=3)
+        away *= (diameter / 2 + rng.uniform(0, 12)) / np.linalg.norm(away)
+        hu = sample(host.image.voxels, random_grid(rng, index + away, PATCH))
+        if (hu * shape).sum() < -(700 if faded else 600) * shape.sum():
+            cover = np.clip(ndimage.uniform_filter(shape, 3) * 3, 0, 1)
+            added = cover * np.maximum(sample(case.image.voxels, grid) - hu, 0)
+            if faded:
+                haze = ndimage.gaussian_filter(added / max(added.max(), 1) + shape, rng.uniform(0.3, 1))
+                added = haze * np.exp(rng.uniform(np.log(140), np.log(450))) / max(haze.max(), 0.5)
+                added *= np.clip(-hu / 800, 0, 1)  # it fills air, and leaves vessels as they are
+            return rescanned(rng, hu + added, host.slice_spacing_mm), 0.99, diameter, _center_of(shape)
+    return _real(rng, case, mask)
+
+
+def _minority(rng: Generator, case: Case, finding: NDArray) -> Example:
+    """A nodule that only one or two readers outlined: subtle, and mostly real."""
+    grid = _grid_on(rng, finding)
+    hu = rescanned(rng, sample(case.image.voxels, grid), case.slice_spacing_mm)
+    return hu, 0.8, finding[3] / zoom_of(grid), np.full((PATCH // 4,) * 3, np.nan)
+
+
+def _center_of(mask: NDArray) -> NDArray:
+    return ndimage.uniform_filter(mask, 2, origin=-1)[CENTER, CENTER, CENTER]
+
+
+def _is_inside(case: Case, index: NDArray) -> bool:
+    return bool(np.all((index >= 4) & (index < np.array(case.image.voxels.shape) - 4)))
+
+
+def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
+    net, screen = RankNet(), Models(out, torch.get_num_threads())["screen"]
+    in_cubes = [peak for peak in false_peaks(data.cubes, screen, 12) if _is_inside(*peak[:2])]
+    pools = {"scan": Negatives(false_peaks(data.scans, screen, 400)), "cube": Negatives(in_cubes)}
+    minority = [
+        (case, finding)
+        for case in data.cubes + data.scans
+        for finding in case.excluded
+        if finding[3] >= 3.5 and _is_inside(case, finding[:3])
+    ] or [(data.cubes[0], data.cubes[0].nodules[0])]
+    nodule_error = np.full(len(data.cubes), 0.3)
+
+    def loss_at(step: int, rng: Generator) -> Tensor:
+        drawn = {name: pool.draw(rng, PER_BATCH[name]) for name, pool in pools.items()}
+        examples = [pools[name].example(rng, number) for name in pools for number in drawn[name]]
+        weight = np.minimum(nodule_error, 0.4) + 0.15
+        real = rng.choice(len(weight), PER_BATCH["real"], p=weight / weight.sum())
+        examples += [_real(rng, data.cubes[i], data.masks[i]) for i in real]
+        for i in rng.integers(len(data.cubes), size=PER_BATCH["pasted"]):
+            examples.append(_pasted(rng, data.cubes[i], data.masks[i], pools[rng.choice(list(pools))]))
+        examples += [
+            _minority(rng, *minority[i]) for i in rng.integers(len(minority), size=PER_BATCH["minority"])
+        ]
+
+        hu, chance, diameter, mask = zip(*examples, strict=True)
+        outputs, mask_logits = net(batch_of(list(hu)))
+        in_scans, in_cubes, of_real, _ = outputs[:, 0].tensor_split(
+            np.cumsum([PER_BATCH[name] for name in ("scan", "cube", "real")]).tolist()
+        )
+        pools["scan"].learn(drawn["scan"], in_scans)
+        pools["cube"].learn(drawn["cube"], in_cubes)
+        nodule_error[real] += 0.3 * (torch.sigmoid(-of_real).detach().numpy() - nodule_error[real])
+
+        sizes, masks = torch.tensor(diameter, dtype=torch.float32), batch_of(list(mask))
+        known = ~masks.isnan()
+        return (
+            functional.binary_cross_entropy_with_logits(outputs[:, 0], torch.tensor(chance))
+            + 0.5 * functional.smooth_l1_loss(outputs[sizes > 0, 1], (sizes[sizes > 0] / 8).log(), beta=0.2)
+            + 1.5 * functional.binary_cross_entropy_with_logits(mask_logits[known], masks[known])
+        )
+
+    fit(net, loss_at, round(STEPS * effort), out / "rank.pt", rate=3e-3)
+    export(net, PATCH, out / "rank.onnx")
