@@ -1,4 +1,4 @@
-"""What is known about one nodule."""
+"""What is known about one nodule, and about an opacity that is no nodule."""
 
 import math
 from collections.abc import Mapping
@@ -26,8 +26,37 @@ RATINGS = {
 
 
 class Side(StrEnum):
+    """One of the patient's lungs."""
+
     RIGHT = "right"
     LEFT = "left"
+
+
+class Lobe(StrEnum):
+    """A lobe of the lung. The lingula belongs to the left upper lobe."""
+
+    RUL = "RUL"
+    RML = "RML"
+    RLL = "RLL"
+    LUL = "LUL"
+    LLL = "LLL"
+
+    @property
+    def side(self) -> Side:
+        """The lung that the lobe belongs to."""
+        return Side.RIGHT if self in (Lobe.RUL, Lobe.RML, Lobe.RLL) else Side.LEFT
+
+    @property
+    def is_upper(self) -> bool:
+        """Whether this is the right or the left upper lobe."""
+        return self in (Lobe.RUL, Lobe.LUL)
+
+
+class Certainty(StrEnum):
+    """Whether a mark is more likely a nodule than not."""
+
+    LIKELY = "likely"
+    POSSIBLE = "possible"
 
 
 class Zone(StrEnum):
@@ -39,6 +68,8 @@ class Zone(StrEnum):
 
 
 class Texture(StrEnum):
+    """A nodule's attenuation class. Non-solid is also called pure ground glass."""
+
     SOLID = "solid"
     PART_SOLID = "part-solid"
     NON_SOLID = "non-solid"
@@ -57,23 +88,29 @@ class Outline:
         return tuple(slice(c, c + n) for c, n in zip(self.corner, self.mask.shape, strict=True))
 
     def on(self, scan: Volume) -> Volume:
-        """As ones and zeros, in its place in the patient."""
+        """Give the outline as a volume of ones and zeros, in its place in the patient."""
         return Volume(self.mask.astype(np.float32), scan.crop(self.box).affine)
 
 
 @dataclass(frozen=True)
 class Axis:
+    """A measured line between two points in the patient."""
+
     start_mm: Point
     end_mm: Point
 
     @property
     def length_mm(self) -> float:
+        """The line's length."""
         return math.dist(self.start_mm, self.end_mm)
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """Unrounded. Both axes lie on `slice_index`, the scan's slice with the largest section."""
+    """A nodule's place, size and attenuation, unrounded.
+
+    Both axes lie on `slice_index`, the scan's slice with the largest section.
+    """
 
     center_mm: Point
     slice_index: int
@@ -84,6 +121,7 @@ class Measurements:
 
     @property
     def mean_diameter_mm(self) -> float:
+        """The mean of the long and the short axis."""
         return (self.long_axis.length_mm + self.short_axis.length_mm) / 2
 
     @property
@@ -94,9 +132,17 @@ class Measurements:
 
 @dataclass(frozen=True)
 class Location:
+    """Where a nodule lies. `lobes` holds one lobe when that is sure, two when unsure, none when unknown."""
+
     side: Side
     zone: Zone
     touches_pleura: bool
+    lobes: tuple[Lobe, ...] = ()
+
+    @property
+    def lobe(self) -> Lobe | None:
+        """The lobe, if it is sure."""
+        return self.lobes[0] if len(self.lobes) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -121,10 +167,13 @@ class Characteristics:
 
 
 class Change(StrEnum):
+    """What became of a nodule since an earlier scan. Where the evidence disagrees, it is indeterminate."""
+
     GROWING = "growing"
     NEW = "new"
     STABLE = "stable"
     SHRINKING = "shrinking"
+    INDETERMINATE = "indeterminate"
 
 
 @dataclass(frozen=True)
@@ -145,7 +194,10 @@ class History:
 
 @dataclass(frozen=True)
 class Nodule:
-    """Numbered from 1, most significant first. `confidence` is the chance that the mark is a nodule."""
+    """A reported mark, measured and described.
+
+    Nodules are numbered from 1, most significant first. `confidence` is the probability that it is a nodule.
+    """
 
     number: int
     confidence: float
@@ -156,15 +208,23 @@ class Nodule:
     history: History | None = None
 
     @property
+    def certainty(self) -> Certainty:
+        """Whether the mark is a likely or only a possible nodule."""
+        return Certainty.LIKELY if self.confidence >= LIKELY else Certainty.POSSIBLE
+
+    @property
     def change(self) -> Change | None:
+        """What became of it, or None if no earlier scan shows its place."""
         return self.history.change if self.history else None
 
     @property
     def before(self) -> "Nodule | None":
+        """The same nodule in the prior, if it was there."""
         return self.history.before if self.history else None
 
     @property
     def is_mass(self) -> bool:
+        """Whether the lesion is too large to be called a nodule."""
         return self.measurements.long_axis.length_mm > MASS_MM
 
 
@@ -175,3 +235,26 @@ class AbsentNodule:
     before: Nodule
     place_mm: Point
     gone: bool
+
+
+class OpacityKind(StrEnum):
+    """What an opacity most looks like."""
+
+    EFFUSION = "effusion"
+    CONSOLIDATION = "consolidation"
+    INDETERMINATE = "indeterminate"
+
+
+@dataclass(frozen=True, eq=False)
+class Opacity:
+    """Lung that should hold air and does not, where it is not reported as a nodule or a mass.
+
+    `extent` is a coarse mask of ones and zeros, for pictures. `lobes` is as in `Location`.
+    """
+
+    kind: OpacityKind
+    side: Side
+    center_mm: Point
+    volume_ml: float
+    extent: Volume
+    lobes: tuple[Lobe, ...] = ()
