@@ -23,12 +23,13 @@ from worker.training.evaluation.agreement import dice
 
 
 def analysed(folder: Path) -> Analysis:
+    """Analyse the one study in a folder."""
     (study,) = find_studies(folder).studies
     return analyse(select_series(study.headers).stacks, study.fetch, Options())
 
 
 def majority(folder: Path, scan: Volume) -> NDArray[np.bool_]:
-    """The voxels that most of a tumour's published segmentations hold."""
+    """Return the voxels that most of a tumour's published segmentations hold."""
     votes, files = np.zeros(scan.voxels.shape, np.uint8), sorted(folder.glob("*.dcm"))
     for seg in map(pydicom.dcmread, files):
         for frame, groups in zip(seg.pixel_array, seg.PerFrameFunctionalGroupsSequence, strict=True):
@@ -37,6 +38,7 @@ def majority(folder: Path, scan: Volume) -> NDArray[np.bool_]:
 
 
 def middle_of_boxes(path: Path, analysis: Analysis) -> NDArray:
+    """Return the mean centre of the boxes in an SR."""
     assert analysis.scan
     slices = {source.dataset.SOPInstanceUID: source.slice_index for source in analysis.scan.sources}
     sequences = (element.value for element in pydicom.dcmread(path).iterall() if element.VR == "SQ")
@@ -50,7 +52,7 @@ def middle_of_boxes(path: Path, analysis: Analysis) -> NDArray:
 
 
 def lesions(data: Path) -> Iterator[tuple[str, Analysis, NDArray, NDArray | None]]:
-    """Each one's name, its scan's analysis, its centre, and its outline if one is published."""
+    """Yield each lesion's name, its scan's analysis, its centre, and its outline if one is published."""
     for segs in sorted(data.glob("results/seg-*")):
         name = segs.name.removeprefix("seg-")
         analysis = analysed(data / "chest" / name)
@@ -73,6 +75,7 @@ def lesions(data: Path) -> Iterator[tuple[str, Analysis, NDArray, NDArray | None
 
 
 def main(data: Path) -> None:
+    """Print how each lesion is reported."""
     table = Table("Lesion", "Mark", "Off by, mm", "Confidence", "Long axis, mm", "Called", "Dice")
     for name, analysis, center, mask in lesions(data):
         nodules = analysis.findings.nodules

@@ -21,12 +21,14 @@ LABELS = {Side.RIGHT: RIGHT, Side.LEFT: LEFT}
 AERATED_HU = -400  # halfway between lung and soft tissue; ground glass stays inside
 LUMEN_HU = -850  # below any airway wall, however thin
 AIRWAY_AREA_MM2 = (30, 1200)  # from a main bronchus seen end on to the carina seen lengthwise
-SMALLEST_LUNG_ML = 15  # deep inside; the base of one lung on an abdominal scan
-VESSELS_HU = 150  # 99th percentile over median, deep inside; measured: gas under 50, lung over 200
+MIN_LUNG_ML = 15  # deep inside; the base of one lung on an abdominal scan
+MIN_VESSEL_CONTRAST_HU = (
+    150  # 99th percentile over median, deep inside; measured: gas under 50, lung over 200
+)
 GAS_HU = -930
 GAS_SPREAD_HU = 40  # 90th percentile over median
 THIN_WALL_HU = -650  # a trachea's wall or a diaphragm, with air on both sides
-LARGEST_POCKET_ML = 800
+MAX_GAS_POCKET_ML = 800
 CLOSING_MM = 16  # takes back a nodule of 30 mm that sits on the pleura
 SEARCH_MARGIN_MM = 6
 CUT_AT_END_MM2 = 1000  # less is the tip of a costophrenic recess, which routine scans leave out
@@ -39,10 +41,11 @@ class NoLungsError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Lungs:
-    """All arrays lie on the grid of `labels`, which holds 0, `RIGHT` or `LEFT`.
+    """The segmented lungs of one scan, with every array on the grid of `labels`.
 
-    `labels` include vessels and nodules; `aerated` is their air-filled part. `divide` gives, per slice
-    and row, the column that parts right from left. `cut_off` names where the lungs leave the images.
+    `labels` hold 0, `RIGHT` or `LEFT` and include vessels and nodules; `aerated` is their air-filled part.
+    `divide` gives, per slice and row, the column that parts right from left. `cut_off` names where the
+    lungs leave the images.
     """
 
     labels: Volume
@@ -53,24 +56,26 @@ class Lungs:
     cut_off: tuple[str, ...]
 
     def search_parts(self) -> list[Volume]:
-        """Per lung, where a nodule's centre may lie: it, and a margin for what the threshold cut away."""
+        """Return, per lung, where a nodule's centre may lie: the lung and a margin round it."""
         steps = round(SEARCH_MARGIN_MM / GRID_MM)
         lungs = (Volume(self.labels.voxels == label, self.labels.affine) for label in (RIGHT, LEFT))
         boxed = (lung.crop(bounding_box(lung.voxels, steps)) for lung in lungs if lung.voxels.any())
         return [Volume(dilated(lung.voxels, steps), lung.affine) for lung in boxed]
 
     def is_right(self, points_mm: ArrayLike) -> NDArray[np.bool_]:
-        """Whether (..., 3) positions, in a lung or not, lie on the right lung's side of the mediastinum."""
+        """Tell whether (..., 3) positions, in a lung or not, lie right of the mediastinum."""
         index = self.labels.to_index(points_mm)
         place = np.clip(np.rint(index[..., :2]).astype(int), 0, np.array(self.divide.shape) - 1)
         return index[..., 2] < self.divide[place[..., 0], place[..., 1]]
 
     def aerated_ml(self, side: Side) -> float:
+        """Return the volume of one lung's air-filled part."""
         count = np.count_nonzero(self.aerated & (self.labels.voxels == LABELS[side]))
         return count * VOXEL_ML
 
 
 def segment_lungs(scan: Volume) -> Lungs:
+    """Segment the lungs and the central airways by threshold and morphology, or raise `NoLungsError`."""
     coarse = upright(scan, GRID_MM, smooth=True)
     hu = coarse.voxels
     field = _field_of_view(scan, coarse)
@@ -82,11 +87,11 @@ def segment_lungs(scan: Volume) -> Lungs:
     box = bounding_box(air, 4)
     inner = air[box] & ~dilated(airway[box], 2)
     aerated = np.zeros_like(air)
-    aerated[box] = _lung_air(hu[box], inner & ~_gas(hu[box], inner), body[box])
+    aerated[box] = _lung_air(hu[box], inner & ~_digestive_gas(hu[box], inner), body[box])
     if not aerated.any():
         raise NoLungsError("the images show no lung")
 
-    divide = _divide(hu, aerated, midline)
+    divide = _junction_line(hu, aerated, midline)
     right = np.arange(hu.shape[2]) < divide[:, :, None]
     labels = np.zeros(hu.shape, np.uint8)
     for label, half in ((RIGHT, right), (LEFT, ~right)):
@@ -95,7 +100,7 @@ def segment_lungs(scan: Volume) -> Lungs:
 
 
 def _field_of_view(scan: Volume, grid: Volume) -> NDArray[np.bool_]:
-    """Where the scanner reconstructed anything: not the constant padding round the circle."""
+    """Find where the scanner reconstructed anything: not the constant padding round the circle."""
     sample = scan.voxels[:: max(1, len(scan.voxels) // 8)]
     varies = (sample != sample[0]).any(axis=0) | (sample[0] != sample[0, 0, 0])
     plane = np.zeros(varies.shape, np.uint8)
@@ -106,8 +111,9 @@ def _field_of_view(scan: Volume, grid: Volume) -> NDArray[np.bool_]:
 
 
 def _air_in_body(hu: NDArray, field: NDArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Pockets that lie mostly within the body's convex hull, or partly and as dense as lung; and that hull.
+    """Find the air within the body, and the body's convex hull.
 
+    A pocket counts if it lies mostly within the hull, or partly and is as dense as lung.
     Filling the body's holes would lose a lung that a small field of view lays open.
     """
     air = (hu < AERATED_HU) & field
@@ -131,7 +137,7 @@ def _air_in_body(hu: NDArray, field: NDArray) -> tuple[NDArray[np.bool_], NDArra
 
 
 def _airway(hu: NDArray, air: NDArray, midline: float) -> NDArray[np.bool_]:
-    """Trachea and main bronchi: the tallest run of small, dark, walled sections near the midline."""
+    """Find trachea and main bronchi: the tallest run of small, dark, walled sections near the midline."""
     band = np.s_[:, :, max(0, round(midline - 50 / GRID_MM)) : round(midline + 50 / GRID_MM)]
     lumen = (hu[band] < LUMEN_HU) & air[band]
     sections, count = ndimage.label(lumen, IN_PLANE)
@@ -154,11 +160,11 @@ def _airway(hu: NDArray, air: NDArray, midline: float) -> NDArray[np.bool_]:
     return dilated(airway, 1) & air
 
 
-def _gas(hu: NDArray, air: NDArray) -> NDArray[np.bool_]:
-    """Stomach, bowel and throat: walled pockets of featureless air. A bulla has no such wall, and stays."""
+def _digestive_gas(hu: NDArray, air: NDArray) -> NDArray[np.bool_]:
+    """Find gas in stomach, bowel and throat: walled pockets of featureless air. A bulla has no wall."""
     cores, _ = ndimage.label(eroded(air & (hu < LUMEN_HU), 1))
     gas = np.zeros_like(air)
-    for box, core in _pieces(cores, 0.3, LARGEST_POCKET_ML, margin=4):
+    for box, core in _components(cores, 0.3, MAX_GAS_POCKET_ML, margin=4):
         median, bright = np.percentile(hu[box][core], [50, 90])
         if median < GAS_HU and bright - median < GAS_SPREAD_HU:
             pocket = dilated(core, 1)
@@ -169,22 +175,22 @@ def _gas(hu: NDArray, air: NDArray) -> NDArray[np.bool_]:
 
 
 def _lung_air(hu: NDArray, air: NDArray, body: NDArray) -> NDArray[np.bool_]:
-    """The largest pocket that has vessels in it, and those that lie level with it.
+    """Select the lungs' air: the largest pocket that has vessels in it, and those that lie level with it.
 
     A mattress can be as dense and as streaky as lung, but lies far less within the `body`.
     """
-    cores, _ = ndimage.label(eroded(per_slice(air, _without_specks), 2))
+    cores, _ = ndimage.label(eroded(per_slice(air, _despeckled), 2))
     lung, other = np.zeros_like(air), np.zeros_like(air)
     main_slices, main_size, main_within = slice(0), 0, 0.0
-    for box, core in _pieces(cores, 0.5, np.inf):
+    for box, core in _components(cores, 0.5, np.inf):
         size, deep = int(core.sum()), hu[box][eroded(core, 2)]
-        is_lung = len(deep) > 0.2 * size and np.ptp(np.percentile(deep, [50, 99])) > VESSELS_HU
+        is_lung = len(deep) > 0.2 * size and np.ptp(np.percentile(deep, [50, 99])) > MIN_VESSEL_CONTRAST_HU
         within = body[box][core].mean()
         if main_size:
             height = main_slices.stop - main_slices.start
             level = box[0].stop > main_slices.start + height / 2 and box[0].start < main_slices.stop
             is_lung = is_lung and (level or size > 0.1 * main_size) and within >= main_within / 2
-        elif is_lung := is_lung and len(deep) * VOXEL_ML > SMALLEST_LUNG_ML:
+        elif is_lung := is_lung and len(deep) * VOXEL_ML > MIN_LUNG_ML:
             main_slices, main_size, main_within = box[0], size, within
         if is_lung or size * VOXEL_ML > 3:
             (lung if is_lung else other)[box] |= core
@@ -196,24 +202,24 @@ def _lung_air(hu: NDArray, air: NDArray, body: NDArray) -> NDArray[np.bool_]:
     return lung
 
 
-def _pieces(
-    labels: NDArray, least_ml: float, most_ml: float, margin: int = 0
+def _components(
+    labels: NDArray, min_ml: float, max_ml: float, margin: int = 0
 ) -> Iterator[tuple[tuple[slice, ...], NDArray[np.bool_]]]:
-    """Each labelled piece within a range of volumes, largest first, as a box and a mask in it."""
+    """Yield each connected component within a range of volumes, largest first, as a box and a mask in it."""
     volumes_ml = np.bincount(labels[labels > 0], minlength=1) * VOXEL_ML
     boxes = ndimage.find_objects(labels)
     for label in np.argsort(-volumes_ml):
-        if least_ml <= volumes_ml[label] <= most_ml:
+        if min_ml <= volumes_ml[label] <= max_ml:
             box = tuple(slice(max(0, s.start - margin), s.stop + margin) for s in boxes[label - 1])
             yield box, labels[box] == label
 
 
-def _without_specks(plane: NDArray) -> NDArray:
+def _despeckled(plane: NDArray) -> NDArray:
     return cv2.morphologyEx(plane, cv2.MORPH_OPEN, disc(1)) | cv2.medianBlur(plane, 5)
 
 
-def _divide(hu: NDArray, aerated: NDArray, midline: float) -> NDArray[np.int_]:
-    """Per slice, the front-to-back path near the midline that crosses the least and the densest lung."""
+def _junction_line(hu: NDArray, aerated: NDArray, midline: float) -> NDArray[np.int_]:
+    """Find each slice's junction line: the front-to-back path that crosses the least and densest lung."""
     reach = round(70 / GRID_MM)
     columns = np.arange(max(0, round(midline) - reach), min(hu.shape[2], round(midline) + reach))
     cost = np.where(aerated[:, :, columns], (AERATED_HU + 100 - hu[:, :, columns]) / 100, 0)
@@ -231,6 +237,7 @@ def _divide(hu: NDArray, aerated: NDArray, midline: float) -> NDArray[np.int_]:
 
 
 def _cut_off(aerated: NDArray, field: NDArray) -> tuple[str, ...]:
+    """Name where the lungs leave the images: "top", "bottom" or "side"."""
     # Looking past the field rather than at the first slice also finds the slanted ends of a tilted stack.
     beyond = np.pad(~field, 1, constant_values=True)
     faces = {

@@ -15,36 +15,38 @@ from worker.cad.volume import Volume
 
 GRID_MM = 4.0
 VOXEL_ML = GRID_MM**3 / 1000
-PHASE = 8  # the network's deepest stride
+MAX_STRIDE = 8  # the network's deepest stride
 BEYOND_LUNGS_MM = 72
-SMALLEST_MASS_MM = 20  # overlaps the range of the nodule detector, which is better below it
+MIN_MASS_MM = 20  # overlaps the range of the nodule detector, which is better below it
 AIRLESS_SHARE = 0.2  # of one lung
-LOPSIDED = 0.4  # air in the smaller lung over air in the larger; scans with two open lungs gave 0.58 and up
+MIN_AIR_RATIO = (
+    0.4  # air in the smaller lung over air in the larger; scans with two open lungs gave 0.58 and up
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Opacities:
-    """Chances on an upright 4 mm grid: of a mass, and of collapse, effusion or consolidation."""
+    """Probabilities on an upright 4 mm grid: of a mass, and of collapse, effusion or consolidation."""
 
     mass: Volume
     airless: Volume
 
     def masses(self) -> list[tuple[Volume, float]]:
-        """Each mass's own chances, and how sure the network is of its core."""
-        pieces, _ = ndimage.label(self.mass.voxels > 0.5)
+        """Return each mass's probability map, and the probability of its core."""
+        components, _ = ndimage.label(self.mass.voxels > 0.5)
         found = []
         for label in 1 + np.flatnonzero(
-            np.bincount(pieces.ravel())[1:] * GRID_MM**3 > SMALLEST_MASS_MM**3 * np.pi / 6
+            np.bincount(components.ravel())[1:] * GRID_MM**3 > MIN_MASS_MM**3 * np.pi / 6
         ):
-            box = bounding_box(pieces == label, 3)
-            part, piece = self.mass.crop(box), pieces[box] == label
-            sureness = float(np.percentile(part.voxels[piece], 75))
-            found.append((Volume(part.voxels * dilated(piece, 1), part.affine), sureness))
+            box = bounding_box(components == label, 3)
+            part, component = self.mass.crop(box), components[box] == label
+            probability = float(np.percentile(part.voxels[component], 75))
+            found.append((Volume(part.voxels * dilated(component, 1), part.affine), probability))
         return found
 
 
 def downsample_by_two(hu: Volume) -> Volume:
-    """Means of 2 x 2 x 2 voxels."""
+    """Downsample to the means of 2 x 2 x 2 voxels."""
     z, y, x = (n // 2 * 2 for n in hu.voxels.shape)
     voxels = hu.voxels[:z, :y, :x].astype(np.float32)
     voxels = voxels[::2] + voxels[1::2]
@@ -55,11 +57,12 @@ def downsample_by_two(hu: Volume) -> Volume:
 
 
 def find_opacities(lungs: Lungs, network: Network) -> Opacities:
+    """Label each 4 mm voxel of the chest as mass, airless lung or neither."""
     # A lung without any air lies wholly outside the aerated part, so only the ends are cropped.
     ends = bounding_box(lungs.aerated, round(BEYOND_LUNGS_MM / lungs.labels.spacing_mm[0]))[0]
     hu = Volume(lungs.hu, lungs.labels.affine).crop(np.s_[ends, :, :])
     coarse = downsample_by_two(Volume(np.pad(hu.voxels, ((0, 1), (0, 0), (0, 0)), "edge"), hu.affine))
-    padding = [(0, -n % PHASE) for n in coarse.voxels.shape]
+    padding = [(0, -n % MAX_STRIDE) for n in coarse.voxels.shape]
     given = np.pad(np.maximum(coarse.voxels, AIR_HU), padding, "edge")
     logits = network(given[None, None])[0][0][(..., *map(slice, coarse.voxels.shape))]
     _, mass, airless = special.softmax(logits, axis=0)
@@ -67,7 +70,7 @@ def find_opacities(lungs: Lungs, network: Network) -> Opacities:
 
 
 def poorly_aerated(lungs: Lungs, opacities: Opacities) -> list[Side]:
-    """The sides on which much of the lung holds no air, so that a nodule could hide there."""
+    """Return the sides on which much of the lung holds no air, so that a nodule could hide there."""
     airless: NDArray = opacities.airless.to_patient(np.argwhere(opacities.airless.voxels > 0.5))
     on_right = np.count_nonzero(lungs.is_right(airless))
     airless_ml = {Side.RIGHT: on_right * VOXEL_ML, Side.LEFT: (len(airless) - on_right) * VOXEL_ML}
@@ -76,5 +79,5 @@ def poorly_aerated(lungs: Lungs, opacities: Opacities) -> list[Side]:
         side
         for side in Side
         if airless_ml[side] > AIRLESS_SHARE * (airless_ml[side] + air_ml[side])
-        or (not lungs.cut_off and air_ml[side] < LOPSIDED * max(air_ml.values()))
+        or (not lungs.cut_off and air_ml[side] < MIN_AIR_RATIO * max(air_ml.values()))
     ]

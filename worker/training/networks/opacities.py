@@ -37,6 +37,7 @@ class OpacityNet(UNet):
         super().__init__(2, (16, 32, 64), 3)
 
     def forward(self, hu: Tensor) -> Tensor:
+        """Return each voxel's logits."""
         soft_tissue = hu.clamp(-160, 240) / 200  # tells fat, fluid and contrast apart
         return self.levels(torch.cat([windowed(hu), soft_tissue], 1))[0]
 
@@ -69,7 +70,7 @@ def _chests(data: TrainingSet) -> list[Chest]:
     return chests
 
 
-def _waves(rng: Generator, cells: int) -> NDArray:
+def _smooth_noise(rng: Generator, cells: int) -> NDArray:
     """Smooth noise of about unit spread over the crop."""
     knots = torch.from_numpy(rng.standard_normal((1, 1, cells, cells, cells), np.float32))
     return (
@@ -77,7 +78,7 @@ def _waves(rng: Generator, cells: int) -> NDArray:
     )
 
 
-def _soft(depth: NDArray, width: float = 1.0) -> NDArray:
+def _ramp(depth: NDArray, width: float = 1.0) -> NDArray:
     return np.clip(depth / width + 0.5, 0, 1)
 
 
@@ -91,27 +92,31 @@ def _mass(rng: Generator, lung: NDArray) -> tuple[NDArray, NDArray]:
     center = places[rng.integers(len(places))] if len(places) else PLACES[0, 0, 0]
     offsets = (PLACES - np.float32(center)) @ stretch.astype(np.float32)
     depth = radius - np.sqrt(np.einsum("...i,...i", offsets, offsets))
-    depth += _waves(rng, 8) * radius * rng.uniform(0, 0.15) + _waves(rng, 20) * rng.uniform(0, 0.6)
-    hu = rng.uniform(10, 70) + _waves(rng, 12) * rng.uniform(3, 20)
+    depth += _smooth_noise(rng, 8) * radius * rng.uniform(0, 0.15) + _smooth_noise(rng, 20) * rng.uniform(
+        0, 0.6
+    )
+    hu = rng.uniform(10, 70) + _smooth_noise(rng, 12) * rng.uniform(3, 20)
     if rng.random() < 0.15:  # a cavity
-        hu -= 1000 * _soft(depth - radius * rng.uniform(0.4, 0.9) + _waves(rng, 10))
-    reach = _soft(ndimage.uniform_filter(lung, 5) - 0.12, 0.1) if rng.random() < 0.3 else lung  # invasion
-    return _soft(depth, rng.uniform(1, 1.8)) * reach, hu
+        hu -= 1000 * _ramp(depth - radius * rng.uniform(0.4, 0.9) + _smooth_noise(rng, 10))
+    reach = _ramp(ndimage.uniform_filter(lung, 5) - 0.12, 0.1) if rng.random() < 0.3 else lung  # invasion
+    return _ramp(depth, rng.uniform(1, 1.8)) * reach, hu
 
 
 def _airless(rng: Generator, lung: NDArray) -> tuple[NDArray, NDArray]:
     if rng.random() < 0.5:  # fluid lifts the lung off the back and the base
         lift = rng.uniform(4, 22) * np.array([-rng.uniform(0, 0.8), 1, rng.normal(0, 0.2)], np.float32)
         behind = ndimage.shift(lung, -np.rint(lift), order=0, mode="nearest")
-        return lung * _soft(0.5 - ndimage.uniform_filter(behind, 5), 0.25), rng.uniform(0, 30) + _waves(
-            rng, 20
-        ) * 5
+        return lung * _ramp(0.5 - ndimage.uniform_filter(behind, 5), 0.25), rng.uniform(
+            0, 30
+        ) + _smooth_noise(rng, 20) * 5
     direction = rng.normal(size=3).astype(np.float32)
     depth = (PLACES - CROP / 2) @ (direction / np.linalg.norm(direction)) + rng.uniform(-6, 25)
     patchy = rng.random() < 0.5
-    depth += _waves(rng, 4) * 2 + _waves(rng, 14) * (3 if patchy else 0.3)
-    hu = rng.uniform(0, 90) - np.maximum(_waves(rng, 20) - rng.uniform(0.3, 2.5), 0) * 400  # air bronchograms
-    return lung * _soft(depth, 4 if patchy else 1), hu
+    depth += _smooth_noise(rng, 4) * 2 + _smooth_noise(rng, 14) * (3 if patchy else 0.3)
+    hu = (
+        rng.uniform(0, 90) - np.maximum(_smooth_noise(rng, 20) - rng.uniform(0.3, 2.5), 0) * 400
+    )  # air bronchograms
+    return lung * _ramp(depth, 4 if patchy else 1), hu
 
 
 def _example(rng: Generator, chest: Chest) -> tuple[NDArray, NDArray, NDArray]:
@@ -120,7 +125,7 @@ def _example(rng: Generator, chest: Chest) -> tuple[NDArray, NDArray, NDArray]:
     scale = np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.1, 3)) * [1, 1, rng.choice([1, 1, -1])]
     matrix = Rotation.from_rotvec(rng.normal(0, 0.15, 3)).as_matrix() * scale
     grid = (PLACES - CROP / 2) @ matrix.T.astype(np.float32) + np.float32(center)
-    grid += np.stack([_waves(rng, 5) for _ in range(3)], -1) * rng.uniform(0, 1.3)
+    grid += np.stack([_smooth_noise(rng, 5) for _ in range(3)], -1) * rng.uniform(0, 1.3)
     grid = np.clip(grid, 0, np.array(chest.hu.shape, np.float32) - 1)
     hu, signed, unknown = (sample(voxels, grid) for voxels in (chest.hu, chest.lung, chest.unknown))
     hu += np.clip(hu - 40, 0, 150) * rng.uniform(-0.7, 1) * (rng.random() < 0.5)  # contrast
@@ -149,6 +154,7 @@ def _example(rng: Generator, chest: Chest) -> tuple[NDArray, NDArray, NDArray]:
 
 
 def train_opacities(data: TrainingSet, out: Path, effort: float) -> None:
+    """Train the network and write `opacities.onnx`."""
     net, chests = OpacityNet(), _chests(data)
 
     def loss_at(step: int, rng: Generator) -> Tensor:
