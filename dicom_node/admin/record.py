@@ -14,13 +14,14 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     @classmethod
-    def of(cls, row: Row, **more: Any) -> Self:
-        """Columns that are not fields stay behind."""
-        return cls.model_validate(dict(row) | more)
+    def of(cls, record: object, **more: Any) -> Self:
+        """Copy a ledger's record, and add `more`. What is not a field here stays behind."""
+        return cls.model_validate((dict(record) if isinstance(record, Row) else vars(record)) | more)
 
     @classmethod
-    def each(cls, rows: Iterable[Row]) -> list[Self]:
-        return [cls.of(row) for row in rows]
+    def each(cls, records: Iterable[object]) -> list[Self]:
+        """Copy each of the ledger's records."""
+        return [cls.of(record) for record in records]
 
 
 def newest_first(

@@ -1,4 +1,8 @@
-"""The record of every study, job, result and delivery: one SQLite file."""
+"""The record of every study, job, result and delivery: one SQLite file.
+
+Each module beside this one holds the SQL of one subject, as typed functions that take a `Transaction` and
+return frozen records. Code outside this package passes transactions on, and reads only their time.
+"""
 
 import logging
 import queue
@@ -11,11 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from dicom_node.config.errors import UserError
+from dicom_node.ledger.records import R, from_row
 
 log = logging.getLogger(__name__)
 
 Clock = Callable[[], float]
 Row = sqlite3.Row
+LedgerUnavailable = sqlite3.OperationalError  # the disk is full or failing, or the file stays locked
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 
@@ -39,6 +45,15 @@ class Transaction:
     def value(self, sql: str, *values: Any) -> Any:
         row = self.one(sql, *values)
         return row[0] if row else None
+
+    def record(self, record_type: type[R], sql: str, *values: Any) -> R | None:
+        """Return a query's first row as a frozen dataclass whose fields are named after columns."""
+        row = self.one(sql, *values)
+        return from_row(record_type, row) if row else None
+
+    def records(self, record_type: type[R], sql: str, *values: Any) -> list[R]:
+        """Return all of a query's rows as frozen dataclasses whose fields are named after columns."""
+        return [from_row(record_type, row) for row in self.run(sql, *values)]
 
     def get(self, table: str, row_id: int) -> Row:
         row = self.one(f"SELECT * FROM {table} WHERE id = ?", row_id)

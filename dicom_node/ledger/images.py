@@ -76,3 +76,11 @@ def source_header(db: Transaction, spool: Spool, study: Row) -> Dataset:
     for column, keyword in STUDY_ATTRIBUTES.items():
         setattr(header, keyword, study[column])
     return header
+
+
+def representative_file(db: Transaction, study_id: int) -> str | None:
+    """Return the file of the study's first CT image, or failing that of any image that is still kept."""
+    return db.value(
+        "SELECT file FROM images WHERE study_id = ? AND file NOT NULL ORDER BY pixel_crc IS NULL, id LIMIT 1",
+        study_id,
+    )

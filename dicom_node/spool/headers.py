@@ -1,0 +1,20 @@
+"""Reading a study's patient and study attributes back from its files."""
+
+from pydicom import Dataset, dcmread
+
+from dicom_node.ledger import images
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.studies import Study
+from dicom_node.spool.files import MB, Spool
+
+
+def source_header(db: Transaction, spool: Spool, study: Study) -> Dataset:
+    """Return a header to copy the patient and the study from: a CT image's, another's, or the ledger's."""
+    file = images.representative_file(db, study.id)
+    if file and spool.path(file).exists():
+        return dcmread(spool.path(file), stop_before_pixels=True, defer_size=MB)
+    header = Dataset()
+    header.SpecificCharacterSet = "ISO_IR 192"
+    for field, keyword in images.STUDY_ATTRIBUTES.items():
+        setattr(header, keyword, getattr(study, field))
+    return header
