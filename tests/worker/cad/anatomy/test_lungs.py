@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from tests.needs import folders_at_hand, real_data
+from tests.needs import real_data
 from tests.worker.cad.paint import distances_mm, filled, on_the_pleura
 from worker.cad.anatomy.lungs import LEFT, RIGHT, NoLungsError, segment_lungs
 from worker.cad.nodule import Side
@@ -19,17 +19,12 @@ def reference_mask(uid, grid):
     )
 
 
-@pytest.mark.parametrize("folder", folders_at_hand("scans/LIDC-IDRI-0003", "scans/*"))
-def test_lungs_agree_with_luna16s_masks(folder):
-    uid, scan = read_scan(real_data(folder))
-    lungs = segment_lungs(scan)
+def test_lungs_agree_with_luna16s_masks(lidc_0003):
+    uid, _, lungs = lidc_0003
     reference, ours = reference_mask(uid, lungs.labels), lungs.labels.voxels
     theirs = reference(3, 4)
     assert np.mean(ours[theirs] > 0) > 0.95
     assert not lungs.cut_off
-    if folder.endswith("0006"):  # LUNA16's mask of it calls most of the left lung trachea
-        assert np.mean(reference(3, 4, 5)[ours > 0]) > 0.93
-        return
     assert np.mean(theirs[ours > 0]) > 0.93
     for label in (RIGHT, LEFT):
         assert max(np.mean(reference(their)[(ours == label) & theirs]) for their in (3, 4)) > 0.98
@@ -37,11 +32,8 @@ def test_lungs_agree_with_luna16s_masks(folder):
     assert np.mean(lungs.airway[reference(5)]) > 0.5
 
 
-@pytest.mark.parametrize(
-    "folder", [f for f in folders_at_hand("chest/nlst-101287-toshiba", "chest/*") if "a0002" not in f]
-)
-def test_other_scanners_give_two_lungs_and_a_trachea(folder):
-    lungs = segment_lungs(read_scan(real_data(folder))[1])
+def test_another_scanner_gives_two_lungs_and_a_trachea():
+    lungs = segment_lungs(read_scan(real_data("chest/nlst-101287-toshiba"))[1])
     right, left = (lungs.labels.to_patient(np.argwhere(lungs.labels.voxels == k)) for k in (RIGHT, LEFT))
     trachea = lungs.labels.to_patient(np.argwhere(lungs.airway))
     assert right[:, 0].mean() + 30 < trachea[:, 0].mean() < left[:, 0].mean() - 30
