@@ -31,7 +31,7 @@ RUNS = 5
 
 
 def warm_worker(folder: Path) -> tuple[float, float]:
-    """CPU seconds from files to encoded result objects, and the scan's volume in cubic mm."""
+    """Time one analysis, from files to encoded results. Return CPU seconds and the scan's cubic mm."""
     started = time.process_time()
     (study,) = find_studies(folder).studies
     analysis = analyse(select_series(study.headers).stacks, study.fetch, Options())
@@ -44,7 +44,7 @@ def warm_worker(folder: Path) -> tuple[float, float]:
 
 
 def command(folder: Path, *options: object) -> tuple[float, float, float]:
-    """CPU seconds, wall seconds and peak MB of `pulmonode analyze`."""
+    """Run `pulmonode analyze`. Return its CPU seconds, wall seconds and peak MB."""
     # Started by a small process, because a child's peak memory begins at its parent's.
     launcher = (
         "import resource, subprocess, sys\n"
@@ -60,7 +60,7 @@ def command(folder: Path, *options: object) -> tuple[float, float, float]:
 
 
 def retinanet(scan_mm3: float) -> tuple[float, int]:
-    """CPU seconds for a scan, and the number of parameters."""
+    """Time RetinaNet. Return its CPU seconds for a scan, and its number of parameters."""
     import torch
     from monai.apps.detection.networks.retinanet_network import (
         RetinaNetClassificationHead,
@@ -93,6 +93,7 @@ def retinanet(scan_mm3: float) -> tuple[float, int]:
 
 
 def main(folder: Path) -> None:
+    """Print both systems' times and their ratio."""
     process_tuning.defer_garbage_collection()
     gc.freeze()
     _, scan_mm3 = warm_worker(folder)

@@ -26,14 +26,14 @@ from worker.cad.volume import Volume
 from worker.protocol.options import Options
 from worker.training.data.images import read_cube, read_scan
 from worker.training.data.labels import Cube, Labels, read_points
-from worker.training.evaluation.froc import RATES, judge, within
+from worker.training.evaluation.froc import RATES, match_marks, within
 from worker.training.evaluation.marking import Marked, best_hit, mark_scan, rows
 from worker.training.evaluation.plot import plot_froc
 
 MODELS = Models(threads=1)
 WEIGHTS = (0.1, 0.3, 1)
-UNMARKED = 0.001  # the chance given to a place that a method did not mark
-PAPERS = {  # false marks per scan, and the sensitivity to reach there
+UNMARKED = 0.001  # the probability given to a place that a method did not mark
+PAPERS = {  # false positives per scan, and the sensitivity to reach there
     "riccardi": [(6, 0.65), (34, 0.8)],
     "armato": [(87, 0.7)],
     "magic5": [(52, 0.9)],
@@ -45,7 +45,10 @@ PAPERS = {  # false marks per scan, and the sensitivity to reach there
 
 @dataclass
 class Trial:
-    """`nodules` and `candidates` count what is left after each stage, in cubes and in whole scans."""
+    """One method's marks and times on a split.
+
+    `nodules` and `candidates` count what is left after each stage, in cubes and in whole scans.
+    """
 
     name: str
     scans: dict[str, list[Mark]] = field(default_factory=dict)
@@ -55,6 +58,7 @@ class Trial:
     candidates: Counter[str] = field(default_factory=Counter)
 
     def on_scan(self, uid: str, scan: Volume, lungs: Lungs, lung_seconds: float) -> None:
+        """Mark and time one whole scan."""
         started = time.process_time()
         if self.name in PUBLISHED:
             searched, self.scans[uid] = self._search(lung_region(scan, lungs), lungs.search_parts())
@@ -64,6 +68,7 @@ class Trial:
         self.seconds.append(lung_seconds + time.process_time() - started)
 
     def on_cube(self, cube: Cube, image: Volume) -> None:
+        """Mark one cube, and count the stages that its nodule survives."""
         if self.name not in PUBLISHED:
             self.cubes[cube] = DEFAULT.mark(image, None, MODELS)
             return
@@ -81,6 +86,7 @@ class Trial:
         return searched, method.classify(searched, MODELS[self.name], calibration)
 
     def losses(self) -> str:
+        """Describe how many nodules and candidates each stage leaves."""
         per_scan = {stage: f" ({left / len(self.scans):.0f})" for stage, left in self.candidates.items()}
         return "; ".join(
             f"{stage} {count}" + per_scan.get(stage, "") for stage, count in self.nodules.items()
@@ -88,7 +94,7 @@ class Trial:
 
 
 def stages(searched: list[Searched]) -> Iterator[tuple[str, NDArray]]:
-    """The places in patient mm that are left after each stage."""
+    """Yield each stage with the places, in patient mm, that are left after it."""
     places = np.vstack([lung.image.to_patient(found.indices) for lung, found in searched])
     yield "candidates", places
     left = np.ones(len(places), bool)
@@ -98,6 +104,7 @@ def stages(searched: list[Searched]) -> Iterator[tuple[str, NDArray]]:
 
 
 def run(trials: list[Trial], labels: Labels, split: str) -> None:
+    """Run the trials on every whole scan and cube of a split."""
     for folder in labels.scans(split):
         uid, scan = read_scan(folder)
         started = time.process_time()
@@ -112,11 +119,14 @@ def run(trials: list[Trial], labels: Labels, split: str) -> None:
 
 
 def report(trials: list[Trial], labels: Labels, split: str, out: Path) -> None:
+    """Print the tables and draw the FROC plot."""
     marked = {trial.name: Marked(labels, trial.scans, trial.cubes, {}) for trial in trials}
     curves = {name: each.curve() for name, each in marked.items()}
     first = marked[trials[0].name]
     curves["DeepLung"] = first.curve_of(read_points(labels.root / "labels/deeplung.csv", "probability"))
-    scope = f"{split}: {len(first.cubes)} nodules in cubes, false marks from {len(first.scans)} whole scans"
+    scope = (
+        f"{split}: {len(first.cubes)} nodules in cubes, false positives from {len(first.scans)} whole scans"
+    )
     plot_froc(curves, scope, out / "froc.png", (*RATES, 16, 32, 64))
     seconds = {t.name: f"{np.mean(t.seconds):.1f} ({max(t.seconds):.1f})" for t in trials}
     print(scope, end="\n\n")
@@ -125,7 +135,7 @@ def report(trials: list[Trial], labels: Labels, split: str, out: Path) -> None:
         ([name, c.cpm, *c.sensitivity([1, 4, 8]), seconds.get(name, "")] for name, c in curves.items()),
     )
     print_table(
-        ["Method", "False marks per scan", "Paper", "Here", "95 % from", "to"],
+        ["Method", "False positives per scan", "Paper", "Here", "95 % from", "to"],
         (
             [
                 name,
@@ -142,7 +152,7 @@ def report(trials: list[Trial], labels: Labels, split: str, out: Path) -> None:
         ["Method", "Nodules left (candidates per scan)"], ([t.name, t.losses()] for t in trials if t.nodules)
     )
     print_table(
-        ["Method", "Sensitivity as reported", "False marks per scan", "Whole scans' nodules, at 8"],
+        ["Method", "Sensitivity as reported", "False positives per scan", "Whole scans' nodules, at 8"],
         ([name, *operating_point(each)] for name, each in marked.items()),
     )
     if "default" in marked:
@@ -157,13 +167,16 @@ def report(trials: list[Trial], labels: Labels, split: str, out: Path) -> None:
 
 
 def blended(default: Marked, other: Marked, weight: float) -> Marked:
-    """The default's marks, each with another method's opinion of the same place as extra evidence."""
+    """Add another method's log odds at the same place to each of the default's marks."""
 
     def blend(marks: list[Mark], theirs: list[Mark]) -> list[Mark]:
         sizes = np.array([(*mark.center_mm, max(mark.diameter_mm, 8)) for mark in marks]).reshape(-1, 4)
         opinions = (within(rows(theirs), sizes) * rows(theirs)[:, 3:]).max(axis=0, initial=UNMARKED)
-        chances = special.expit(special.logit(rows(marks)[:, 3]) + weight * special.logit(opinions))
-        return [replace(mark, confidence=chance) for mark, chance in zip(marks, chances, strict=True)]
+        probabilities = special.expit(special.logit(rows(marks)[:, 3]) + weight * special.logit(opinions))
+        return [
+            replace(mark, confidence=probability)
+            for mark, probability in zip(marks, probabilities, strict=True)
+        ]
 
     scans = {uid: blend(marks, other.scans[uid]) for uid, marks in default.scans.items()}
     cubes = {cube: blend(marks, other.cubes[cube]) for cube, marks in default.cubes.items()}
@@ -171,20 +184,25 @@ def blended(default: Marked, other: Marked, weight: float) -> Marked:
 
 
 def operating_point(marked: Marked) -> list[object]:
+    """Return sensitivity and false positives at the default `min_confidence`, and the scans' own hits."""
     curve, nodules = marked.curve(), marked.labels.nodules
-    own = np.hstack([judge(rows(marks), nodules[u], nodules[u])[0] for u, marks in marked.scans.items()])
-    false = np.sum(np.hstack(curve.false) >= Options.min_confidence) / len(curve.false)
+    own = np.hstack(
+        [match_marks(rows(marks), nodules[u], nodules[u])[0] for u, marks in marked.scans.items()]
+    )
+    false = np.sum(np.hstack(curve.false_positives) >= Options.min_confidence) / len(curve.false_positives)
     found = f"{np.sum(own > curve.thresholds([8]))} of {len(own)}"
     return [np.mean(curve.scores >= Options.min_confidence), f"{false:.1f}", found]
 
 
 def print_table(head: list[str], lines: Iterable[Iterable[object]]) -> None:
+    """Print a Markdown table."""
     for line in (head, ["---"] * len(head), *lines):
         print("|", " | ".join(f"{x:.3f}" if isinstance(x, float) else str(x) for x in line), "|")
     print()
 
 
 def main() -> None:
+    """Run the trials that were asked for, and report on all that are kept."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

@@ -39,6 +39,7 @@ class Models:
         return self.calibration_in(CALIBRATION)
 
     def calibration_in(self, file: str) -> tuple[float, float]:
+        """Read the slope and offset of a Platt scaling from a file in the folder."""
         try:
             fitted = json.loads((self.folder / file).read_bytes())
             return float(fitted["slope"]), float(fitted["offset"])
@@ -55,6 +56,7 @@ def _open(path: Path, threads: int) -> Network:
 
 
 def load(model: Path | bytes, threads: int) -> Network:
+    """Open an ONNX model, from a file or from memory, as a function on arrays."""
     options = onnxruntime.SessionOptions()
     # ONNX Runtime's own default counts the host's cores, also in a container that may use only some.
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0

@@ -20,7 +20,7 @@ from worker.protocol.options import Options
 from worker.training.data.labels import DataError, Labels, read_points
 from worker.training.data.readers import Readers
 from worker.training.evaluation import agreement
-from worker.training.evaluation.froc import RATES, Curve, judge
+from worker.training.evaluation.froc import RATES, Curve, match_marks
 from worker.training.evaluation.marking import Marked, best_hit, mark_split, rows
 from worker.training.evaluation.plot import plot_froc
 
@@ -29,7 +29,7 @@ Report = dict[str, dict[str, dict[str, float]]]
 
 
 def run(data: Path, split: str, out: Path, options: Options) -> int:
-    """Prints the figures, and writes `figures.json`, `marks.csv` and `froc.png`. Returns the exit status."""
+    """Print the figures, and write `figures.json`, `marks.csv` and `froc.png`. Return the exit status."""
     labels, models, console = Labels(data), models_for(options), Console()
     try:
         marked = mark_split(labels, split, models, METHODS[options.method])
@@ -73,11 +73,11 @@ def _detection(marked: Marked, curves: dict[str, Curve], min_confidence: float) 
         for name, group in _groups(marked)
         if group.any()
     }
-    false = np.concatenate(ours.false)
+    false = np.concatenate(ours.false_positives)
     operating = {
         "confidence from": min_confidence,
         "sensitivity": np.mean(ours.scores >= min_confidence),
-        "false marks per scan": np.sum(false >= min_confidence) / len(ours.false),
+        "false marks per scan": np.sum(false >= min_confidence) / len(ours.false_positives),
     }
     return {
         "Sensitivity at so many false marks per scan": overall,
@@ -111,7 +111,7 @@ def _own_nodules(marked: Marked) -> dict[str, dict[str, float]]:
         cubes = [cube for cube in marked.cubes if cube.series_uid == uid]
         nodules = marked.labels.nodules[uid]
         for k, (nodule, score) in enumerate(
-            zip(nodules, judge(rows(marks), nodules, nodules)[0], strict=True), 1
+            zip(nodules, match_marks(rows(marks), nodules, nodules)[0], strict=True), 1
         ):
             row = {"diameter, mm": nodule[3], "in the scan": max(score, 0)}
             for cube in (cube for cube in cubes if np.allclose(cube.nodule, nodule, atol=0.1)):

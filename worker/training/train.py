@@ -33,7 +33,7 @@ STAGES = {
 
 
 def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> int:
-    """Makes whichever models `out` lacks, from its checkpoints if it has any. Returns the exit status."""
+    """Train whichever models `out` lacks, from its checkpoints if it has any. Return the exit status."""
     console, training_set = Console(soft_wrap=True), TrainingSet(Labels(data))
     out.mkdir(parents=True, exist_ok=True)
     torch.set_flush_denormal(True)

@@ -38,7 +38,7 @@ def test_an_exported_classifier_scores_as_scikit_learn_does(published, name):
 def test_the_grader_learns_the_degrees_and_needs_them_all(published):
     degrees = np.arange(100) % 5
     ratings = np.hstack([np.ones((100, 6)), 1 + degrees[:, None], np.eye(5)[degrees]])
-    chances = load(published.train_grader(ratings), 1)(ratings[:5, :7].astype(np.float32))[1]
-    assert chances.argmax(axis=1).tolist() == [0, 1, 2, 3, 4]
+    probabilities = load(published.train_grader(ratings), 1)(ratings[:5, :7].astype(np.float32))[1]
+    assert probabilities.argmax(axis=1).tolist() == [0, 1, 2, 3, 4]
     with pytest.raises(DataError, match="each degree"):
         published.train_grader(ratings[degrees < 4])

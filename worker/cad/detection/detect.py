@@ -10,18 +10,18 @@ from scipy import ndimage, special
 from worker.cad.anatomy.lungs import SEARCH_MARGIN_MM, Lungs
 from worker.cad.anatomy.opacities import Opacities
 from worker.cad.detection.rank import PATCH, rank_candidates
-from worker.cad.detection.screen import FLOOR, find_candidates
+from worker.cad.detection.screen import MIN_LOGIT, find_candidates
 from worker.cad.morphology import bounding_box, dilated
 from worker.cad.networks import Models
 from worker.cad.nodule import LIKELY
 from worker.cad.resample import bounds_mm, upright
 from worker.cad.volume import Point, Volume, point
 
-MOST_RANKED = 400  # peaks; only a lung full of nodules has as many
+MAX_CANDIDATES = 400  # peaks; only a lung full of nodules has as many
 SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equally well
 # Too few real masses are at hand to fit their confidence. Over the 33 chests of the public data, the large
-# tumours had a sureness of 0.93 or more, and normal anatomy at most 0.89.
-MASS_LEAST_SURENESS = 0.9
+# tumours had a probability of 0.93 or more, and normal anatomy at most 0.89.
+MASS_MIN_PROBABILITY = 0.9
 MASS_EVEN_ODDS = 0.92
 MASS_SLOPE = 3.0
 MASS_IN_LUNG = 0.1  # least share of its surface that borders aerated lung; the spleen and liver have none
@@ -29,7 +29,10 @@ MASS_IN_LUNG = 0.1  # least share of its surface that borders aerated lung; the 
 
 @dataclass(frozen=True, eq=False)
 class Mark:
-    """`confidence` is the chance that it is a nodule. `extent` is the coarse outline of a mass."""
+    """A place where the detector suspects a lesion.
+
+    `confidence` is the probability that it is a nodule. `extent` is the coarse outline of a mass.
+    """
 
     center_mm: Point
     diameter_mm: float
@@ -44,7 +47,7 @@ Marker = Callable[[Volume, list[Volume] | None, Models], list[Mark]]
 def detect(
     scan: Volume, lungs: Lungs, opacities: Opacities, models: Models, marker: Marker | None = None
 ) -> list[Mark]:
-    """Every mark, however weak, strongest first."""
+    """Mark the nodules and masses of a scan, however weak, strongest first."""
     nodules = (marker or mark_nodules)(lung_region(scan, lungs), lungs.search_parts(), models)
     masses = []
     for mass in _mark_masses(opacities, lungs):
@@ -57,22 +60,22 @@ def detect(
 
 
 def lung_region(scan: Volume, lungs: Lungs) -> Volume:
-    """The lungs, with room for a patch round any candidate, upright at 1 mm."""
+    """Resample the lungs upright at 1 mm, with room for a patch round any candidate."""
     margin = round((SEARCH_MARGIN_MM + PATCH / 2) / lungs.labels.spacing_mm[0])
     low, high = bounds_mm(lungs.labels.crop(bounding_box(lungs.labels.voxels, margin)))
     return upright(scan, 1, [low, high + lungs.labels.spacing_mm])
 
 
 def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
-    """In an upright 1 mm image: within the lungs' `parts`, or everywhere."""
+    """Mark the nodules in an upright 1 mm image: within the lungs' `parts`, or everywhere."""
     indices, screened = find_candidates(image, parts, models["screen"])
-    return one_per_lesion(_ranked(image, indices[:MOST_RANKED], screened[:MOST_RANKED], models))
+    return one_per_lesion(_ranked(image, indices[:MAX_CANDIDATES], screened[:MAX_CANDIDATES], models))
 
 
 def mark_at(scan: Volume, place_mm: Point, models: Models) -> Mark:
-    """The second pass's opinion of a place that the first passed over."""
+    """Score one given place, whether or not the screen found a candidate there."""
     image = upright(scan, 1, np.add(place_mm, [[-PATCH], [PATCH]]))
-    return _ranked(image, image.to_index([place_mm]), np.array([FLOOR]), models)[0]
+    return _ranked(image, image.to_index([place_mm]), np.array([MIN_LOGIT]), models)[0]
 
 
 def _ranked(image: Volume, indices: NDArray, screened: NDArray, models: Models) -> list[Mark]:
@@ -80,25 +83,26 @@ def _ranked(image: Volume, indices: NDArray, screened: NDArray, models: Models) 
     slope, offset = models.calibration
     confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
     marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
-    return [Mark(point(center), float(size), float(chance)) for center, size, chance in marks]
+    return [Mark(point(center), float(size), float(probability)) for center, size, probability in marks]
 
 
 def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:
     marks = []
     aerated = Volume(lungs.aerated, lungs.labels.affine)
-    for extent, sureness in opacities.masses():
+    for extent, probability in opacities.masses():
         inside = extent.voxels > 0.5
         in_lung = aerated.at(extent.to_patient(np.argwhere(dilated(inside, 2) & ~inside))).mean()
-        if sureness < MASS_LEAST_SURENESS or in_lung < MASS_IN_LUNG:
+        if probability < MASS_MIN_PROBABILITY or in_lung < MASS_IN_LUNG:
             continue
         diameter_mm = (6 * extent.voxels.sum() * extent.voxel_volume_mm3 / np.pi) ** (1 / 3)
         center = extent.to_patient(ndimage.center_of_mass(extent.voxels))
-        log_odds = MASS_SLOPE * (special.logit(min(sureness, 0.99)) - special.logit(MASS_EVEN_ODDS))
+        log_odds = MASS_SLOPE * (special.logit(min(probability, 0.99)) - special.logit(MASS_EVEN_ODDS))
         marks.append(Mark(point(center), float(diameter_mm), float(special.expit(log_odds)), extent))
     return marks
 
 
 def one_per_lesion(marks: list[Mark]) -> list[Mark]:
+    """Suppress each mark that lies on the lesion of a stronger one. The strongest comes first."""
     kept: list[Mark] = []
     for mark in sorted(marks, key=lambda mark: -mark.confidence):
         distances = np.linalg.norm(np.reshape([k.center_mm for k in kept], (-1, 3)) - mark.center_mm, axis=1)

@@ -8,7 +8,7 @@ from worker.cad.resample import patch
 
 PATCH = 32
 BATCH = 4  # keeps the network's working set in cache
-WORTH_MORE_VIEWS = -2.5  # first view's logit
+MORE_VIEWS_FROM_LOGIT = -2.5  # first view's logit
 MORE_VIEWS = (
     lambda cube: cube[::-1, ::-1, ::-1],
     lambda cube: cube[:, ::-1].transpose(0, 2, 1),
@@ -17,10 +17,10 @@ MORE_VIEWS = (
 
 
 def rank_candidates(voxels: NDArray, indices: NDArray, network: Network) -> tuple[NDArray, NDArray]:
-    """A logit and a diameter in mm for each of (n, 3) places in an upright 1 mm image."""
+    """Estimate a logit and a diameter in mm for each of (n, 3) places in an upright 1 mm image."""
     cubes = [patch(voxels, index, PATCH) for index in indices]
     outputs = _run(network, cubes)
-    again = np.flatnonzero(outputs[:, 0] > WORTH_MORE_VIEWS)
+    again = np.flatnonzero(outputs[:, 0] > MORE_VIEWS_FROM_LOGIT)
     more = _run(network, [view(cubes[i]) for i in again for view in MORE_VIEWS])
     outputs[again] = (outputs[again] + more.reshape(-1, len(MORE_VIEWS), 2).sum(axis=1)) / (
         1 + len(MORE_VIEWS)

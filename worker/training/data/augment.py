@@ -12,7 +12,7 @@ from worker.cad.resample import patch_corner
 def random_grid(
     rng: Generator, center: NDArray, size: int, zoom: float = 1.0, spread: float = 0.2
 ) -> NDArray:
-    """Source indices, as (size, size, size, 3), of a mirrored, turned and scaled cube round `center`.
+    """Draw the source indices, as (size, size, size, 3), of a mirrored, turned and scaled cube.
 
     A third stay on the source's own voxels: interpolating twice blurs, and the product never does.
     """
@@ -33,18 +33,18 @@ def random_grid(
 
 
 def zoom_of(grid: NDArray) -> float:
-    """Source voxels per step of a grid."""
+    """Return the number of source voxels in one step of a grid."""
     return float(np.cbrt(abs(np.linalg.det([grid[1, 0, 0], grid[0, 1, 0], grid[0, 0, 1]] - grid[0, 0, 0]))))
 
 
 def mirrored(grid: NDArray, shape: tuple[int, ...]) -> NDArray:
-    """Indices folded back into an array, as `sample` does."""
+    """Fold indices back into an array, as `sample` does."""
     last = np.array(shape, np.float32) - 1
     return last - np.abs(last - np.abs(grid))
 
 
 def sample(voxels: NDArray, grid: NDArray) -> NDArray:
-    """Linear samples of an array, which is mirrored at its border."""
+    """Interpolate an array linearly at the indices of a grid, mirroring it at its border."""
     places, lows = [], []
     for axis, size in enumerate(voxels.shape):
         place = np.maximum(size - 1 - np.abs(size - 1 - np.abs(grid[..., axis])), 0).reshape(len(grid), -1)
@@ -62,7 +62,7 @@ def sample(voxels: NDArray, grid: NDArray) -> NDArray:
 
 
 def rescanned(rng: Generator, hu: NDArray, slice_spacing_mm: float, voxel_mm: float = 1.0) -> NDArray:
-    """The same anatomy under another breath, contrast, kernel, dose and slice thickness."""
+    """Simulate the same anatomy under another breath, contrast, kernel, dose and slice thickness."""
     hu = np.maximum(hu, -1024)
     if rng.random() < 0.3:  # a shallower breath makes the lung denser
         hu = hu + np.clip(-hu, 0, None) * rng.uniform(-0.04, 0.16)
@@ -81,7 +81,7 @@ def rescanned(rng: Generator, hu: NDArray, slice_spacing_mm: float, voxel_mm: fl
 
 
 def thickened(voxels: NDArray, thickness: float, phase: float) -> NDArray:
-    """As if reconstructed in contiguous slices of `thickness` voxels and interpolated back."""
+    """Simulate contiguous slices of `thickness` voxels, interpolated back to the same grid."""
     positions = np.arange(len(voxels))
     centers = (np.arange(-1, len(voxels) / thickness + 1) + phase) * thickness
     distance = np.abs(centers[:, None] - positions)

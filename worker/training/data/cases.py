@@ -17,7 +17,10 @@ from worker.training.data.readers import Readers
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`nodules` and `excluded` are rows of index and diameter. Only a whole scan has `lungs`."""
+    """One training image, a cube or a whole scan, with its labels.
+
+    `nodules` and `excluded` are rows of index and diameter. Only a whole scan has `lungs`.
+    """
 
     image: Volume
     nodules: NDArray
@@ -27,10 +30,11 @@ class Case:
 
     @cached_property
     def parts(self) -> list[Volume] | None:
+        """The masks in which candidates are sought, or None for a cube, which is searched whole."""
         return self.lungs.search_parts() if self.lungs else None
 
     def is_clear(self, indices: NDArray) -> NDArray[np.bool_]:
-        """Whether each of (n, 3) indices is safely away from everything that a reader marked."""
+        """Tell whether each of (n, 3) indices is safely away from everything that a reader marked."""
         marked = np.vstack([self.nodules, self.excluded])
         reach = np.maximum(marked[:, 3] * 0.65 + 2, 5)
         return (np.linalg.norm(indices[:, None] - marked[:, :3], axis=-1) > reach).all(axis=1)
@@ -50,16 +54,19 @@ class TrainingSet:
 
     @cached_property
     def listed(self) -> list[Cube]:
+        """The split's rows of `labels/cubes.csv`."""
         if not (cubes := self.labels.cubes("train")):
             raise DataError(f"{self.labels.root}/cubes holds no cube of the train split")
         return cubes
 
     @cached_property
     def cubes(self) -> list[Case]:
+        """The image and labels of each cube."""
         return [self._cube(cube) for cube in track(self.listed, "Reading cubes", transient=True)]
 
     @cached_property
     def scans(self) -> list[Case]:
+        """The lungs and labels of each whole scan."""
         if not (folders := self.labels.scans("train")):
             raise DataError(f"{self.labels.root}/scans holds no whole scan of the train split")
         return [self._scan(*read_scan(folder)) for folder in track(folders, "Reading scans", transient=True)]
@@ -74,6 +81,7 @@ class TrainingSet:
 
     @cached_property
     def ratings(self) -> NDArray:
+        """Per cube, its readers' ratings as `Readers.ratings` gives them."""
         return np.array([self._readers.ratings(cube) for cube in self.listed])
 
     @cached_property

@@ -21,7 +21,7 @@ class DataError(Exception):
 
 
 def read_table(path: Path, texts: Iterable[str] = (), numbers: Iterable[str] = ()) -> list[dict]:
-    """The named columns of a CSV file, which must have them."""
+    """Read the named columns of a CSV file, which must have them."""
     kinds = dict.fromkeys(texts, str) | dict.fromkeys(numbers, float)
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -46,6 +46,7 @@ def _row(row: dict, kinds: dict, where: str) -> dict:
 
 
 def read_points(path: Path, value: str) -> BySeries:
+    """Read a table in LUNA16's form: positions by series, each with the column `value`."""
     rows = defaultdict(list)
     for row in read_table(path, ["seriesuid"], [*POSITION, value]):
         rows[row["seriesuid"]].append([row[name] for name in (*POSITION, value)])
@@ -68,6 +69,8 @@ class Cube:
 
 @dataclass(frozen=True)
 class Labels:
+    """The reference standard and the splits of the data folder at `root`."""
+
     root: Path
 
     @cached_property
@@ -85,6 +88,7 @@ class Labels:
         return found
 
     def patients(self, split: str) -> set[str]:
+        """Return the IDs of the patients in a split."""
         rows = read_table(self.root / "labels/split.csv", ["patient_id", "split"])
         if split not in (splits := {row["split"] for row in rows}):
             raise DataError(f"labels/split.csv has no split {split!r}, only: {', '.join(sorted(splits))}")
@@ -94,11 +98,12 @@ class Labels:
         return inside
 
     def scans(self, split: str) -> list[Path]:
-        """The folders under `scans/`, each named for its patient."""
+        """List a split's folders under `scans/`, each named for its patient."""
         patients = self.patients(split)
         return sorted(folder for folder in self.root.glob("scans/*") if folder.name in patients)
 
     def cubes(self, split: str) -> list[Cube]:
+        """List those cubes of a split whose image is present."""
         patients = self.patients(split)
         if not (self.root / "labels/cubes.csv").exists():
             raise DataError(f"{self.root} has no labels/cubes.csv; `pulmonode cut` makes it from whole scans")

@@ -31,7 +31,10 @@ def _pixels(contour: str) -> NDArray[np.int32]:
 
 
 def ratings_near(series_uid: str, scan: Volume, nodule: NDArray) -> list[tuple[int, int, int]]:
-    """Annotation id, malignancy and texture from each reader who outlined a nodule; none outside LIDC."""
+    """Find the annotation id, malignancy and texture of each reader who outlined a nodule.
+
+    There are none outside LIDC.
+    """
     query = """SELECT annotations.id, malignancy, texture, image_z_position, coords FROM scans
                JOIN annotations ON scan_id = scans.id JOIN contours ON annotation_id = annotations.id
                WHERE series_instance_uid = ?"""
@@ -45,6 +48,8 @@ def ratings_near(series_uid: str, scan: Volume, nodule: NDArray) -> list[tuple[i
 
 
 class Readers:
+    """Looks up what LIDC's readers drew and rated for a cube's nodule."""
+
     def __init__(self, root: Path) -> None:
         self._db = _database()
         columns = [f"{kind}_{axis}" for kind in ("origin", "spacing", "dir") for axis in "xyz"]
@@ -59,7 +64,7 @@ class Readers:
             self._contours.setdefault(annotation, []).append(contour)
 
     def ratings(self, cube: Cube) -> NDArray:
-        """The readers' mean of each of `RATINGS`, then the share that gave each degree of malignancy.
+        """Return the mean of each of `RATINGS`, then the share of readers for each degree of malignancy.
 
         All NaN for a cube without readers.
         """
@@ -70,7 +75,7 @@ class Readers:
         return np.hstack([rows[:, :-1], rows[:, -1:] == np.arange(1, 6)]).mean(axis=0)
 
     def outlines(self, cube: Cube) -> list[Volume]:
-        """Each reader's mask on the scan's own grid, all in one box."""
+        """Fill each reader's contours on the scan's own grid, all in one box."""
         origin, spacing, direction = self._geometry[cube.series_uid]
         scan = Volume.upright(np.empty((1, 1, 1)), origin, (spacing * direction)[::-1])
         middle = np.rint(scan.to_index(cube.nodule[:3])).astype(int)
@@ -90,7 +95,10 @@ class Readers:
         return outlines
 
     def masks(self, cube: Cube, grid: Volume) -> list[NDArray]:
-        """Each reader's mask on another grid, from 0 to 1. Without readers, a ball of the nodule's size."""
+        """Resample each reader's mask onto another grid, from 0 to 1.
+
+        Without readers, a ball of the nodule's size stands in.
+        """
         if not cube.annotation_ids:
             places = grid.to_patient(np.moveaxis(np.indices(grid.voxels.shape), 0, -1))
             depth = cube.nodule[3] / 2 - np.linalg.norm(places - cube.nodule[:3], axis=-1)

@@ -19,9 +19,9 @@ from worker.cad.networks import Models
 from worker.cad.volume import Volume
 from worker.training.data.images import read_cube, read_scan
 from worker.training.data.labels import POSITION, BySeries, Cube, DataError, Labels
-from worker.training.evaluation.froc import Curve, judge, within
+from worker.training.evaluation.froc import Curve, match_marks, within
 
-FAINT = 0.05
+DESCRIBED_FROM_CONFIDENCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +34,24 @@ class Marked:
     described: dict[Mark, Described]
 
     def curve(self) -> Curve:
+        """Score these marks against the reference."""
         return self._curve(lambda uid: rows(self.scans[uid]), lambda cube: rows(self.cubes[cube]))
 
     def curve_of(self, other: BySeries) -> Curve:
-        """Another system's marks on whole scans, scored on the same nodules and scans."""
+        """Score another system's marks on whole scans, on the same nodules and scans."""
         return self._curve(other.__getitem__, lambda cube: other[cube.series_uid])
 
     def _curve(self, on_scan: Callable[[str], NDArray], on_cube: Callable[[Cube], NDArray]) -> Curve:
         nothing = np.empty((0, 4))
-        scores = [judge(on_cube(cube), np.array([cube.nodule]), nothing)[0][0] for cube in self.cubes]
+        scores = [match_marks(on_cube(cube), np.array([cube.nodule]), nothing)[0][0] for cube in self.cubes]
         false = [
-            judge(on_scan(u), self.labels.nodules[u], self.labels.excluded[u])[1][:, 3] for u in self.scans
+            match_marks(on_scan(u), self.labels.nodules[u], self.labels.excluded[u])[1][:, 3]
+            for u in self.scans
         ]
         return Curve(np.array(scores), np.array([cube.patient_id for cube in self.cubes]), false)
 
     def write_csv(self, path: Path) -> None:
+        """Write every mark in LUNA16's form, with the description of those on cubes."""
         with path.open("w", newline="") as file:
             table = csv.writer(file)
             table.writerow(
@@ -79,9 +82,10 @@ class Marked:
 
 
 def mark_split(labels: Labels, split: str, models: Models, method: Method = DEFAULT) -> Marked:
-    """A published method is scored on its own marks, without the masses that the default detector adds.
+    """Run a method on every whole scan and cube of a split.
 
-    It leaves dozens of faint marks on a cube; of those only the one on the nodule is described.
+    A published method leaves dozens of faint marks on a cube; of those only the one on the nodule is
+    described.
     """
     folders, listed = labels.scans(split), labels.cubes(split)
     if not folders or not listed:
@@ -99,21 +103,24 @@ def mark_split(labels: Labels, split: str, models: Models, method: Method = DEFA
         marked.cubes[cube] = method.mark(image, None, models)
         hit = best_hit(marked.cubes[cube], cube.nodule)
         for mark in marked.cubes[cube]:
-            if method is DEFAULT or mark is hit or mark.confidence >= FAINT:
+            if method is DEFAULT or mark is hit or mark.confidence >= DESCRIBED_FROM_CONFIDENCE:
                 marked.described[mark] = describe_mark(image, mark, models, method)
     return marked
 
 
 def mark_scan(scan: Volume, lungs: Lungs, models: Models, method: Method) -> list[Mark]:
+    """Mark a whole scan. A published method is scored without the masses that the default adds."""
     if method is DEFAULT:
         return detect(scan, lungs, find_opacities(lungs, models["opacities"]), models)
     return method.mark(lung_region(scan, lungs), lungs.search_parts(), models)
 
 
 def rows(marks: Sequence[Mark]) -> NDArray:
+    """Turn marks into rows of x, y, z and confidence."""
     return np.reshape([(*mark.center_mm, mark.confidence) for mark in marks], (-1, 4))
 
 
 def best_hit(marks: Sequence[Mark], nodule: Sequence[float]) -> Mark | None:
+    """Return the first of `marks` that hits a nodule, which is the strongest if they are in order."""
     hits = np.flatnonzero(within(rows(marks), np.array([nodule]))[:, 0])
     return marks[hits[0]] if len(hits) else None

@@ -1,4 +1,4 @@
-"""Fits the two numbers that turn the detector's score into a chance."""
+"""Fits the two numbers that turn the detector's score into a probability."""
 
 import json
 from pathlib import Path
@@ -16,13 +16,16 @@ NODULES_PER_SCAN = 1186 / 888  # LUNA16's; the confidence is right for a populat
 
 
 class Uncalibrated(Models):
+    """A folder of models whose calibration is still to be fitted."""
+
     @property
     def calibration(self) -> tuple[float, float]:
+        """The slope and offset that leave a score as it is."""
         return 1.0, 0.0
 
 
 def calibrate(data: TrainingSet, out: Path, effort: float) -> None:
-    """Platt scaling, which keeps the marks' order.
+    """Fit the detector's Platt scaling, which keeps the marks' order.
 
     On the validation split, because the networks are surer of their training scans than of any other.
     """
@@ -30,10 +33,11 @@ def calibrate(data: TrainingSet, out: Path, effort: float) -> None:
 
 
 def write_calibration(curve: Curve, path: Path) -> None:
-    hits, false = curve.scores[np.isfinite(curve.scores)], np.concatenate(curve.false)
+    """Fit a Platt scaling to a curve's uncalibrated scores, and write it as JSON."""
+    hits, false = curve.scores[np.isfinite(curve.scores)], np.concatenate(curve.false_positives)
     logits = special.logit(np.clip(np.concatenate([hits, false]), 1e-9, 1 - 1e-9))
     is_hit = np.arange(len(logits)) < len(hits)
-    weight = np.where(is_hit, NODULES_PER_SCAN * len(curve.false) / len(curve.scores), 1)
+    weight = np.where(is_hit, NODULES_PER_SCAN * len(curve.false_positives) / len(curve.scores), 1)
     fitted = LogisticRegression(C=100).fit(logits[:, None], is_hit, weight)
     # Barely trained models may rank no better than chance; a slope of zero or less would lose their order.
     slope, offset = max(float(fitted.coef_[0, 0]), 0.1), float(fitted.intercept_[0])

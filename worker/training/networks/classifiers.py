@@ -22,7 +22,10 @@ from worker.cad.methods.firmino import HOG_LENGTH
 
 @dataclass(frozen=True)
 class Recipe:
-    """Learns from `views` of each nodule and `negatives` other rows, and then from its `rounds` of errors."""
+    """How a published method's classifier is trained.
+
+    It learns from `views` of each nodule and `negatives` other rows, and then from `rounds` of its errors.
+    """
 
     classifier: Callable[[], Pipeline]
     views: int = 1
@@ -61,7 +64,7 @@ RECIPES = {
 
 
 def exported(fitted: Pipeline, example: NDArray) -> bytes:
-    """ONNX whose second output ends in a column of scores: decision values, or a network's logits."""
+    """Export a classifier as ONNX whose second output ends in a column of decision values or logits."""
     fitted = copy.deepcopy(fitted)
     options = {"zipmap": False}
     if isinstance(fitted[-1], MLPClassifier):
@@ -74,6 +77,7 @@ def exported(fitted: Pipeline, example: NDArray) -> bytes:
 
 
 def as_onnx(fitted: BaseEstimator, example: NDArray, options: dict) -> bytes:
+    """Convert a scikit-learn estimator to ONNX, for rows like those of `example`."""
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the converter's own
         model = to_onnx(fitted, example[:1].astype(np.float32), name="classifier", options=options)
     return model.SerializeToString()

@@ -28,6 +28,7 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:
+        """Update each kernel from its gradient."""
         for group in self.param_groups:
             for kernel in group["params"]:
                 momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
@@ -48,7 +49,7 @@ def fit(
     checkpoint: Path,
     rate: float = 4e-3,
 ) -> None:
-    """Minimises `loss_at(step, rng)`, carrying on from `checkpoint` if it exists."""
+    """Minimise `loss_at(step, rng)`, carrying on from `checkpoint` if it exists."""
     net.to(memory_format=torch.channels_last_3d)  # half as fast again on a CPU
     kernels = [p for p in net.parameters() if p.ndim == 5 and min(p.shape[:2]) >= 8]
     others = [p for p in net.parameters() if all(p is not kernel for kernel in kernels)]
@@ -84,7 +85,7 @@ def fit(
 
 
 def as_network(net: nn.Module) -> Network:
-    """A net in training behind the interface that the product's code calls."""
+    """Wrap a net in training in the interface that the product's code calls."""
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
         net.eval()
@@ -97,7 +98,7 @@ def as_network(net: nn.Module) -> Network:
 
 
 def export(net: nn.Module, size: int, path: Path, *, channels: int = 1, any_size: bool = False) -> None:
-    """As ONNX, for any batch of cubes of `size` or, with `any_size`, for one volume of any shape."""
+    """Write a net as ONNX, for any batch of cubes of `size` or, with `any_size`, one volume of any shape."""
     free = {2: "z", 3: "y", 4: "x"} if any_size else {0: "batch"}
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter, unlike its successor, writes none of this machine's paths into the file.

@@ -5,23 +5,32 @@ from torch import Tensor, nn
 
 
 def windowed(hu: Tensor) -> Tensor:
-    """Air to dense contrast or calcium, about zero."""
+    """Clip HU to the range from air to dense contrast or calcium, and scale it about zero."""
     return (hu.clamp(-1050, 550) + 400) / 500
 
 
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    """Even kernels go with stride 2, so that a coarse voxel is centred on the fine ones that it replaces."""
+    """Build a convolution with batch normalisation and ReLU.
+
+    Even kernels go with stride 2, so that a coarse voxel is centred on the fine ones that it replaces.
+    """
     layer = nn.Conv3d(inputs, outputs, kernel, stride, (kernel - stride) // 2, bias=False)
     return nn.Sequential(layer, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
 
 
 class Residual(nn.Sequential):
+    """Layers whose output is added to their input."""
+
     def forward(self, x: Tensor) -> Tensor:
+        """Apply the layers and add the input."""
         return x + super().forward(x)
 
 
 class UNet(nn.Module):
-    """Three levels, at a half, a quarter and an eighth of the input's resolution; logits at the full one."""
+    """A U-Net with levels at a half, a quarter and an eighth of the input's resolution.
+
+    Its logits are at the full resolution.
+    """
 
     def __init__(self, inputs: int, widths: tuple[int, int, int], outputs: int) -> None:
         super().__init__()
@@ -36,7 +45,7 @@ class UNet(nn.Module):
         nn.init.constant_(self.mask.bias, -2)
 
     def levels(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The logits, then each level's last features from fine to deep."""
+        """Return the logits, then each level's last features from fine to deep."""
         if self.training:
             x = x.contiguous(memory_format=torch.channels_last_3d)
         fine = self.fine(x)
@@ -48,10 +57,11 @@ class UNet(nn.Module):
 
 
 def middle(x: Tensor, size: int) -> Tensor:
+    """Crop the central cube of `size` from a batch of cubes."""
     start = (int(x.shape[-1]) - size) // 2
     return x[..., start : start + size, start : start + size, start : start + size]
 
 
 def batch_of(arrays: list) -> Tensor:
-    """Stacks (z, y, x) arrays as a batch with one channel."""
+    """Stack (z, y, x) arrays as a batch with one channel."""
     return torch.stack([torch.as_tensor(array, dtype=torch.float32) for array in arrays])[:, None]

@@ -18,7 +18,7 @@ from worker.cad.networks import load
 from worker.cad.nodule import RATINGS
 from worker.training.data.cases import Case, TrainingSet
 from worker.training.data.labels import DataError
-from worker.training.evaluation.froc import Curve, judge
+from worker.training.evaluation.froc import Curve, match_marks
 from worker.training.evaluation.marking import rows
 from worker.training.networks.calibrate import write_calibration
 from worker.training.networks.classifiers import RECIPES, Recipe, as_onnx, exported
@@ -38,6 +38,7 @@ class Example(NamedTuple):
 
 
 def train_published(method: Published, data: TrainingSet, out: Path, effort: float) -> None:
+    """Train and calibrate one published method's classifier, into `out`."""
     rng = np.random.default_rng(0)
     examples = [
         example(method, case, list(method.search(case.image, case.parts)), rng)
@@ -53,13 +54,16 @@ def train_published(method: Published, data: TrainingSet, out: Path, effort: flo
 def fit_and_calibrate(
     method: Published, examples: list[Example], folds: NDArray, out: Path, effort: float
 ) -> Curve:
-    """A classifier is too sure of what it learnt, so the scale comes from cross-validation, returned too."""
+    """Write a classifier and its calibration. Return the cross-validated curve.
+
+    A classifier is too sure of what it learnt, so the calibration is fitted to that curve.
+    """
     recipe, curves = RECIPES[method.name], []
     for fold in range(FOLDS):
         trial = fit(recipe, [examples[i] for i in np.flatnonzero(folds != fold)], effort)
         curves.append(curve_of(method, trial, [examples[i] for i in np.flatnonzero(folds == fold)]))
     scores = np.hstack([each.scores for each in curves])
-    curve = Curve(scores, np.arange(len(scores)), [scan for each in curves for scan in each.false])
+    curve = Curve(scores, np.arange(len(scores)), [scan for each in curves for scan in each.false_positives])
     final = fit(recipe, examples, effort)
     write_calibration(curve, out / f"{method.name}.json")
     (out / f"{method.name}.onnx").write_bytes(final)
@@ -67,6 +71,7 @@ def fit_and_calibrate(
 
 
 def example(method: Published, case: Case, searched: list[Searched], rng: np.random.Generator) -> Example:
+    """Label an image's candidates, and compute the features of those that are clearly one or the other."""
     wanted = RECIPES[method.name].views
     nodules: list[NDArray] = []
     others: list[NDArray] = []
@@ -98,6 +103,7 @@ def _best_hits(indices: NDArray, diameters_mm: NDArray, nodules: NDArray) -> NDA
 
 
 def fit(recipe: Recipe, examples: Sequence[Example], effort: float) -> bytes:
+    """Train a classifier on some images, and return it as ONNX."""
     nodules = [each.nodules for each in examples if len(each.nodules)]
     others = [each.others for each in examples if len(each.others)]
     if not nodules or not others:
@@ -124,12 +130,12 @@ def _fit(recipe: Recipe, nodules: NDArray, others: NDArray, effort: float) -> by
 
 
 def curve_of(method: Published, classifier: bytes, examples: Sequence[Example]) -> Curve:
-    """Uncalibrated, with false marks from the whole scans and nodules from the cubes."""
+    """Score a classifier, uncalibrated: false positives from the whole scans and nodules from the cubes."""
     network, scores, false = load(classifier, 1), [], []
     for case, searched, _, _ in examples:
         marks = rows(method.classify(searched, network, (1, 0)))
         marks[:, :3] = case.image.to_index(marks[:, :3])
-        hits, others = judge(marks, case.nodules, case.excluded)
+        hits, others = match_marks(marks, case.nodules, case.excluded)
         if case.lungs:
             false.append(others[:, 3])
         else:
@@ -138,7 +144,7 @@ def curve_of(method: Published, classifier: bytes, examples: Sequence[Example]) 
 
 
 def train_grader(ratings: NDArray) -> bytes:
-    """Firmino's SVM from the seven ratings to the five degrees. Each nodule has about four votes."""
+    """Train Firmino's SVM from the seven ratings to the five degrees. Each nodule has about four votes."""
     ratings = ratings[np.isfinite(ratings).all(axis=1)]
     votes = np.rint(4 * ratings[:, len(RATINGS) :]).astype(int)
     if votes.sum(axis=0).min() < 2:

@@ -17,7 +17,7 @@ from worker.training.data.cases import Case, TrainingSet
 from worker.training.data.labels import DataError
 from worker.training.networks.fit import export, fit
 from worker.training.networks.layers import Residual, batch_of, conv, middle, windowed
-from worker.training.networks.screen import false_peaks
+from worker.training.networks.screen import false_positive_peaks
 
 STEPS = 6000
 PER_BATCH = {"real": 9, "pasted": 4, "minority": 1, "scan": 9, "cube": 9}
@@ -25,11 +25,11 @@ FADED_SHARE = 0.55
 CENTER = np.s_[PATCH // 4 : -PATCH // 4 : 2]
 
 Example = tuple[NDArray, float, float, NDArray]
-"""HU; the chance of being a nodule; its diameter, or 0; its mask round the centre at 2 mm, or NaN."""
+"""HU; the probability of being a nodule; its diameter, or 0; its mask round the centre at 2 mm, or NaN."""
 
 
 class RankNet(nn.Module):
-    """A 32 mm cube to a logit and a log diameter. Its middle is seen at 1 mm, the rest at 2 mm."""
+    """Maps a 32 mm cube to a logit and a log diameter. Its middle is seen at 1 mm, the rest at 2 mm."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,6 +42,7 @@ class RankNet(nn.Module):
         self.mask = nn.Conv3d(32, 1, 1)
 
     def forward(self, hu: Tensor) -> tuple[Tensor, ...]:
+        """Return (batch, 2) outputs and, in training, the logits of a mask."""
         x = windowed(hu)
         detail = self.detail(middle(x, PATCH // 2))
         both = self.both(self.context(x) + functional.pad(self.join(detail), [2] * 6))
@@ -64,16 +65,19 @@ class Negatives:
         self.error = special.expit([logit - 1 for *_, logit in peaks])
 
     def draw(self, rng: Generator, count: int) -> NDArray:
+        """Choose the numbers of `count` peaks."""
         # The cap keeps a real lesion that no reader listed from being drilled in as a negative.
         weight = np.minimum(self.error, 0.3) + 0.01
         return rng.choice(len(weight), count, p=weight / weight.sum())
 
     def example(self, rng: Generator, number: int) -> Example:
+        """Make an augmented example of one peak."""
         case, index, _ = self.peaks[number]
         hu = sample(case.image.voxels, random_grid(rng, index + rng.normal(0, 0.8, 3), PATCH))
         return rescanned(rng, hu, case.slice_spacing_mm), 0.005, 0, np.zeros((PATCH // 4,) * 3)
 
     def learn(self, numbers: NDArray, logits: Tensor) -> None:
+        """Update the drawn peaks' errors from the net's logits for them."""
         self.error[numbers] += 0.4 * (torch.sigmoid(logits).detach().numpy() - self.error[numbers])
 
 
@@ -130,9 +134,10 @@ def _is_inside(case: Case, index: NDArray) -> bool:
 
 
 def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
+    """Train `rank.onnx` on the candidates of the screen in `out`."""
     net, screen = RankNet(), Models(out, torch.get_num_threads())["screen"]
-    in_cubes = [peak for peak in false_peaks(data.cubes, screen, 12) if _is_inside(*peak[:2])]
-    pools = {"scan": Negatives(false_peaks(data.scans, screen, 400)), "cube": Negatives(in_cubes)}
+    in_cubes = [peak for peak in false_positive_peaks(data.cubes, screen, 12) if _is_inside(*peak[:2])]
+    pools = {"scan": Negatives(false_positive_peaks(data.scans, screen, 400)), "cube": Negatives(in_cubes)}
     minority = [
         (case, finding)
         for case in data.cubes + data.scans
@@ -153,7 +158,7 @@ def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
             _minority(rng, *minority[i]) for i in rng.integers(len(minority), size=PER_BATCH["minority"])
         ]
 
-        hu, chance, diameter, mask = zip(*examples, strict=True)
+        hu, probability, diameter, mask = zip(*examples, strict=True)
         outputs, mask_logits = net(batch_of(list(hu)))
         in_scans, in_cubes, of_real, _ = outputs[:, 0].tensor_split(
             np.cumsum([PER_BATCH[name] for name in ("scan", "cube", "real")]).tolist()
@@ -165,7 +170,7 @@ def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
         sizes, masks = torch.tensor(diameter, dtype=torch.float32), batch_of(list(mask))
         known = ~masks.isnan()
         return (
-            functional.binary_cross_entropy_with_logits(outputs[:, 0], torch.tensor(chance))
+            functional.binary_cross_entropy_with_logits(outputs[:, 0], torch.tensor(probability))
             + 0.5 * functional.smooth_l1_loss(outputs[sizes > 0, 1], (sizes[sizes > 0] / 8).log(), beta=0.2)
             + 1.5 * functional.binary_cross_entropy_with_logits(mask_logits[known], masks[known])
         )

@@ -19,12 +19,12 @@ from worker.training.networks.sliced import Sliced
 
 STEPS = 4500
 CROP = 32
-MINING_FLOOR = -2.7  # lower than the product's, for more varied negatives
+MINING_MIN_LOGIT = -2.7  # lower than the product's, for more varied negatives
 MINE_AT = (0.1, 0.25, 0.5, 0.75)  # shares of the training
 
 
 class ScreenNet(nn.Module):
-    """HU at 1 mm to logits at 2 mm, for 2,400 multiplications per cubic mm."""
+    """Maps HU at 1 mm to logits at 2 mm, for 2,400 multiplications per cubic mm."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,15 +35,16 @@ class ScreenNet(nn.Module):
         nn.init.constant_(self.head[-1].bias, -5)
 
     def forward(self, hu: Tensor) -> Tensor:
+        """Return the heat map's logits."""
         fine = self.fine(windowed(hu))
         return self.head(functional.relu(fine + self.up(self.coarse(fine))))
 
 
-def false_peaks(cases: list[Case], network: Network, most: int) -> list[tuple[Case, NDArray, float]]:
-    """Each case's strongest peaks away from all findings, with their logits."""
+def false_positive_peaks(cases: list[Case], network: Network, most: int) -> list[tuple[Case, NDArray, float]]:
+    """Find each case's strongest peaks away from all findings, with their logits."""
     found = []
     for case in cases:
-        indices, logits = find_candidates(case.image, case.parts, network, MINING_FLOOR)
+        indices, logits = find_candidates(case.image, case.parts, network, MINING_MIN_LOGIT)
         found += [(case, indices[i], float(logits[i])) for i in np.flatnonzero(case.is_clear(indices))[:most]]
     return found
 
@@ -63,13 +64,14 @@ def _example(rng: Generator, case: Case, center: NDArray) -> tuple[NDArray, NDAr
 
 
 def train_screen(data: TrainingSet, out: Path, effort: float) -> None:
+    """Train `screen.onnx`, mining its own false positives as it goes."""
     net, steps = ScreenNet(), round(STEPS * effort)
     mined: dict[int, list] = {}
 
     def loss_at(step: int, rng: Generator) -> Tensor:
         round_ = sum(step >= share * steps for share in MINE_AT)
         if round_ not in mined:
-            mined[round_] = false_peaks(data.scans, as_network(net), 200) if round_ else []
+            mined[round_] = false_positive_peaks(data.scans, as_network(net), 200) if round_ else []
         places = []
         for reach in [11] * 9 + [22] * 2:
             cube = data.cubes[rng.integers(len(data.cubes))]
@@ -82,9 +84,9 @@ def train_screen(data: TrainingSet, out: Path, effort: float) -> None:
             places.append((scan, center + rng.uniform(-8, 8, 3)))
         hu, positive, negative = map(batch_of, zip(*(_example(rng, *place) for place in places), strict=True))
         logits = net(hu)
-        chance = torch.sigmoid(logits)
-        missed = positive * functional.softplus(-logits) * (1.05 - chance)
-        false = negative * functional.softplus(logits) * chance**2
+        probability = torch.sigmoid(logits)
+        missed = positive * functional.softplus(-logits) * (1.05 - probability)
+        false = negative * functional.softplus(logits) * probability**2
         return (missed.sum() + 0.1 * false.sum()) / len(hu)
 
     fit(net, loss_at, steps, out / "screen.pt")

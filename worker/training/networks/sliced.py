@@ -13,13 +13,14 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 
 class Sliced(nn.Module):
-    """Takes and gives what `net` does, for one volume with one channel."""
+    """A 3D network in 2D convolutions, for one volume with one channel."""
 
     def __init__(self, net: nn.Module) -> None:
         super().__init__()
         self.net = _sliced(copy.deepcopy(net).eval())
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return what the 3D network would."""
         y = self.net(x.reshape(-1, 1, x.shape[3], x.shape[4]))
         return y.reshape(1, 1, -1, y.shape[2], y.shape[3])
 
