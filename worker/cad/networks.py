@@ -1,6 +1,7 @@
 """The trained models, run by ONNX Runtime. Load them after any fork: a forked session hangs."""
 
 import functools
+import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ SHIPPED = Path(__file__).parent.parent / "models"
 COMMON = ("opacities", "outline", "ratings")  # used whichever method marks the nodules
 NAMES = ("screen", "rank", *COMMON)
 CALIBRATION = "calibration.json"
+DIGEST_LENGTH = 16  # hexadecimal digits: short enough to read out, and to fit a DICOM short string
 
 Network = Callable[[NDArray], Sequence[NDArray]]
 """From one float32 array, such as (batch, 1, z, y, x) in HU, to the model's outputs."""
@@ -34,6 +36,14 @@ class Models:
         return _open(self.folder / f"{name}.onnx", self.threads)
 
     @property
+    def digest(self) -> str:
+        """The name of these weights: a hash of every `.onnx` and `.json` file in the folder.
+
+        It is the same wherever the folder lies. Like the models, it is read once in a process.
+        """
+        return _digest(self.folder)
+
+    @property
     def calibration(self) -> tuple[float, float]:
         """Slope and offset from the detector's score to the log odds of a nodule."""
         return self.calibration_in(CALIBRATION)
@@ -45,6 +55,18 @@ class Models:
             return float(fitted["slope"]), float(fitted["offset"])
         except (OSError, ValueError, KeyError) as error:
             raise ModelError(f"cannot load {self.folder / file}: {error}") from error
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    files = sorted([*folder.glob("[!.]*.onnx"), *folder.glob("[!.]*.json")], key=lambda file: file.name)
+    if not files:
+        raise ModelError(f"{folder} holds no model")
+    try:
+        listing = "".join(f"{hashlib.sha256(f.read_bytes()).hexdigest()}  {f.name}\n" for f in files)
+    except OSError as error:
+        raise ModelError(f"cannot read the models in {folder}: {error}") from error
+    return hashlib.sha256(listing.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 @functools.cache
