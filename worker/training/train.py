@@ -15,6 +15,7 @@ from worker.training.data.cases import TrainingSet
 from worker.training.data.labels import DataError, Labels
 from worker.training.networks.calibrate import calibrate
 from worker.training.networks.fit import SEED
+from worker.training.networks.hardware import best_hardware
 from worker.training.networks.opacities import train_opacities
 from worker.training.networks.outline import train_outline
 from worker.training.networks.published import train_published
@@ -43,6 +44,8 @@ def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> 
         for name in (name for name in STAGES if not (out / name).exists()):
             shutil.copyfile(SHIPPED / name, out / name)
             console.print(Text(f"{out / name} is a copy of the shipped one; delete it to train your own."))
+    else:
+        console.print(f"Networks are trained on {best_hardware()}.")
     for name, stage in stages.items():
         if (out / name).exists():
             console.print(Text(f"{out / name} is kept; delete it and its checkpoint to train it again."))

@@ -164,3 +164,16 @@ def test_the_screen_gives_the_same_logits_slice_by_slice(torch, tmp_path):
     export(Sliced(net), 32, tmp_path / "screen.onnx", any_size=True)
     logits = load(tmp_path / "screen.onnx", 1)(hu.numpy())[0]
     assert logits == pytest.approx(net.eval()(hu).detach().numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_a_net_computes_in_the_hardwares_precision_and_gives_float32(torch, monkeypatch, bfloat16):
+    from worker.training.networks import hardware
+
+    monkeypatch.setattr(hardware, "best_hardware", lambda: hardware.Hardware("cpu", bfloat16))
+    net, batch, inside = torch.nn.Sequential(torch.nn.Conv2d(8, 8, 3)), torch.ones(1, 8, 4, 4), []
+    net[0].register_forward_hook(lambda layer, given, output: inside.append(output.dtype))
+    with hardware.accelerated(net):
+        assert net(batch).dtype == net[0].weight.dtype == torch.float32
+    net(batch)
+    assert inside == [torch.bfloat16 if bfloat16 else torch.float32, torch.float32]

@@ -12,6 +12,7 @@ from rich.progress import Progress
 from torch import Tensor, nn
 
 from worker.cad.networks import Network
+from worker.training.networks.hardware import accelerated
 
 SEED = 20270102
 CHECKPOINT_SECONDS = 60
@@ -39,7 +40,7 @@ class Muon(torch.optim.Optimizer):
                     gram = x @ x.T
                     x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.add_(x.view(kernel.shape), alpha=-group["lr"] * 0.2 * max(x.shape) ** 0.5)
+                kernel.add_(x.reshape(kernel.shape), alpha=-group["lr"] * 0.2 * max(x.shape) ** 0.5)
 
 
 def fit(
@@ -49,14 +50,24 @@ def fit(
     checkpoint: Path,
     rate: float = 4e-3,
 ) -> None:
-    """Minimise `loss_at(step, rng)`, carrying on from `checkpoint` if it exists."""
-    net.to(memory_format=torch.channels_last_3d)  # half as fast again on a CPU
-    kernels = [p for p in net.parameters() if p.ndim == 5 and min(p.shape[:2]) >= 8]
+    """Minimise `loss_at(step, rng)`, carrying on from `checkpoint` if it exists.
+
+    `loss_at` must reach the net by calling it. It gives and gets float32 tensors on the CPU, wherever and in
+    whatever precision the net runs.
+    """
+    with accelerated(net):
+        _optimise(net, loss_at, steps, checkpoint, rate)
+
+
+def _optimise(
+    net: nn.Module, loss_at: Callable[[int, Generator], Tensor], steps: int, checkpoint: Path, rate: float
+) -> None:
+    kernels = [p for p in net.parameters() if p.ndim >= 4 and min(p.shape[:2]) >= 8]
     others = [p for p in net.parameters() if all(p is not kernel for kernel in kernels)]
     optimizers = [Muon(kernels, rate, 0.1), torch.optim.AdamW(others, rate, weight_decay=0.01)]
     start = 0
     if checkpoint.exists():
-        saved = torch.load(checkpoint, weights_only=True)
+        saved = torch.load(checkpoint, "cpu", weights_only=True)
         start = saved["step"]
         for part, state in zip([net, *optimizers], saved["states"], strict=True):
             part.load_state_dict(state)
