@@ -26,7 +26,10 @@ from worker.results.findings import Findings
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """`marks` include those too weak to report. `source` is an image's header, if any could be read."""
+    """The findings of one study, with what is needed to build its result objects.
+
+    `marks` include those too weak to report. `source` is an image's header, if any could be read.
+    """
 
     findings: Findings
     source: Dataset | None
@@ -36,6 +39,7 @@ class Analysis:
 
     @property
     def covers_lungs(self) -> bool:
+        """Whether the analysed series holds both lungs whole."""
         return self.lungs is not None and not self.lungs.cut_off
 
 
@@ -46,7 +50,10 @@ def analyse(
     report: Callable[[str], object] = lambda stage: None,
     priors: PriorCandidates | None = None,
 ) -> Analysis:
-    """`stacks` are one or more, best first. Bad images give "not analysed"; other errors are raised."""
+    """Analyse the best of one or more `stacks`, compare it with its prior, and apply the guideline.
+
+    Bad images give "not analysed"; other errors are raised.
+    """
     found = load_covering_series(stacks, fetch, report)
     if isinstance(found, NoUsableSeries):
         return Analysis(Findings.not_analysed(stacks[0].study_uid, *found.reasons), found.source)
@@ -80,7 +87,7 @@ def analyse(
 
 
 def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
-    """Finds and measures the nodules of one scan, current or prior."""
+    """Find and measure the nodules of one scan, current or prior."""
     models, method = models_for(options), METHODS[options.method]
     opacities = find_opacities(lungs, models["opacities"])
     marks = detect(scan.volume, lungs, opacities, models, method.mark)
@@ -92,11 +99,12 @@ def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
 
 
 def models_for(options: Options) -> Models:
+    """Give the site's own models if it has any, or else the shipped ones."""
     return Models(options.models or SHIPPED, options.threads)
 
 
 def warm_up(options: Options) -> None:
-    """Opens every model, so that a damaged one is found before the first study. Call it after any fork."""
+    """Open every model, so that a damaged one is found before the first study. Call it after any fork."""
     METHODS[options.method].warm_up(models_for(options))
     for name in COMMON:
         models_for(options)[name]

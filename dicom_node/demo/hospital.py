@@ -20,7 +20,7 @@ from worker.protocol.identity import ResultType
 
 @contextmanager
 def pacs(folder: Path) -> Iterator[DestinationSettings]:
-    """Files what it is sent under `folder`, by study, and each picture as a PNG beside it."""
+    """Run a stand-in PACS that files each object under `folder`, and each picture also as a PNG."""
 
     def store(event: Event) -> int:
         dataset = event.dataset
@@ -52,7 +52,7 @@ def pacs(folder: Path) -> Iterator[DestinationSettings]:
 
 
 def scan(images: Iterable[Dataset], node: DicomSettings) -> Iterator[str | None]:
-    """Send each image by C-STORE. For each, why it was not taken, or None."""
+    """Send each image by C-STORE, as a scanner does, and yield why it was refused, or None."""
     scanner = application_entity("DEMO_CT")
     for (sop_class, syntax), alike in groupby(images, _context):
         association = scanner.associate(

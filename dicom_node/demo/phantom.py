@@ -53,7 +53,10 @@ def thorax(
     noise_hu: float = 18.0,
     seed: int = 0,
 ) -> Volume:
-    """Contiguous slices about z = 0, which share `LENGTH_MM` between them unless `thickness_mm` is given."""
+    """Generate a chest CT with the given nodules, in contiguous slices about z = 0.
+
+    The slices share `LENGTH_MM` between them unless `thickness_mm` is given.
+    """
     step = thickness_mm or LENGTH_MM / slices
     pixel, tilt = FIELD_OF_VIEW_MM / matrix, math.radians(tilt_degrees)
     affine = np.eye(4)
@@ -95,7 +98,7 @@ def thorax(
 
 
 def datasets(volume: Volume, *, seed: int = 0, series: int = 1, **attributes: object) -> list[Dataset]:
-    """A valid CT image for each slice, in order.
+    """Write a volume as a valid CT image for each slice, in order.
 
     `seed` sets the patient and the study, and `series` the series within it. Other DICOM attributes can be
     set by keyword, as in `PatientID="7"`.

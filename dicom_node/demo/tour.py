@@ -44,6 +44,7 @@ NOT_ANALYSED_STATUS = 3  # as for `analyze`
 
 
 def run(folder: Path | None, once: bool) -> int:
+    """Start the service, send it `folder` or a phantom, print the result, and return the exit status."""
     logs.set_up(logging.WARNING)
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     stop = service.stop_signal()

@@ -11,16 +11,17 @@ IN_PLANE = np.array([np.zeros((3, 3)), [[0, 1, 0], [1, 1, 1], [0, 1, 0]], np.zer
 
 
 def disc(radius: int) -> NDArray[np.uint8]:
+    """Make a disc-shaped structuring element for OpenCV."""
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
 
 
 def per_slice(mask: NDArray, operation: Callable[[NDArray], NDArray]) -> NDArray[np.bool_]:
-    """Applies an OpenCV operation, which takes and gives 0 or 1 as uint8, to each slice."""
+    """Apply an OpenCV operation, which takes and gives 0 or 1 as uint8, to each slice."""
     return np.stack([operation(plane) for plane in mask.view(np.uint8)]).view(np.bool_)
 
 
 def dilated(mask: NDArray, steps: int) -> NDArray[np.bool_]:
-    """Grown over faces, one voxel per step."""
+    """Grow a mask over its voxels' faces, by one voxel for each step."""
     for _ in range(steps):
         source, mask = mask, mask.copy()
         for axis in range(3):
@@ -31,12 +32,12 @@ def dilated(mask: NDArray, steps: int) -> NDArray[np.bool_]:
 
 
 def eroded(mask: NDArray, steps: int) -> NDArray[np.bool_]:
-    """Shrunk, but not from the array's border."""
+    """Shrink a mask by one voxel for each step, but not from the array's border."""
     return ~dilated(~mask, steps)
 
 
 def closed(mask: NDArray, radius: int) -> NDArray[np.bool_]:
-    """Each slice closed with a disc, and its holes filled."""
+    """Close each slice with a disc, and fill its holes."""
 
     def close(plane: NDArray) -> NDArray:
         if not plane.any():
@@ -51,7 +52,7 @@ def closed(mask: NDArray, radius: int) -> NDArray[np.bool_]:
 
 
 def bounding_box(mask: NDArray, margin: int = 0) -> tuple[slice, ...]:
-    """Of a mask that is not empty; clipped to the array."""
+    """Find the box round a mask that is not empty, with a margin that is clipped to the array."""
     spans = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     return tuple(
         slice(max(0, int(span[0]) - margin), min(size, int(span[-1]) + 1 + margin))

@@ -11,7 +11,7 @@ AIR_HU = -1024
 
 
 def bounds_mm(volume: Volume) -> NDArray[np.float64]:
-    """Lowest and highest patient coordinates of any voxel's centre, as (2, 3)."""
+    """Find the lowest and highest patient coordinates of any voxel's centre, as (2, 3)."""
     corners = volume.corners_mm
     return np.array([corners.min(axis=0), corners.max(axis=0)])
 
@@ -19,7 +19,7 @@ def bounds_mm(volume: Volume) -> NDArray[np.float64]:
 def upright(
     volume: Volume, spacing_mm: float, within_mm: ArrayLike | None = None, *, smooth: bool = False
 ) -> Volume:
-    """A scan, or its part within (2, 3) bounds, on a cubic grid along the patient's axes.
+    """Resample a scan, or its part within (2, 3) bounds, to a cubic grid along the patient's axes.
 
     The grid starts a whole number of steps from the scan's corner, so any two parts share their voxels.
     """
@@ -31,7 +31,10 @@ def upright(
 
 
 def onto(volume: Volume, grid: Volume, outside: float, *, smooth: bool = False) -> Volume:
-    """`volume` at the voxel centres of `grid`. `smooth` first averages in plane over a voxel of `grid`."""
+    """Resample `volume` at the voxel centres of `grid`.
+
+    `smooth` first averages in plane over a voxel of `grid`.
+    """
     to_source = np.linalg.inv(volume.affine) @ grid.affine
     slices_are_parallel = np.abs(to_source[0, 1:3] * grid.voxels.shape[1:]).sum() < 0.05
     slices_are_stacked = np.abs(to_source[1:3, 0] * len(grid.voxels)).sum() < 0.05
@@ -78,7 +81,7 @@ def _slice_by_slice(
 
 
 def patch(voxels: NDArray, center: ArrayLike, size: int) -> NDArray:
-    """The cube of `size` voxels nearest to being centred on an index, mirrored where it leaves the array."""
+    """Cut the cube of `size` voxels round an index, mirrored where it leaves the array."""
     start = patch_corner(center, size)
     low = np.clip(start, 0, np.array(voxels.shape) - 1)
     high = np.clip(start + size, low + 1, voxels.shape)
@@ -90,4 +93,5 @@ def patch(voxels: NDArray, center: ArrayLike, size: int) -> NDArray:
 
 
 def patch_corner(center: ArrayLike, size: int) -> NDArray[np.int_]:
+    """Give the index of the first voxel of the cube that `patch` cuts."""
     return np.floor(np.asarray(center) - size / 2 + 1).astype(int)

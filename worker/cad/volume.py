@@ -10,6 +10,7 @@ Point = tuple[float, float, float]
 
 
 def point(position: NDArray) -> Point:
+    """Convert an array of three coordinates to a `Point`."""
     x, y, z = map(float, position)
     return x, y, z
 
@@ -32,7 +33,7 @@ class Volume:
 
     @classmethod
     def upright(cls, voxels: NDArray, origin_mm: ArrayLike, spacing_mm: ArrayLike) -> "Volume":
-        """A volume whose slices, rows and columns run along z, y and x; spacing is in that order."""
+        """Make a volume whose slices, rows and columns run along z, y and x; spacing is in that order."""
         affine = np.eye(4)
         affine[:3, :3] = np.diag(np.broadcast_to(spacing_mm, 3))[::-1]
         affine[:3, 3] = origin_mm
@@ -45,6 +46,7 @@ class Volume:
 
     @property
     def voxel_volume_mm3(self) -> float:
+        """The volume of one voxel."""
         return float(abs(np.linalg.det(self.affine[:3, :3])))
 
     @property
@@ -53,25 +55,26 @@ class Volume:
         return self.to_patient(np.argwhere(np.ones((2, 2, 2))) * (np.array(self.voxels.shape) - 1))
 
     def to_patient(self, indices: ArrayLike) -> NDArray[np.float64]:
-        """Patient mm of (..., 3) indices, which may be fractional."""
+        """Convert (..., 3) indices, which may be fractional, to patient coordinates."""
         return np.asarray(indices, float) @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def to_index(self, points_mm: ArrayLike) -> NDArray[np.float64]:
-        """Fractional indices of (..., 3) patient positions."""
+        """Convert (..., 3) patient coordinates to fractional indices."""
         return (np.asarray(points_mm, float) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
 
     def at(self, points_mm: ArrayLike) -> NDArray:
-        """The nearest voxel's value at each of (n, 3) patient positions; zero outside the array."""
+        """Look up the nearest voxel at each of (n, 3) patient positions; outside the array, give zero."""
         indices = np.rint(self.to_index(points_mm)).astype(int)
         clipped = np.clip(indices, 0, np.array(self.voxels.shape) - 1)
         return self.voxels[tuple(clipped.T)] * (indices == clipped).all(axis=-1)
 
     def holds(self, point_mm: ArrayLike) -> bool:
+        """Tell whether a patient position lies within the array."""
         index = np.rint(self.to_index(point_mm))
         return bool(((index >= 0) & (index < self.voxels.shape)).all())
 
     def crop(self, box: tuple[slice, ...]) -> "Volume":
-        """A view of the part within three slices, still in its place in the patient."""
+        """Give a view of the part within a box, still in its place in the patient."""
         affine = self.affine.copy()
         affine[:3, 3] = self.to_patient(
             [s.indices(n)[0] for s, n in zip(box, self.voxels.shape, strict=True)]

@@ -21,10 +21,13 @@ class Guideline(StrEnum):
 
 @dataclass(frozen=True)
 class Options:
-    """`models` is a folder of a site's own weights; `threads` of 0 means every core."""
+    """The choices for one analysis.
+
+    `models` is a folder of a site's own weights; `threads` of 0 means every core.
+    """
 
     method: str = "default"
-    min_confidence: float = 0.04  # gives about one false mark per scan on the validation split
+    min_confidence: float = 0.04  # gives about one false positive per scan on the validation split
     guideline: str = "fleischner"
     models: Path | None = None
     threads: int = 0

@@ -4,14 +4,13 @@ import csv
 from pathlib import Path
 
 import numpy as np
-import SimpleITK
 from rich.console import Console
 from rich.progress import track
 from rich.text import Text
 
 from worker.cad.resample import upright
 from worker.cad.volume import Volume
-from worker.training.data.images import read_scan
+from worker.training.data.images import read_scan, write_metaimage
 from worker.training.data.labels import POSITION, DataError, Labels, read_points
 from worker.training.data.readers import ratings_near
 
@@ -19,7 +18,7 @@ CUBE_MM = 50
 
 
 def run(data: Path) -> int:
-    """Adds to `cubes/`, `labels/cubes.csv` and `labels/scan_geometry.csv`. Returns the exit status."""
+    """Add the missing cubes and their table rows to a data folder, and return the exit status."""
     try:
         nodules, table = Labels(data).nodules, data / "labels/cubes.csv"
         known = read_points(table, "diameter_mm") if table.exists() else {}
@@ -46,11 +45,9 @@ def _cut(folder: Path, uid: str, scan: Volume, nodule: np.ndarray) -> dict[str, 
     if (index < -0.5).any() or (index > np.array(scan.voxels.shape) - 0.5).any():
         raise DataError(f"the nodule at {center.tolist()} mm lies outside series {uid}")
     cube = upright(scan, 1, [center - (CUBE_MM / 2 - 1), center + CUBE_MM / 2])
-    image = SimpleITK.GetImageFromArray(cube.voxels)
-    image.SetOrigin(cube.affine[:3, 3])
     folder.mkdir(exist_ok=True)
     name = f"{uid}_{'_'.join(f'{x:.0f}' for x in center)}.mha"
-    SimpleITK.WriteImage(image, folder / name)
+    write_metaimage(folder / name, cube)
     rated = ratings_near(uid, scan, nodule)
     return {
         "image": name,
@@ -75,7 +72,7 @@ def _geometry(uid: str, scan: Volume) -> dict[str, object]:
 
 
 def _append(path: Path, row: dict[str, object]) -> None:
-    """Keeps the table's own columns, and replaces the file only when the new one is whole."""
+    """Add a row in the table's own columns. The file is replaced only when the new one is whole."""
     lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else [",".join(row)]
     columns = [name.strip() for name in next(csv.reader(lines))]
     with path.with_suffix(".partial").open("w", encoding="utf-8", newline="") as file:

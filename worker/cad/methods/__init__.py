@@ -13,15 +13,17 @@ from worker.cad.nodule import Characteristics
 
 
 class Default:
-    """The two networks of `worker.cad.detect`."""
+    """Pulmonode's own detector, the networks of `worker.cad.detection`."""
 
     caution = ()
     mark = staticmethod(mark_nodules)
 
     def graded(self, character: Characteristics, models: Models) -> Characteristics:
+        """Return the characteristics unchanged, as they already hold this method's suspicion."""
         return character
 
     def warm_up(self, models: Models) -> None:
+        """Open the detector's models."""
         for name in ("screen", "rank"):
             models[name]
 

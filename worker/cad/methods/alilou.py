@@ -17,16 +17,21 @@ DEPTHS_MM = np.array([2, 4, 6, 9, 12])
 
 
 def opened(hu: NDArray) -> NDArray:
-    """One grey-level opening equals a binary opening after every threshold. The paper's disc is 2 mm wide."""
+    """Open each slice with the paper's 2 mm element.
+
+    One grey-level opening equals a binary opening after every threshold.
+    """
     square = np.ones((2, 2), np.uint8)
     return np.stack([cv2.dilate(cv2.erode(p, square, anchor=(0, 0)), square, anchor=(1, 1)) for p in hu])
 
 
 def has_nodule_size(blobs: Blobs) -> NDArray[np.bool_]:
+    """Tell which structures have a bounding box that a nodule could have."""
     return (blobs.extents.min(axis=1) >= SIDES_MM[0]) & (blobs.extents.max(axis=1) <= SIDES_MM[1])
 
 
 def find(lung: Lung) -> Candidates:
+    """Find candidates as the structures of a nodule's size at any of the ten thresholds."""
     hu = lung.image.voxels
     searched = opened(np.where(lung.mask, hu, np.int16(-1000)))
     volumes_mm3 = (14, SIDES_MM[1] ** 3 / 2)
@@ -37,7 +42,10 @@ def find(lung: Lung) -> Candidates:
 
 
 def features(blobs: Blobs, mask: NDArray) -> NDArray:
-    """The paper's table, in its order. Its two distances to the lung's centre are depths under the wall."""
+    """Compute the features of the paper's table, in its order.
+
+    Its two distances to the lung's centre are replaced by depths under the wall.
+    """
     sections, owners = blobs.sections
     largest = best_of_each(owners, sections.size)
     shortest, longest = blobs.extents.min(axis=1), blobs.extents.max(axis=1)
@@ -74,6 +82,7 @@ def _depth_mm(mask: NDArray, centers: NDArray, rays: NDArray) -> NDArray:
 
 
 def views(lung: Lung, candidates: Candidates) -> NDArray:
+    """Give each candidate one view: the paper's features and its surroundings."""
     around = surroundings(lung.image.voxels, candidates.indices, candidates.diameters_mm)
     return np.hstack([candidates.features, around])[:, None]
 

@@ -14,11 +14,12 @@ TEN_POINT = np.array([np.pad([[1]], 1), np.ones((3, 3)), np.pad([[1]], 1)], bool
 
 
 def segment(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
-    """Otsu's threshold is the one that best parts the histogram's two peaks."""
+    """Segment a lung by Otsu's threshold, and mend its wall with a rolling ball."""
     return rolling_ball((hu < threshold_otsu(hu[::3, ::3, ::3].ravel())) & territory, CLOSING_MM)
 
 
 def find(lung: Lung) -> Candidates:
+    """Find candidates as the structures of a nodule's volume at any of the 36 thresholds."""
     hu = lung.image.voxels
     searched = np.where(lung.mask, hu, np.int16(-1000))
     levels = list(multiple_thresholds(hu, searched, THRESHOLDS_HU, TEN_POINT, VOLUMES_MM3))
@@ -28,7 +29,7 @@ def find(lung: Lung) -> Candidates:
 
 
 def features(blobs: Blobs, thresholds_hu: NDArray) -> NDArray:
-    """Sphericity is the share inside the sphere of equal volume."""
+    """Compute the paper's nine features. Sphericity is the share inside the sphere of equal volume."""
     sections, owners = blobs.sections
     firsts = np.flatnonzero(np.diff(owners, prepend=-1))
     minor, major = sections.axes_mm.T

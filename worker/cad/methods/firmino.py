@@ -1,5 +1,7 @@
 """Firmino et al., BioMedical Engineering OnLine 2016: watershed, three rules, HOG, PCA and an SVM."""
 
+from itertools import combinations
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -17,24 +19,42 @@ SEED_HU = -600
 FINE = 1.0, 90, 7
 COARSE = 2.0, 50, 60  # for ground glass, and for large nodules that the fine flood breaks up
 FLAT_HU_PER_MM = 25  # minima that a lower ridge parts are one basin
-LEAST_ROUNDNESS = 0.55
-MOST_ELONGATION = 3.5
-MOST_ENERGY = 0.75
+MIN_ROUNDNESS = 0.55
+MAX_ELONGATION = 3.5
+MAX_ENERGY = 0.75
 GREY_STEP_HU = 100
 SIDE, CELL, BINS = 16, 4, 8
 HOG_LENGTH = 3 * (SIDE // CELL) ** 2 * BINS
 
 
-def grown_air(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
-    """Curvature flow and region growing at 2 mm. Every voxel deep in the lung's air is a seed."""
-    import SimpleITK  # slow to load, and no other method needs it
+def curvature_flow(image: NDArray, iterations: int, time_step: float) -> NDArray[np.float32]:
+    """Smooth an image along its contours and not across them (Sethian 1999), in voxel units."""
+    image = image.astype(np.float32)
+    for _ in range(iterations):
+        image += time_step * _curvature_times_gradient(image)
+    return image
 
-    coarse = SimpleITK.GetImageFromArray(hu[::2, ::2, ::2].astype(np.float32))
-    flow = SimpleITK.CurvatureFlowImageFilter()
-    flow.SetNumberOfIterations(2)
-    flow.SetTimeStep(0.1)
-    flow.SetNumberOfThreads(1)
-    smooth, within = SimpleITK.GetArrayFromImage(flow.Execute(coarse)), territory[::2, ::2, ::2]
+
+def _curvature_times_gradient(image: NDArray[np.float32]) -> NDArray[np.float32]:
+    padded, unit = np.pad(image, 1, "edge"), np.eye(3, dtype=int)
+
+    def at(offset: NDArray) -> NDArray[np.float32]:
+        return padded[tuple(slice(1 + o, 1 + o + n) for o, n in zip(offset, image.shape, strict=True))]
+
+    first = [(at(axis) - at(-axis)) / 2 for axis in unit]
+    second = [at(axis) - 2 * image + at(-axis) for axis in unit]
+    speed = np.zeros_like(image)
+    for i, j in combinations(range(3), 2):
+        both, opposed = unit[i] + unit[j], unit[i] - unit[j]
+        mixed = (at(both) + at(-both) - at(opposed) - at(-opposed)) / 4
+        speed += second[i] * first[j] ** 2 + second[j] * first[i] ** 2 - 2 * first[i] * first[j] * mixed
+    return speed / np.maximum(first[0] ** 2 + first[1] ** 2 + first[2] ** 2, 1e-9)
+
+
+def grown_air(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
+    """Find the lung's air by curvature flow and region growing at 2 mm, seeded deep in that air."""
+    smooth = curvature_flow(hu[::2, ::2, ::2], iterations=2, time_step=0.1)
+    within = territory[::2, ::2, ::2]
     regions, count = ndimage.label((smooth < LUNG_HU) & within)
     seeded = np.bincount(regions[eroded((smooth < SEED_HU) & within, 1)], minlength=count + 1) > 0
     near = dilated(seeded[regions], 1).repeat(2, 0).repeat(2, 1).repeat(2, 2)
@@ -42,13 +62,13 @@ def grown_air(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
 
 
 def segment(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
-    """Closed in axial and in coronal planes."""
+    """Segment a lung by region growing, and close it in axial and in coronal planes."""
     air = grown_air(hu, territory)
     return closed(air, CLOSING_MM) | closed(air.swapaxes(0, 1), CLOSING_MM).swapaxes(0, 1)
 
 
 def basins(lung: Lung, sigma_mm: float, over_parenchyma_hu: int, smallest_mm3: int) -> Blobs:
-    """The watershed of the gradient's magnitude, flooded only in and round what is denser than lung."""
+    """Find the watershed basins of the gradient's magnitude, in and round what is denser than lung."""
     smooth = blurred(lung.alone(), sigma_mm)
     dense = (smooth > lung.parenchyma_hu + over_parenchyma_hu) & lung.mask
     values, flat, strides = smooth.ravel(), np.flatnonzero(dense), steps(smooth)
@@ -63,40 +83,47 @@ def basins(lung: Lung, sigma_mm: float, over_parenchyma_hu: int, smallest_mm3: i
     seeds = np.zeros(smooth.size, bool)
     seeds[minima] = seeds[peaks] = seeds[flat[crest & (slope[flat] < FLAT_HU_PER_MM)]] = True
     markers, count = ndimage.label(seeds.reshape(smooth.shape), np.ones((3, 3, 3)))
-    shore = dilated(dense, 1) & ~dense
-    markers[shore] = count + 1
-    slope[shore.ravel()] = 0
-    labels = watershed(slope.reshape(smooth.shape), markers, mask=dense | shore)
+    border = dilated(dense, 1) & ~dense
+    markers[border] = count + 1
+    slope[border.ravel()] = 0
+    labels = watershed(slope.reshape(smooth.shape), markers, mask=dense | border)
     own = labels.ravel()[flat]
     keep = (own > 0) & (own <= count) & (np.bincount(own)[own] >= smallest_mm3)
     return Blobs.of(lung.image.voxels, labels, flat[keep])
 
 
 def roundness(blobs: Blobs) -> NDArray:
-    """Area of the sphere of equal volume over the blob's. Voxel faces overstate an area by a half."""
+    """Divide the area of the sphere of equal volume by each structure's own.
+
+    Voxel faces overstate an area by a half.
+    """
     return np.pi * blobs.diameters_mm**2 / (blobs.each(np.add, blobs.faces.sum(axis=1)) / 1.5)
 
 
 def elongation(blobs: Blobs) -> NDArray:
+    """Divide each structure's longest principal axis by its shortest."""
     least, _, most = np.linalg.eigvalsh(blobs.moments).T
     return np.sqrt(most / least)
 
 
 def energy(blobs: Blobs) -> NDArray:
-    """Root of the summed squares of the co-occurrence matrix of each voxel and the next in its row."""
+    """Measure each structure's uniformity, from the co-occurrence of each voxel and the next in its row."""
     here, beside = ((blobs.hu.ravel()[blobs.flat + step] + 1000) // GREY_STEP_HU for step in (0, 1))
     cells, counts = np.unique(blobs.owner * 256 + here * 16 + beside, return_counts=True)
     return np.sqrt(np.bincount(cells // 256, counts**2)) / blobs.size
 
 
 def find(lung: Lung) -> Candidates:
-    """A candidate's features are its principal axes, along which `views` cuts it, and the rules' values."""
+    """Find candidates as watershed basins at two scales, with the paper's three rules.
+
+    A candidate's features are its principal axes, along which `views` cuts it, and the rules' values.
+    """
     blobs = Blobs.joined(basins(lung, *scale) for scale in (FINE, COARSE))
     measured = roundness(blobs), elongation(blobs), energy(blobs)
     rules = {
-        "roundness": measured[0] >= LEAST_ROUNDNESS,
-        "elongation": measured[1] <= MOST_ELONGATION,
-        "energy": measured[2] <= MOST_ENERGY,
+        "roundness": measured[0] >= MIN_ROUNDNESS,
+        "elongation": measured[1] <= MAX_ELONGATION,
+        "energy": measured[2] <= MAX_ENERGY,
     }
     axes = np.linalg.eigh(blobs.moments).eigenvectors.swapaxes(1, 2).reshape(-1, 9)
     features = np.column_stack([axes, *measured, np.log(blobs.size)])
@@ -104,7 +131,7 @@ def find(lung: Lung) -> Candidates:
 
 
 def hog(planes: NDArray) -> NDArray:
-    """Histograms of oriented gradients of (n, planes, SIDE, SIDE) images; one block per candidate."""
+    """Compute histograms of oriented gradients of (n, planes, SIDE, SIDE) images, a block for each."""
     dy, dx = np.gradient(planes, axis=(2, 3))
     direction = np.rint(np.arctan2(dy, dx) * (BINS / 2 / np.pi)).astype(int) % BINS
     across = SIDE // CELL
@@ -117,6 +144,7 @@ def hog(planes: NDArray) -> NDArray:
 
 
 def views(lung: Lung, candidates: Candidates) -> NDArray:
+    """Give each candidate one view: the HOG of its principal planes, its features and its surroundings."""
     hu, square = lung.image.voxels, lattice(1, SIDE, SIDE).reshape(-1, 3) / (SIDE / 2)
     planes = np.vstack([np.roll(square, turn, axis=1) for turn in range(3)])
     radii = candidates.diameters_mm[:, None, None] / 2

@@ -17,7 +17,10 @@ VOTERS = np.vstack([np.zeros(3), directions(14) * 0.3])  # in radii from the pea
 
 
 def dot_response(smooth: NDArray, sigma: float, floor: float) -> tuple[NDArray, NDArray]:
-    """Flat indices and responses over `floor`: sigma² |λ3|² / |λ1| where all eigenvalues are negative."""
+    """Apply the dot filter at one scale, and return the flat indices and responses over `floor`.
+
+    The response is sigma² |λ3|² / |λ1| where all eigenvalues of the Hessian are negative.
+    """
     # The response is at most the least curvature along any axis, which rules out nearly every voxel.
     values, least = smooth.ravel(), floor / sigma**2
     strides = steps(smooth)
@@ -39,7 +42,10 @@ def dot_response(smooth: NDArray, sigma: float, floor: float) -> tuple[NDArray, 
 
 
 def dot_filter(hu: NDArray, floor: float = FLOOR_HU) -> tuple[NDArray, NDArray]:
-    """The highest response over the scales, 0 under `floor`, and the number of the scale that gave it."""
+    """Find each voxel's highest response over the scales, and the number of the scale that gave it.
+
+    A response under `floor` is 0.
+    """
     best, scale = np.zeros(hu.size, np.float32), np.zeros(hu.size, np.uint8)
     smooth, before = hu, 0.0
     for number, sigma in enumerate(DIAMETERS_MM / 4):
@@ -51,6 +57,7 @@ def dot_filter(hu: NDArray, floor: float = FLOOR_HU) -> tuple[NDArray, NDArray]:
 
 
 def find(lung: Lung) -> Candidates:
+    """Find candidates as the local maxima of the dot filter."""
     response, scale = dot_filter(lung.alone())
     values, flat = response.ravel(), np.flatnonzero((response > 0) & lung.mask)
     for offset in lattice(3, 3, 3).reshape(-1, 3).astype(int) @ steps(response):
@@ -60,7 +67,7 @@ def find(lung: Lung) -> Candidates:
 
 
 def grey_views(lung: Lung, candidates: Candidates) -> NDArray:
-    """Per voting voxel, 7 x 7 neighbours in 3 slices, spaced so that they span the candidate."""
+    """Sample, for each voting voxel, 7 x 7 neighbours in 3 slices, spaced to span the candidate."""
     radii = candidates.diameters_mm[:, None, None, None] / 2
     pitch = np.minimum(0.6 + 0.3 * radii, 4) * (3, 1, 1)
     places = candidates.indices[:, None, None] + radii * VOTERS[:, None] + pitch * NEIGHBOURS
@@ -68,7 +75,7 @@ def grey_views(lung: Lung, candidates: Candidates) -> NDArray:
 
 
 def views(lung: Lung, candidates: Candidates) -> NDArray:
-    """The 147 grey levels, then the eigenvalues of the gradient matrix and of the Hessian."""
+    """Give each voting voxel its 147 grey levels and the eigenvalues of its gradient matrix and Hessian."""
     radii = candidates.diameters_mm[:, None, None, None, None, None] / 2
     places = candidates.indices[:, None, None, None, None] + radii * (
         VOTERS[:, None, None, None] + 0.5 * lattice(5, 5, 5)

@@ -1,6 +1,6 @@
 """The papers' ways to a lung mask.
 
-The body outline, the trachea and the left-right split come from `worker.cad.lungs`, as each lung's
+The body outline, the trachea and the left-right split come from `worker.cad.anatomy.lungs`, as each lung's
 territory. Within it every method sets its own threshold and mends the wall in its own way.
 """
 
@@ -29,20 +29,27 @@ class Lung:
 
     @classmethod
     def within(cls, image: Volume, mask: NDArray) -> "Lung":
-        """Without the mask's outer layer, where the pleura's partial volume would join all structures."""
+        """Make a lung from a mask, less its outer layer.
+
+        There the pleura's partial volume would join all structures.
+        """
         return cls(image, eroded(np.pad(mask, 1), 1)[1:-1, 1:-1, 1:-1].copy())
 
     @cached_property
     def parenchyma_hu(self) -> float:
+        """The median attenuation within the mask."""
         return float(np.median(self.image.voxels[self.mask][::17]))
 
     def alone(self) -> NDArray[np.float32]:
-        """With parenchyma all round the mask, so that a nodule on the wall stands free."""
+        """Replace everything outside the mask with parenchyma, so that a nodule on the wall stands free."""
         return np.where(self.mask, self.image.voxels, np.float32(self.parenchyma_hu))
 
 
 def boxes(image: Volume, parts: list[Volume] | None) -> Iterator[tuple[Volume, NDArray[np.bool_]]]:
-    """Per lung, its box of the image and its territory in that box; without `parts`, all of the image."""
+    """Cut out each lung's box of the image, with its territory in that box.
+
+    Without `parts`, the whole image is one box.
+    """
     if parts is None:
         yield _clipped(image), np.ones(image.voxels.shape, bool)
     for part in parts or []:
@@ -57,7 +64,7 @@ def _clipped(image: Volume) -> Volume:
 
 
 def iterative_threshold(hu: NDArray) -> float:
-    """Ridler and Calvard's: midway between the means of the two classes that it makes."""
+    """Find Ridler and Calvard's threshold, midway between the means of the two classes that it makes."""
     sample, threshold = hu[::3, ::3, ::3].ravel(), float(np.mean(HU_RANGE))
     for _ in range(50):
         dark = sample < threshold
@@ -70,12 +77,12 @@ def iterative_threshold(hu: NDArray) -> float:
 
 
 def thresholded_and_closed(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
-    """The iterative threshold, then each slice closed and its holes filled."""
+    """Segment a lung by the iterative threshold, then close each slice and fill its holes."""
     return closed((hu < iterative_threshold(hu)) & territory, CLOSING_MM)
 
 
 def rolling_ball(air: NDArray, radius: int) -> NDArray[np.bool_]:
-    """Each slice's outline, with a straight bridge wherever a ball rolled round it touches two places."""
+    """Bridge each slice's outline wherever a ball that rolls round it touches two places."""
     bridged = air.astype(np.uint8)
     for plane, touchable, track in zip(bridged, air, closed(air, radius), strict=True):
         edges, _ = cv2.findContours(track.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)

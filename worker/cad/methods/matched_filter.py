@@ -17,11 +17,11 @@ SLICE_STEP = 2
 SEED_AREA_MM2 = (2, 700)
 TOLERANCE = 0.05
 GROWTH_MM = 3
-LARGEST_AREA_MM2, LONGEST_MM, WIDEST_MM, MOST_ELONGATION = 700, 40, 30, 4.5
+LARGEST_AREA_MM2, LONGEST_MM, WIDEST_MM, MAX_ELONGATION = 700, 40, 30, 4.5
 
 
 def seeds(hu: NDArray, peak_hu: float) -> NDArray:
-    """Labels of what correlates with the template and survives an erosion."""
+    """Label what correlates with the template and survives an erosion."""
     threshold = peak_hu + OVER_PEAK * (HU_RANGE[1] - peak_hu)
     bright = ((cv2.filter2D(plane, -1, TEMPLATE / TEMPLATE.sum()) > threshold).view(np.uint8) for plane in hu)
     labels, _ = ndimage.label([cv2.erode(plane, disc(1)) for plane in bright], IN_PLANE)
@@ -30,7 +30,7 @@ def seeds(hu: NDArray, peak_hu: float) -> NDArray:
 
 
 def grow(hu: NDArray, labels: NDArray, mask: NDArray) -> None:
-    """Each seed takes the neighbours in its slice whose grey level is near its own mean."""
+    """Grow each seed, in place, over the neighbours in its slice whose grey level is near its mean."""
     owner, grey = labels.reshape(-1), hu.ravel() - HU_RANGE[0]
     front = np.flatnonzero(owner)
     mean = np.bincount(owner[front], grey[front]) / np.bincount(owner[front]).clip(1)
@@ -46,6 +46,7 @@ def grow(hu: NDArray, labels: NDArray, mask: NDArray) -> None:
 
 
 def find(lung: Lung) -> Candidates:
+    """Find candidates as the grown seeds of every second slice, with the thesis's cuts on their shape."""
     hu, mask = lung.alone(), lung.mask
     labels = np.zeros(hu.shape, np.int32)
     labels[::SLICE_STEP] = seeds(hu[::SLICE_STEP], lung.parenchyma_hu) * mask[::SLICE_STEP]
@@ -56,7 +57,7 @@ def find(lung: Lung) -> Candidates:
         "area and axes": (blobs.size <= LARGEST_AREA_MM2)
         & (major <= LONGEST_MM)
         & (minor <= WIDEST_MM)
-        & (major <= MOST_ELONGATION * minor)
+        & (major <= MAX_ELONGATION * minor)
     }
     diameters_mm = 2 * np.sqrt(blobs.size / np.pi)
     sizes = np.log([blobs.perimeter_mm, blobs.size, major, minor, diameters_mm])

@@ -14,28 +14,36 @@ from worker.cad.networks import Models, Network
 from worker.cad.nodule import RATINGS, Characteristics
 from worker.cad.volume import Volume, point
 
-MOST_MARKS = 400  # only a lung full of nodules has as many that matter
+MAX_MARKS = 400  # only a lung full of nodules has as many that matter
 CHUNK = 128  # candidates whose views are in memory at once
 
 
 class Method(Protocol):
+    """A way to mark nodules, as `--method` chooses it."""
+
     @property
     def caution(self) -> tuple[str, ...]:
         """What the reader of a result must know about the method."""
 
     def mark(self, image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
-        """Strongest first, in an upright 1 mm image: within the lungs' `parts`, or everywhere."""
+        """Mark the nodules in an upright 1 mm image, strongest first.
+
+        It searches within the lungs' `parts`, or everywhere if there are none.
+        """
 
     def graded(self, character: Characteristics, models: Models) -> Characteristics:
-        """With the method's own degrees of suspicion, if it has any."""
+        """Put the method's own degrees of suspicion, if it has any, into a nodule's characteristics."""
 
     def warm_up(self, models: Models) -> None:
-        """Opens the method's own models."""
+        """Open the method's own models."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """One row each. `rules` say which candidates pass each of the paper's cuts, in the paper's order."""
+    """The candidates in one lung, one to a row of each array.
+
+    `rules` say which of them pass each of the paper's cuts, in the paper's order.
+    """
 
     indices: NDArray
     diameters_mm: NDArray
@@ -50,15 +58,19 @@ class Candidates:
         return Candidates(self.indices[rows], self.diameters_mm[rows], self.features[rows], rules)
 
     def passed(self) -> "Candidates":
+        """Select the candidates that pass every rule."""
         return self[np.all([np.ones(len(self), bool), *self.rules.values()], axis=0)]
 
 
 class Searched(NamedTuple):
+    """One lung and the candidates that were found in it."""
+
     lung: Lung
     candidates: Candidates
 
 
 def one_view(lung: Lung, candidates: Candidates) -> NDArray:
+    """Give each candidate's features as its only view."""
     return candidates.features[:, None]
 
 
@@ -78,52 +90,61 @@ class Published:
 
     @property
     def caution(self) -> tuple[str, ...]:
+        """The warning that a published method misses more nodules than the default one."""
         return (
             f"Nodules were marked by the method {self.name} ({self.source}), "
             "which misses more of them than the default method.",
         )
 
     def mark(self, image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
+        """Search for candidates and classify them, as `Method.mark` describes."""
         return self.classify(
             list(self.search(image, parts)), models[self.name], models.calibration_in(f"{self.name}.json")
         )
 
     def search(self, image: Volume, parts: list[Volume] | None) -> Iterator[Searched]:
+        """Segment each lung and find its candidates."""
         for box, territory in boxes(image, parts):
             lung = Lung.within(box, self.segment(box.voxels, territory))
             if lung.mask.any():
                 yield Searched(lung, self.find(lung))
 
     def viewed(self, lung: Lung, candidates: Candidates) -> Iterator[NDArray]:
+        """Compute the candidates' views, a chunk at a time."""
         for start in range(0, len(candidates), CHUNK):
             yield self.views(lung, candidates[start : start + CHUNK]).astype(np.float32, copy=False)
 
     def classify(
         self, searched: list[Searched], classifier: Network, calibration: tuple[float, float]
     ) -> list[Mark]:
+        """Turn the candidates that pass the rules into calibrated marks, one for each lesion."""
         slope, offset = calibration
         marks: list[Mark] = []
         for lung, found in searched:
             passed = found.passed()
             scores = np.hstack([[], *(vote(views, classifier) for views in self.viewed(lung, passed))])
-            chances = special.expit(slope * scores + offset)
-            rows = zip(lung.image.to_patient(passed.indices), passed.diameters_mm, chances, strict=True)
-            marks += [Mark(point(center), float(size), float(chance)) for center, size, chance in rows]
-        return one_per_lesion(sorted(marks, key=lambda mark: -mark.confidence)[:MOST_MARKS])
+            probabilities = special.expit(slope * scores + offset)
+            rows = zip(lung.image.to_patient(passed.indices), passed.diameters_mm, probabilities, strict=True)
+            marks += [
+                Mark(point(center), float(size), float(probability)) for center, size, probability in rows
+            ]
+        return one_per_lesion(sorted(marks, key=lambda mark: -mark.confidence)[:MAX_MARKS])
 
     def graded(self, character: Characteristics, models: Models) -> Characteristics:
+        """Replace the degrees of suspicion with those of the paper's own classifier, if it has one."""
         if not self.grader:
             return character
         degrees = models[self.grader](np.array([[character.ratings[name] for name in RATINGS]], np.float32))
         return replace(character, suspicion_degrees=tuple((degrees[1][0] / degrees[1].sum()).tolist()))
 
     def warm_up(self, models: Models) -> None:
+        """Open the method's calibration and classifiers."""
         models.calibration_in(f"{self.name}.json")
         for name in filter(None, (self.name, self.grader)):
             models[name]
 
 
 def vote(views: NDArray, classifier: Network) -> NDArray:
-    """Each candidate's mean score over its views."""
+    """Score each candidate by the classifier's mean over its views."""
     scores = classifier(views.reshape(-1, views.shape[-1]))[1][:, -1]
     return scores.reshape(views.shape[:2]).mean(axis=1, dtype=float)

@@ -28,11 +28,15 @@ ROTATIONS = 24
 
 
 def segment(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
+    """Segment a lung by thresholding and closing, after a median filter."""
     return thresholded_and_closed(np.stack([cv2.medianBlur(plane, 3) for plane in hu]), territory)
 
 
 def fast_radial(plane: NDArray, radii: tuple[int, ...], floor: float) -> NDArray:
-    """Loy and Zelinsky's bright radial symmetry. As in the thesis, votes are kept from radius to radius."""
+    """Apply Loy and Zelinsky's transform for bright radial symmetry.
+
+    As in the thesis, votes are kept from radius to radius.
+    """
     dy, dx = (cv2.Sobel(plane, cv2.CV_32F, *order, scale=1 / 8).ravel() for order in ((0, 1), (1, 0)))
     voters = np.flatnonzero(dy * dy + dx * dx > floor**2)
     dy, dx = dy[voters], dx[voters]
@@ -49,9 +53,10 @@ def fast_radial(plane: NDArray, radii: tuple[int, ...], floor: float) -> NDArray
 
 
 def resonances(plane: NDArray) -> NDArray:
-    """Maxima of the difference of Gaussians over place and scale: rows of row, column, sigma and strength.
+    """Find the maxima of the difference of Gaussians over place and scale.
 
-    A disc of radius r resonates at a sigma of r over root two.
+    Each row holds row, column, sigma and strength. A disc of radius r resonates at a sigma of r over root
+    two.
     """
     added = np.sqrt(np.diff(SIGMAS_MM**2, prepend=0))
     levels = [plane]
@@ -65,7 +70,10 @@ def resonances(plane: NDArray) -> NDArray:
 
 
 def signals(lung: Lung) -> NDArray:
-    """Resonances that the twice applied transform confirms: rows of index, sigma, strength and symmetry."""
+    """Keep the resonances that the twice applied radial transform confirms.
+
+    Each row holds index, sigma, strength and symmetry.
+    """
     alone, found = lung.alone(), [np.empty((0, 6))]
     for first in range(0, len(alone), SLAB):
         tall = alone[first : first + SLAB].reshape(-1, alone.shape[2])
@@ -79,7 +87,7 @@ def signals(lung: Lung) -> NDArray:
 
 
 def link(indices: NDArray, sigmas: NDArray) -> NDArray:
-    """The number of each signal's object. Signals of like size join across one slice or a gap of one."""
+    """Number each signal's object. Signals of like size join across one slice or a gap of one."""
     pairs = spatial.KDTree(indices * (LINK_MM / 2, 1, 1)).query_pairs(LINK_MM, np.inf, output_type="ndarray")
     a, b = pairs[np.abs(np.diff(np.log(sigmas[pairs])))[:, 0] < 0.4].T
     graph = sparse.coo_array((np.ones(len(a)), (a, b)), (len(indices),) * 2)
@@ -87,7 +95,7 @@ def link(indices: NDArray, sigmas: NDArray) -> NDArray:
 
 
 def cuts(indices: NDArray, sigmas: NDArray, objects: NDArray) -> dict[str, NDArray]:
-    """Which objects are neither single, long, inclined nor bulky."""
+    """Tell which objects are neither single, long, inclined nor bulky."""
 
     def mean(values: NDArray) -> NDArray:
         return np.bincount(objects, values) / np.bincount(objects)
@@ -104,6 +112,7 @@ def cuts(indices: NDArray, sigmas: NDArray, objects: NDArray) -> dict[str, NDArr
 
 
 def find(lung: Lung) -> Candidates:
+    """Find candidates as the strongest signal of each linked object."""
     found = signals(lung)
     indices, sigmas, strengths = found[:, :3], found[:, 3], found[:, 4]
     objects = link(indices, sigmas)
@@ -112,7 +121,7 @@ def find(lung: Lung) -> Candidates:
 
 
 def views(lung: Lung, candidates: Candidates) -> NDArray:
-    """Grey levels of a square round the signal, and of the same square above and below, turned 24 ways."""
+    """Sample a square round each signal, and the same square above and below, turned 24 ways."""
     angles = 2 * np.pi * np.arange(ROTATIONS // 4)[:, None, None, None] / ROTATIONS
     z, y, x = np.moveaxis(lattice(3, SIDE, SIDE) / (1, SIDE // 2, SIDE // 2), -1, 0)
     cos, sin = np.cos(angles), np.sin(angles)

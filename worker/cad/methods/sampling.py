@@ -12,7 +12,7 @@ RANKS = np.rint(np.array([0, 0.25, 0.5, 0.7, 0.85, 0.95, 1]) * (RAYS - 1)).astyp
 
 
 def blurred(voxels: NDArray, sigma: float) -> NDArray[np.float32]:
-    """A 3D Gaussian, some five times faster than SciPy's."""
+    """Smooth with a 3D Gaussian, some five times faster than SciPy does."""
     kernel = cv2.getGaussianKernel(2 * round(3.5 * sigma) + 1, sigma, cv2.CV_32F)
     result: NDArray = np.empty(voxels.shape, np.float32)
     for plane, target in zip(voxels, result, strict=True):
@@ -23,28 +23,29 @@ def blurred(voxels: NDArray, sigma: float) -> NDArray[np.float32]:
 
 
 def grey_levels(hu: NDArray, places: NDArray) -> NDArray[np.float32]:
-    """At (..., 3) fractional indices: 0 for air and 1 for water."""
+    """Sample an image at (..., 3) fractional indices, scaled to 0 for air and 1 for water."""
     sampled = ndimage.map_coordinates(hu, places.reshape(-1, 3).T, np.float32, order=1, mode="nearest")
     return sampled.reshape(places.shape[:-1]) / 1000 + 1
 
 
 def lattice(*counts: int) -> NDArray:
-    """Offsets of a centred grid, as (*counts, 3)."""
+    """Make the offsets of a centred grid, as (*counts, 3)."""
     return np.moveaxis(np.indices(counts), 0, -1) - (np.array(counts) - 1) / 2
 
 
 def directions(count: int) -> NDArray:
-    """Unit vectors spread evenly, on a Fibonacci spiral."""
+    """Spread unit vectors evenly over the sphere, on a Fibonacci spiral."""
     height, turn = 1 - (2 * np.arange(count) + 1) / count, np.pi * (3 - 5**0.5) * np.arange(count)
     ring = np.sqrt(1 - height**2)
     return np.column_stack([height, ring * np.sin(turn), ring * np.cos(turn)])
 
 
 def surroundings(hu: NDArray, indices: NDArray, diameters_mm: NDArray) -> NDArray:
-    """How each candidate ends on every side, whichever way it is turned. None of the papers has this.
+    """Describe how each candidate ends on every side, whichever way it is turned.
 
-    Along a ray the least grey level so far stays high only in a vessel or a wall that the candidate is part
-    of. Per shell: quantiles of that, its lopsidedness, its principal moments, and plain grey levels.
+    None of the papers has this. Along a ray, the least grey level so far stays high only in a vessel or a
+    wall that the candidate is part of. Each shell gives quantiles of that level, its asymmetry, its principal
+    moments, and plain grey levels.
     """
     radii = np.clip(diameters_mm / 2, 1.5, 15)[:, None]
     reach = radii * np.minimum(SHELLS, 1) + np.minimum(radii, WIDEST_STEP_MM) * np.maximum(SHELLS - 1, 0)

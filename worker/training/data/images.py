@@ -1,9 +1,10 @@
 """The images of a data folder."""
 
+import zlib
 from pathlib import Path
 
+import metaimageio
 import numpy as np
-import SimpleITK
 
 from worker.cad.resample import upright
 from worker.cad.volume import Volume
@@ -13,20 +14,39 @@ from worker.intake.selection import select_series
 from worker.training.data.labels import DataError
 
 
-def read_cube(path: Path) -> Volume:
-    """Upright at 1 mm."""
+def read_metaimage(path: Path) -> Volume:
+    """Read a 3D MetaImage (.mha or .mhd) with its place in the patient."""
     try:
-        image = SimpleITK.ReadImage(path)
-    except RuntimeError as error:
-        raise DataError(f"{path} cannot be read as a MetaImage") from error
-    affine = np.eye(4)
-    affine[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
-    affine[:3, 3] = image.GetOrigin()
-    return upright(Volume(SimpleITK.GetArrayFromImage(image).astype(np.int16), affine), 1)
+        voxels, tags = metaimageio.read(path)
+        affine = np.eye(4)
+        affine[:3, :3] = (tags["TransformMatrix"] * tags["ElementSpacing"])[:, ::-1]
+        affine[:3, 3] = tags["Offset"].reshape(3)
+    except (OSError, ValueError, TypeError, AttributeError, zlib.error) as error:
+        raise DataError(f"{path} cannot be read as a MetaImage with Offset and TransformMatrix") from error
+    return Volume(voxels, affine)
+
+
+def write_metaimage(path: Path, volume: Volume) -> None:
+    """Write a volume whose axes are at right angles as a MetaImage."""
+    steps_mm = volume.affine[:3, 2::-1]
+    spacing_mm = np.linalg.norm(steps_mm, axis=0)
+    metaimageio.write(
+        path,
+        volume.voxels,
+        Offset=volume.affine[:3, 3],
+        TransformMatrix=steps_mm / spacing_mm,
+        ElementSpacing=spacing_mm,
+    )
+
+
+def read_cube(path: Path) -> Volume:
+    """Read a cube of CT in HU, upright at 1 mm."""
+    cube = read_metaimage(path)
+    return upright(Volume(cube.voxels.astype(np.int16), cube.affine), 1)
 
 
 def read_scan(folder: Path) -> tuple[str, Volume]:
-    """The series that the product would choose: its UID and its volume."""
+    """Read the series that the product would choose in a folder, and return its UID and volume."""
     studies = find_studies(folder).studies
     if len(studies) != 1:
         raise DataError(f"{folder} must hold one study, and holds {len(studies)}")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import SimpleITK
 
 from tests.worker.cad.methods.shapes import MIDDLE, X, Y, Z, ball, blobs_of, lung_with, near, painted, tube
 from worker.cad.methods import PUBLISHED, firmino, magic5, matched_filter, riccardi
@@ -114,8 +115,8 @@ def test_the_watershed_parts_two_nodules_that_touch():
 def test_roundness_elongation_and_energy():
     sphere, rod = blobs_of(ball(8)), blobs_of(tube(2) & (abs(X - 24) < 20))
     assert [*firmino.roundness(sphere), *firmino.elongation(sphere)] == pytest.approx([1, 1], abs=0.03)
-    assert firmino.roundness(rod) < firmino.LEAST_ROUNDNESS + 0.05
-    assert firmino.elongation(rod) > firmino.MOST_ELONGATION
+    assert firmino.roundness(rod) < firmino.MIN_ROUNDNESS + 0.05
+    assert firmino.elongation(rod) > firmino.MAX_ELONGATION
     assert firmino.energy(blobs_of(ball(8), 0 * X)) == 1
     assert firmino.energy(blobs_of(ball(8), X % 2 * -500)) == pytest.approx(0.5**0.5, abs=0.01)
 
@@ -136,3 +137,12 @@ def test_the_malignancy_svm_tells_a_calcified_nodule_from_a_spiculated_one(model
     calcified, spiculated = graded(3, 1, 1, 5, 5, 1, 5), graded(6, 1, 3.5, 3.5, 3.5, 4, 5)
     assert sum(calcified.suspicion_degrees) == pytest.approx(1)
     assert calcified.suspicion < 2 < 3.5 < spiculated.suspicion
+
+
+def test_curvature_flow_agrees_with_itk():
+    hu = np.random.default_rng(1).normal(-500, 300, (12, 13, 14)).astype(np.float32)
+    hu[:5, :5] = -1000
+    expected = SimpleITK.CurvatureFlow(SimpleITK.GetImageFromArray(hu), timeStep=0.1, numberOfIterations=2)
+    assert firmino.curvature_flow(hu, 2, 0.1) == pytest.approx(
+        SimpleITK.GetArrayFromImage(expected), abs=0.01
+    )
