@@ -20,23 +20,23 @@ log = logging.getLogger("worker.tasks")
 PRESENCE_SECONDS = 10
 
 
-def run(setup: WorkerConfig) -> int:
-    """Work until SIGTERM, then finish the job in hand."""
-    logs.set_up(setup.log_level, setup.log_format)
+def run(config: WorkerConfig) -> int:
+    """Run a Celery worker until SIGTERM, finish the job in hand, and return the exit status."""
+    logs.set_up(config.log_level, config.log_format)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing it
-    app = setup.broker.celery()
+    app = config.broker.celery()
     process_tuning.defer_garbage_collection()
     gc.freeze()  # what is imported by now need never be walked again
 
     @app.task(name=WAKE_TASK)
     def wake() -> None:
-        if run_next_job(setup):
+        if run_next_job(config):
             gc.collect()
 
     @signals.worker_process_init.connect(weak=False)
     def load_models(**_: Any) -> None:
         """After the fork, and in a thread, because Celery gives a child only 4 s to start."""
-        threading.Thread(target=warm_up, args=(setup,), daemon=True).start()
+        threading.Thread(target=warm_up, args=(config,), daemon=True).start()
 
     class Announcer(bootsteps.StartStopStep):
         """Tells the node that we are here, so that it can show its workers."""
@@ -44,12 +44,12 @@ def run(setup: WorkerConfig) -> int:
         requires = ("celery.worker.components:Timer",)
 
         def start(self, worker: Any) -> None:
-            _announce(setup)
-            worker.timer.call_repeatedly(PRESENCE_SECONDS, _announce, (setup,))
+            _announce(config)
+            worker.timer.call_repeatedly(PRESENCE_SECONDS, _announce, (config,))
 
     app.steps["worker"].add(Announcer)
     worker = app.Worker(
-        concurrency=setup.processes,
+        concurrency=config.processes,
         pool="prefork",
         quiet=True,
         redirect_stdouts=False,
@@ -57,15 +57,15 @@ def run(setup: WorkerConfig) -> int:
         without_mingle=True,
         without_heartbeat=True,
     )
-    log.info("worker %s is ready for %d at a time", setup.name, setup.processes)
+    log.info("worker %s is ready for %d at a time", config.name, config.processes)
     worker.start()
     return worker.exitcode or 0
 
 
-def _announce(setup: WorkerConfig) -> None:
-    with closing(NodeClient(setup.node)) as node:
+def _announce(config: WorkerConfig) -> None:
+    with closing(NodeClient(config.node)) as node:
         try:
-            node.announce(setup.presence)
+            node.announce(config.presence)
         except NodeUnavailable as error:
             log.warning("%s", error)
 

@@ -30,7 +30,10 @@ class NoUsableSeries:
 def load_covering_series(
     stacks: Sequence[Stack], fetch: Callable[[Stack], Iterable[Dataset]], report: Callable[[str], object]
 ) -> tuple[Scan, Lungs, tuple[str, ...]] | NoUsableSeries:
-    """The first stack that holds the whole lungs, else the one that holds most; and notes on the choice."""
+    """Load the candidates in order until one holds the whole lungs, else keep the one that holds most.
+
+    Returns the scan, its lungs, and a note for each candidate that could not be used.
+    """
     failures = NoUsableSeries()
     best: tuple[Scan, Lungs] | None = None
 
@@ -63,7 +66,7 @@ def load_covering_series(
 
 
 def unsearched_regions(lungs: Lungs, airless: Iterable[Side]) -> tuple[str, ...]:
-    """A sentence for each part of the lungs that could not be searched."""
+    """Describe, in a sentence each, the parts of the lungs that could not be searched."""
     return (
         *(_CUT_OFF[where] for where in lungs.cut_off),
         *(

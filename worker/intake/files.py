@@ -24,12 +24,12 @@ _BARE_STARTS = (b"\x02\x00", b"\x08\x00")  # a file without preamble begins with
 
 
 class FileError(ValueError):
-    """The message is a clause that says why the file cannot be used."""
+    """A file cannot be used. The message is a clause that says why."""
 
 
 @dataclass
 class LocalStudy:
-    """`source` is the dataset of one of its objects, without pixels."""
+    """One study's files on disk, by series and instance UID. `source` is one header, without pixels."""
 
     uid: str
     source: Dataset
@@ -37,10 +37,11 @@ class LocalStudy:
 
     @property
     def headers(self) -> list[ImageHeader]:
+        """The header of every file, copies included."""
         return [header for copies in self.files.values() for _, header in copies]
 
     def fetch(self, stack: Stack) -> Iterator[Dataset]:
-        """The stack's images, one at a time. Of several copies of one, the first that can be decoded."""
+        """Read the stack's images one at a time. Of several copies, take the first that can be decoded."""
         for sop_uid in stack.instances:
             *copies, last = self._copies(stack, sop_uid)
             try:
@@ -48,8 +49,8 @@ class LocalStudy:
             except FileError:
                 continue  # `load` counts what is missing
 
-    def disputed(self, stack: Stack) -> int:
-        """How many of the stack's images have a copy that shows something else, lossy compression aside."""
+    def count_conflicting_copies(self, stack: Stack) -> int:
+        """Count the images that have a copy which shows something else, lossy compression aside."""
         count = 0
         for sop_uid in stack.instances:
             (_, first), *others = copies = self.files[stack.series_uid, sop_uid]
@@ -62,7 +63,7 @@ class LocalStudy:
         """Those that lie where the stack has the image, lossless first."""
         copies = sorted(self.files[stack.series_uid, sop_uid], key=lambda copy: copy[1].lossy)
         if len(copies) > 1:
-            place = next(piece.position_mm for piece in stack.slices if piece.sop_uid == sop_uid)
+            place = next(each.position_mm for each in stack.slices if each.sop_uid == sop_uid)
             chosen = next(h for _, h in copies if any(frame.position_mm == place for frame in h.frames))
             copies = [(path, header) for path, header in copies if header.same_place(chosen)]
         return [path for path, _ in copies]
@@ -70,7 +71,7 @@ class LocalStudy:
 
 @dataclass(frozen=True)
 class FolderContents:
-    """`skipped` gives the reason for each file or folder that could not be used."""
+    """The studies under a path, and the reason for each file or folder that was skipped."""
 
     studies: tuple[LocalStudy, ...]
     skipped: dict[Path, str]
@@ -102,7 +103,7 @@ def find_studies(
 
 
 def read_file(path: Path, pixels: bool = True) -> Dataset:
-    """Also reads the bare datasets that older archives export, which have no preamble or file meta."""
+    """Read a DICOM file, or a bare data set with no preamble or file meta. Raises `FileError`."""
     try:
         if not path.is_file():
             raise FileError("it is not a regular file")

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 
 from worker.intake.limits import MAX_FRAMES
+from worker.intake.syntaxes import ALWAYS_LOSSY
 from worker.protocol.serialisation import JsonRecord
 
 # Leading zeros break the standard, but scanners in service write them.
@@ -27,7 +28,7 @@ class HeaderError(ValueError):
 
 
 def is_uid(text: str) -> bool:
-    """Whether this is digits and dots, so safe in a path, a URL or a log."""
+    """Tell whether a text is a UID: digits and dots, and so safe in a path, a URL or a log."""
     return len(text) <= 64 and _UID.fullmatch(text) is not None
 
 
@@ -49,7 +50,10 @@ class Frame:
 
 @dataclass(frozen=True)
 class ImageHeader(JsonRecord):
-    """`frames` leaves out any frame without usable geometry, and is empty past the limit on frames."""
+    """The attributes of one DICOM object that choosing a series needs. The ledger stores it as JSON.
+
+    `frames` leaves out any frame without usable geometry, and is empty past the limit on frames.
+    """
 
     sop_uid: str
     series_uid: str
@@ -76,7 +80,7 @@ class ImageHeader(JsonRecord):
 
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> "ImageHeader":
-        """Raises `HeaderError`, and nothing else, whatever the dataset holds."""
+        """Read the attributes from a data set. Raises `HeaderError` and nothing else, whatever it holds."""
         study_date = date_of(dataset, "StudyDate")
         image_type = _texts(dataset, "ImageType")
         frame_count = _integer(dataset, "NumberOfFrames") or 1
@@ -102,13 +106,13 @@ class ImageHeader(JsonRecord):
             rows=_integer(dataset, "Rows") or 0,
             columns=_integer(dataset, "Columns") or 0,
             colour=text_of(dataset, "PhotometricInterpretation") not in ("", "MONOCHROME1", "MONOCHROME2"),
-            lossy=text_of(dataset, "LossyImageCompression") == "01",
+            lossy=is_lossy(dataset),
             frame_count=frame_count,
             frames=tuple(frame for frame in frames if frame),
         )
 
     def same_place(self, other: "ImageHeader") -> bool:
-        """Whether two objects with one UID agree in study, series, size and geometry, rounding aside."""
+        """Tell whether two objects agree in study, series, size and geometry, rounding aside."""
 
         def place(header: ImageHeader) -> tuple[Any, ...]:
             return header.study_uid, header.series_uid, header.rows, header.columns, len(header.frames)
@@ -120,8 +124,14 @@ class ImageHeader(JsonRecord):
         )
 
 
+def is_lossy(dataset: Dataset) -> bool:
+    """Tell whether an image has been through lossy compression, by its flag or by its transfer syntax."""
+    syntax = getattr(dataset, "file_meta", {}).get("TransferSyntaxUID")
+    return syntax in ALWAYS_LOSSY or text_of(dataset, "LossyImageCompression") == "01"
+
+
 def functional_group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
-    """Where a frame's attributes stand: in its own group, in the shared one, or in a classic image itself."""
+    """Find the item with a frame's attributes: per-frame, shared, or a single-frame image itself."""
     for groups, index in (
         ("PerFrameFunctionalGroupsSequence", frame - 1),
         ("SharedFunctionalGroupsSequence", 0),
@@ -133,7 +143,7 @@ def functional_group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
 
 
 def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
-    """Exactly `count` finite numbers, or none."""
+    """Read an attribute as exactly `count` finite numbers. Returns none if it holds anything else."""
     try:
         found = tuple(float(value) for value in _values(dataset, keyword))
     except (TypeError, ValueError):
@@ -197,6 +207,7 @@ def _item(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:
 
 
 def text_of(dataset: Dataset, keyword: str) -> str:
+    """Read an attribute as one line of printable text, which is empty if the attribute is absent."""
     text = "\\".join(map(str, _values(dataset, keyword)))[:_LONGEST_TEXT]
     return "".join(c if c.isprintable() else " " for c in text).strip()
 
@@ -219,6 +230,7 @@ def _uid(dataset: Dataset, keyword: str) -> str:
 
 
 def date_of(dataset: Dataset, keyword: str) -> date | None:
+    """Read a DA attribute. Returns None if it is absent or no date."""
     try:
         return date.fromisoformat(text_of(dataset, keyword).replace(".", ""))
     except ValueError:
@@ -226,7 +238,7 @@ def date_of(dataset: Dataset, keyword: str) -> date | None:
 
 
 def sex_of(dataset: Dataset) -> str:
-    """F, M or empty. Anonymisers write O, so that counts as unknown."""
+    """Read Patient's Sex as F, M or empty. Anonymisers write O, so that counts as unknown."""
     return {"F": "F", "FEMALE": "F", "M": "M", "MALE": "M"}.get(text_of(dataset, "PatientSex").upper(), "")
 
 

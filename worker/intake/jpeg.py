@@ -18,7 +18,7 @@ _adding = threading.Lock()
 
 
 def plugin(syntax: uid.UID) -> str:
-    """The name to give pydicom as `decoding_plugin`."""
+    """Register this plugin for a transfer syntax, and return the name to give as `decoding_plugin`."""
     with _adding:
         if _PLUGIN not in (decoder := get_decoder(syntax)).available_plugins:
             decoder.add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
@@ -26,11 +26,12 @@ def plugin(syntax: uid.UID) -> str:
 
 
 def is_available(syntax: str) -> bool:
-    """Part of pydicom's plugin interface."""
+    """Tell whether this plugin decodes a transfer syntax, as pydicom's plugin interface asks."""
     return syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 
 
 def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
+    """Decode one JPEG, JPEG-LS or JPEG 2000 frame, as pydicom's plugin interface asks."""
     # Left to the codecs, a truncated frame is filled with grey or never finishes.
     if _END_OF_IMAGE not in encoded[-1024:]:
         raise ValueError("the frame is truncated")

@@ -17,15 +17,19 @@ DENSEST_HU = 3071
 
 
 class PixelError(ValueError):
-    """The message is a clause that says why."""
+    """An image's pixels cannot be used. The message is a clause that says why."""
 
 
 def is_compressed(dataset: Dataset) -> bool:
+    """Tell whether the pixel data is encapsulated, in a transfer syntax that can be decoded."""
     return (syntax := _syntax(dataset)) in DECODABLE and syntax.is_encapsulated
 
 
 def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
-    """Each of `frames`, which count from 1, in stored order: seeking to each would take quadratic time."""
+    """Decode the given frames, which count from 1, and yield each with its values in HU.
+
+    They come in stored order, since seeking to each would take quadratic time.
+    """
     wanted = set(frames)
     for frame, stored in enumerate(_decode(dataset, max(wanted, default=0)), 1):
         if frame in wanted:
@@ -51,7 +55,7 @@ def _rescale(stored: NDArray, dataset: Dataset, frame: int) -> NDArray[np.int16]
     if highest > np.iinfo(np.int16).max:  # negative padding in pixels that are declared unsigned
         hu[hu > np.iinfo(np.int16).max] = AIR_HU
     if (padding := _padding(dataset, stored.dtype)) and max(p * slope + intercept for p in padding) > AIR_HU:
-        hu[_from_the_corners((stored >= padding[0]) & (stored <= padding[-1]))] = AIR_HU
+        hu[_connected_to_corners((stored >= padding[0]) & (stored <= padding[-1]))] = AIR_HU
     return np.rint(hu.clip(AIR_HU, DENSEST_HU, out=hu), out=hu).astype(np.int16)
 
 
@@ -80,7 +84,7 @@ def _padding(dataset: Dataset, dtype: np.dtype) -> list[int]:
     return sorted(np.array(ends).astype(np.int64).astype(dtype).tolist())
 
 
-def _from_the_corners(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _connected_to_corners(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Only what reaches a corner is padding: tissue can have the same value."""
     from scipy import ndimage  # few scanners pad with anything but air
 

@@ -11,10 +11,11 @@ MAX_THICKNESS_MM = 5.0  # on thicker slices most small nodules cannot be told fr
 
 @dataclass(frozen=True)
 class Rules:
-    """The defaults narrow nothing. Descriptions are matched as plain text, in any case, anywhere.
+    """A site's limits on what is analysed. The defaults narrow nothing.
 
     A series needs one of `description_includes` in its study or series description, protocol or body part,
-    and none of `description_excludes` in its study or series description.
+    and none of `description_excludes` in its study or series description. Both are matched as plain text, in
+    any case, anywhere.
     """
 
     callers: tuple[str, ...] = ()
@@ -35,11 +36,11 @@ class Rules:
             if isinstance(texts, str) or not all(text.strip() for text in texts):
                 raise ValueError(f"{name} must be a list of texts, none of them empty")
 
-    def against_study(
+    def study_exclusion(
         self, headers: Sequence[ImageHeader], callers: Collection[str], today: date
     ) -> str | None:
-        """Why the site does not want this study looked at, if so."""
-        if self.callers and callers and not set(map(str.strip, callers)) & set(self.callers):
+        """Say why the study's sender or date rules it out, if either does."""
+        if self.callers and callers and not _folded(callers) & _folded(self.callers):
             return "The site's rules do not take studies from this sender."
         dates = [header.study_date for header in headers if header.study_date]
         if (
@@ -50,13 +51,15 @@ class Rules:
             return f"The study is older than the {self.max_study_age_days} days that the site's rules allow."
         return None
 
-    def against_patient(self, headers: Sequence[ImageHeader]) -> str | None:
+    def patient_exclusion(self, headers: Sequence[ImageHeader]) -> str | None:
+        """Say why the patient's age rules the study out, if it does."""
         ages = [header.patient_age_years for header in headers if header.patient_age_years]
         if self.min_patient_age_years and ages and max(ages) < self.min_patient_age_years:
             return f"The site's rules leave out patients under {self.min_patient_age_years:g} years."
         return None
 
-    def against_series(self, header: ImageHeader) -> str | None:
+    def series_exclusion(self, header: ImageHeader) -> str | None:
+        """Say, as a clause, why a series' descriptions rule it out, if they do."""
         described = f"{header.study_description}\n{header.series_description}".casefold()
         for text in self.description_excludes:
             if text.casefold() in described:
@@ -66,3 +69,8 @@ class Rules:
         if includes and labelled.strip() and not any(text.casefold() in labelled for text in includes):
             return "its description is not one that the site's rules ask for"
         return None
+
+
+def _folded(titles: Collection[str]) -> set[str]:
+    """Padding means nothing in an AE title, and people type one in either case."""
+    return {title.strip().casefold() for title in titles}

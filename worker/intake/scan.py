@@ -23,7 +23,7 @@ _BULK_DATA = 0x6000_0000  # overlays and pixels have tags from here on
 
 
 class LoadError(ValueError):
-    """The message is a sentence for the reader of the result."""
+    """A stack cannot be loaded. The message is a sentence for the reader of the result."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,10 @@ class SourceImage:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """int16 HU, with slices and `sources` ascending along the normal.
+    """A loaded stack: its volume in int16 HU, and the images that it was made from.
 
-    Nearly always `sources[i]` is slice i. Where images are missing or unevenly spaced the volume has slices
-    of its own, which no source shows; `source_of` gives the nearest image for any slice.
+    Slices and `sources` ascend along the normal, and nearly always `sources[i]` is slice i. Where images are
+    missing or unevenly spaced the volume has slices of its own, which no source shows.
     """
 
     volume: Volume
@@ -48,6 +48,7 @@ class Scan:
     stack: Stack
 
     def source_of(self, slice_index: int) -> SourceImage:
+        """Find the image that lies nearest to a slice of the volume."""
         return min(self.sources, key=lambda source: abs(source.slice_index - slice_index))
 
     @cached_property
@@ -60,11 +61,15 @@ class Scan:
 
 
 def load_scan(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
-    """Takes datasets in any order and one at a time, and ignores those that the stack does not name."""
+    """Decode a stack's images into one volume in HU. Raises `LoadError`.
+
+    The data sets may come in any order, and are read one at a time. Those that the stack does not name are
+    ignored.
+    """
     wanted: dict[str, dict[int, int]] = defaultdict(dict)
-    for k, piece in enumerate(stack.slices):
-        wanted[piece.sop_uid][piece.frame] = k
-    places = np.array([piece.place for piece in stack.slices])
+    for k, each in enumerate(stack.slices):
+        wanted[each.sop_uid][each.frame] = k
+    places = np.array([each.place for each in stack.slices])
     on_grid = bool((places == places.round()).all())
     slots = places.astype(int) if on_grid else np.arange(len(places))
     images = np.empty((slots[-1] + 1, stack.rows, stack.columns), np.int16)
@@ -88,8 +93,8 @@ def load_scan(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
                 decode(dataset, indices)
             if len(underway) > 2 * _DECODERS:
                 underway.popleft().result()
-        for each in underway:
-            each.result()
+        for decoding in underway:
+            decoding.result()
     if wanted:
         raise LoadError(
             f"{len(wanted)} of the {len(stack.instances)} images of the series could not be read."
@@ -108,6 +113,7 @@ def load_scan(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
 
 
 def without_pixels(dataset: Dataset) -> Dataset:
+    """Copy a data set without its pixel data and overlays."""
     header = dataset[:_BULK_DATA]
     if hasattr(dataset, "file_meta"):
         header.file_meta = dataset.file_meta

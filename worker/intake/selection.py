@@ -27,6 +27,8 @@ _NAMED_SERIES = 6
 
 
 class Verdict(StrEnum):
+    """What the headers say should become of a study."""
+
     ANALYSE = "analyse"
     CANNOT_ANALYSE = "cannot-analyse"  # it may hold lung, so a notice is due
     NOT_OURS = "not-ours"  # nothing goes to the PACS
@@ -35,7 +37,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class SeriesOutcome:
-    """`reason` is a sentence that says why the series was, or was not, chosen."""
+    """Whether one series was chosen, with a sentence that says why or why not."""
 
     series_uid: str
     number: int | None
@@ -48,16 +50,26 @@ class SeriesOutcome:
 
 @dataclass(frozen=True)
 class SeriesSelection(JsonRecord):
-    """`stacks` are the candidates, best first, if the verdict is to analyse; if not, `reasons` say why."""
+    """The decision on one study's series.
+
+    `stacks` are the candidates, best first, if the verdict is to analyse; if not, `reasons` say why.
+    """
 
     verdict: Verdict
     stacks: tuple[Stack, ...] = ()
     reasons: tuple[str, ...] = ()
     series: tuple[SeriesOutcome, ...] = ()
 
+    def candidates(self, series_uid: str | None = None) -> tuple[Stack, ...]:
+        """List every stack that an analysis may try, in order; only those of `series_uid` if one is named."""
+        return tuple(stack for stack in self.stacks if series_uid in (None, stack.series_uid))
+
 
 class StackRank(NamedTuple):
-    """Lower is better, and earlier fields outweigh later ones."""
+    """How well a stack suits nodule detection. Lower is better; earlier fields outweigh later ones.
+
+    `shortfall` is the share of an adult chest that its length and field of view cannot hold.
+    """
 
     shortfall: float
     later_phase: bool
@@ -66,7 +78,7 @@ class StackRank(NamedTuple):
     very_sharp: bool
 
 
-_WHY_BETTER = (  # by field of Rank
+_WHY_BETTER = (  # by field of StackRank
     "covers more of the chest",
     "is not expiratory or a later phase",
     "has thinner or closer slices",
@@ -76,7 +88,7 @@ _WHY_BETTER = (  # by field of Rank
 
 
 def rank_stack(stack: Stack) -> StackRank:
-    """One stack is clearly better than another only if it ranks lower."""
+    """Rank a stack by its headers. One stack is clearly better than another only if it ranks lower."""
     steps = stack.steps_mm
     seen_mm = float(np.minimum(steps, MAX_THICKNESS_MM + ROUNDING_MM).sum())
     covered = min(seen_mm / max(stack.length_mm, _CHEST_LENGTH_MM), 1)
@@ -90,6 +102,16 @@ def rank_stack(stack: Stack) -> StackRank:
     )
 
 
+def worth_trying(stacks: Sequence[Stack], tried: Collection[str], analysed: Stack, fell_short: bool) -> bool:
+    """Tell whether stacks that have arrived since an analysis could give a better one.
+
+    `tried` are the fingerprints of those that it was offered. If it `fell_short` of the whole lungs any new
+    stack may help; otherwise only one that ranks clearly better than the one `analysed`.
+    """
+    untried = (stack for stack in stacks if stack.fingerprint not in tried)
+    return any(fell_short or rank_stack(stack) < rank_stack(analysed) for stack in untried)
+
+
 def select_series(
     headers: Iterable[ImageHeader],
     rules: Rules | None = None,
@@ -97,9 +119,10 @@ def select_series(
     callers: Collection[str] = (),
     today: date | None = None,
 ) -> SeriesSelection:
-    """The same choice for one study's headers in any order.
+    """Choose the series of one study to analyse: the one rule for both the node and `analyze`.
 
-    `callers` are the AE titles or users that sent the study, and `today` is the day it arrived.
+    The order of `headers` makes no difference. `callers` are the AE titles or users that sent the study, and
+    `today` is the day it arrived.
     """
     rules = rules or Rules()
     given = sorted(set(headers), key=lambda h: (h.sop_uid, h.lossy, repr(h)))
@@ -121,34 +144,34 @@ def select_series(
         return refuse(Verdict.NOT_OURS, f"The study is not CT (modality {modalities or 'not given'}).")
     if _is_head_or_limb(ct):
         return refuse(Verdict.NOT_OURS, "The study is a CT of the head or a limb, and holds no lung.")
-    if why := rules.against_study(ct, callers, today or date.today()):
+    if why := rules.study_exclusion(ct, callers, today or date.today()):
         return refuse(Verdict.NOT_OURS, why)
 
-    unwanted = [rules.against_series(group[0]) for group in groups]
+    unwanted = [rules.series_exclusion(group[0]) for group in groups]
     offers = [stacks_of_series(group, rules) for group in groups]
     had_stacks = any(o.stacks for o in offers)
-    offers = [SeriesStacks(why_not=why) if why else o for why, o in zip(unwanted, offers, strict=True)]
-    stacks = sorted((stack for o in offers for stack in o.stacks), key=_preference)
+    offers = [SeriesStacks(exclusion=why) if why else o for why, o in zip(unwanted, offers, strict=True)]
+    stacks = sorted((stack for o in offers for stack in o.stacks), key=_sort_key)
     wanted_slices = any(
         not why and is_ct(group[0]) and (not had_stacks or sum(len(h.frames) for h in group) > 2)
         for why, group in zip(unwanted, groups, strict=True)
     )
-    if wanted_slices and (why := rules.against_patient(ct)):
+    if wanted_slices and (why := rules.patient_exclusion(ct)):
         return refuse(Verdict.CANNOT_ANALYSE, why)
-    outcomes = tuple(_judged(group, o, stacks) for group, o in zip(groups, offers, strict=True))
-    clashes = _clashes(given)
+    outcomes = tuple(_explain_choice(group, o, stacks) for group, o in zip(groups, offers, strict=True))
+    clashes = _duplicate_uid_notes(given)
     if stacks:
         return SeriesSelection(
             Verdict.ANALYSE, tuple(replace(s, notes=s.notes + clashes) for s in stacks), (), outcomes
         )
     largest = sorted(zip(groups, offers, strict=True), key=lambda pair: -len(pair[0]))[:_NAMED_SERIES]
-    reasons = tuple(f"{_name(group[0])} was not analysed: {o.why_not}." for group, o in largest) + clashes
+    reasons = tuple(f"{_name(group[0])} was not analysed: {o.exclusion}." for group, o in largest) + clashes
     return SeriesSelection(
         Verdict.CANNOT_ANALYSE if wanted_slices else Verdict.NOT_OURS, (), reasons, outcomes
     )
 
 
-def _preference(stack: Stack) -> tuple[object, ...]:
+def _sort_key(stack: Stack) -> tuple[object, ...]:
     misnamed = descriptions.names_projection(stack.description)
     earliest = stack.acquisition or 0, stack.series_number or 0
     return (
@@ -174,7 +197,7 @@ def _is_head_or_limb(ct: Sequence[ImageHeader]) -> bool:
     return max(heights) - min(heights) <= _HEAD_LENGTH_MM and max(widths) <= _HEAD_FIELD_OF_VIEW_MM
 
 
-def _clashes(headers: Sequence[ImageHeader]) -> tuple[str, ...]:
+def _duplicate_uid_notes(headers: Sequence[ImageHeader]) -> tuple[str, ...]:
     first: dict[str, ImageHeader] = {}
     count = len({h.sop_uid for h in headers if not first.setdefault(h.sop_uid, h).same_place(h)})
     if not count:
@@ -186,9 +209,11 @@ def _name(header: ImageHeader) -> str:
     return "The series" if header.series_number is None else f"Series {header.series_number}"
 
 
-def _judged(group: Sequence[ImageHeader], offered: SeriesStacks, ranked: Sequence[Stack]) -> SeriesOutcome:
+def _explain_choice(
+    group: Sequence[ImageHeader], offered: SeriesStacks, ranked: Sequence[Stack]
+) -> SeriesOutcome:
     if not offered.stacks:
-        return _outcome(group, f"Not used: {offered.why_not}.")
+        return _outcome(group, f"Not used: {offered.exclusion}.")
     best = ranked[0]
     if best.series_uid == group[0].series_uid:
         return _outcome(

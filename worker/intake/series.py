@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pydicom import uid
 
 from worker.intake import descriptions, limits
+from worker.intake.acquisitions import MIN_SLICES, count_repeated_positions, split_into_acquisitions
 from worker.intake.header import ImageHeader
-from worker.intake.passes import MIN_SLICES, count_repeated_positions, split_into_passes
 from worker.intake.rules import Rules
 from worker.intake.stack import ROUNDING_MM, THICK_MM, ImageFrame, Stack, assemble_stack
 
@@ -20,49 +20,50 @@ _PIXEL_RANGE_MM = (0.05, 5.0)
 
 @dataclass(frozen=True)
 class SeriesStacks:
-    """`why_not` is a clause, and is empty if there are stacks."""
+    """The stacks that one series offers or, if there are none, a clause that says why."""
 
     stacks: tuple[Stack, ...] = ()
-    why_not: str = ""
+    exclusion: str = ""
 
 
 def is_ct(header: ImageHeader) -> bool:
+    """Tell whether an object is CT, by its modality or, where that says nothing, by its SOP class."""
     return header.modality == "CT" or (header.modality in ("", "OT") and header.sop_class_uid in CT_CLASSES)
 
 
 def stacks_of_series(headers: Sequence[ImageHeader], rules: Rules) -> SeriesStacks:
-    """`headers` are those of one series, each UID once."""
+    """Build every stack that can be analysed from the headers of one series, each UID given once."""
     if sum(len(header.frames) for header in headers) > 10 * limits.MAX_FRAMES:
-        return SeriesStacks(why_not=f"it has more than the limit of {limits.MAX_FRAMES:,} slices")
+        return SeriesStacks(exclusion=f"it has more than the limit of {limits.MAX_FRAMES:,} slices")
     left_out: Counter[str] = Counter()
     usable = []
     for header in headers:
-        if why := _against_object(header):
+        if why := _object_exclusion(header):
             left_out[why] += 1
             continue
         if unplaced := header.frame_count - len(header.frames):
             left_out["position, orientation or pixel spacing is missing or invalid"] += unplaced
         for image in (ImageFrame(header, frame) for frame in header.frames):
-            if why := _against_image(image, rules):
+            if why := _image_exclusion(image, rules):
                 left_out[why] += 1
             else:
                 usable.append(image)
 
     stacks = []
     numbers = {header.instance_number for header in headers}
-    for images in split_into_passes(usable) if usable else ():
+    for images in split_into_acquisitions(usable) if usable else ():
         stack = _stack(images, numbers, rules)
         if isinstance(stack, str):
             left_out[stack] += len(images)
         else:
             stacks.append(stack)
     if not stacks:
-        return SeriesStacks(why_not=left_out.most_common(1)[0][0])
+        return SeriesStacks(exclusion=left_out.most_common(1)[0][0])
     total = left_out.total() + sum(len(stack.slices) for stack in stacks)
-    return SeriesStacks(tuple(_noting_the_rest(stack, total, several=len(stacks) > 1) for stack in stacks))
+    return SeriesStacks(tuple(_note_unused_images(stack, total, several=len(stacks) > 1) for stack in stacks))
 
 
-def _against_object(header: ImageHeader) -> str | None:
+def _object_exclusion(header: ImageHeader) -> str | None:
     if not is_ct(header):
         return f"it is not CT (modality {header.modality or 'not given'})"
     if header.sop_class_uid not in (*CT_CLASSES, "") or header.colour or "SCREEN SAVE" in header.image_type:
@@ -78,7 +79,7 @@ def _against_object(header: ImageHeader) -> str | None:
     return None
 
 
-def _against_image(image: ImageFrame, rules: Rules) -> str | None:
+def _image_exclusion(image: ImageFrame, rules: Rules) -> str | None:
     header, frame = image
     thickness = frame.thickness_mm or 0
     slab = "DERIVED" in frame.image_type and thickness > THICK_MM
@@ -122,7 +123,7 @@ def _stack(images: list[ImageFrame], numbers: set[int | None], rules: Rules) -> 
     return stack
 
 
-def _noting_the_rest(stack: Stack, total: int, several: bool) -> Stack:
+def _note_unused_images(stack: Stack, total: int, several: bool) -> Stack:
     rest = total - len(stack.slices)
     if several:
         note = f"The series holds more than one acquisition; {rest} of its {total} images were left out."

@@ -30,7 +30,10 @@ class ImageFrame(NamedTuple):
 
 @dataclass(frozen=True)
 class Slice:
-    """`frame` counts from 1. `place` is the position on the stack's grid, a whole number unless uneven."""
+    """One frame in a stack. `frame` counts from 1.
+
+    `place` is its index on the grid of the volume, a whole number unless the slices are unevenly spaced.
+    """
 
     sop_uid: str
     frame: int
@@ -40,8 +43,9 @@ class Slice:
 
 @dataclass(frozen=True)
 class Stack(JsonRecord):
-    """Slices ascend along the normal of `orientation`; the grid runs evenly from the first to the last.
+    """The parallel slices of one acquisition, which load as one volume. The ledger stores it as JSON.
 
+    Slices ascend along the normal of `orientation`, and the grid runs evenly from the first to the last.
     `reasons` say what is missing, and make any analysis of this stack a partial one. `notes` are cautions.
     `regular` means evenly spaced, with no gap in position or in instance numbers.
     """
@@ -71,11 +75,12 @@ class Stack(JsonRecord):
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The slices, rows and columns of the volume, gaps included."""
         return round(self.slices[-1].place) + 1, self.rows, self.columns
 
     @property
     def affine(self) -> NDArray[np.float64]:
-        """From (slice, row, column) on the grid to patient mm; sheared if the gantry was tilted."""
+        """The map from (slice, row, column) to patient mm, which is sheared if the gantry was tilted."""
         first, last = np.array([self.slices[0].position_mm, self.slices[-1].position_mm])
         across, down, _ = axes(self.orientation)
         affine = np.eye(4)
@@ -87,19 +92,22 @@ class Stack(JsonRecord):
 
     @cached_property
     def steps_mm(self) -> NDArray[np.float64]:
-        """From each slice to the next, along the normal."""
+        """The distance from each slice to the next, along the normal."""
         return np.diff(np.array([s.position_mm for s in self.slices]) @ axes(self.orientation)[2])
 
     @property
     def spacing_mm(self) -> float:
+        """The usual distance between slices."""
         return float(np.median(self.steps_mm))
 
     @property
     def length_mm(self) -> float:
+        """The distance from the first slice to the last, along the normal."""
         return float(self.steps_mm.sum())
 
     @property
     def field_of_view_mm(self) -> float:
+        """The longer side of an image."""
         return max(self.rows * self.pixel_spacing_mm[0], self.columns * self.pixel_spacing_mm[1])
 
     @property
@@ -110,7 +118,7 @@ class Stack(JsonRecord):
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the series and its geometry; not with encoding, instance UIDs or descriptions."""
+        """A digest of the series and its geometry, blind to encoding, instance UIDs and descriptions."""
         lengths = [*self.pixel_spacing_mm, *(x for s in self.slices for x in s.position_mm)]
         hundredths = [round(100 * x) for x in (*self.orientation, *lengths)]
         facts = self.series_uid, self.acquisition, self.rows, self.columns, hundredths
@@ -118,18 +126,18 @@ class Stack(JsonRecord):
 
 
 def axes(orientation: Sequence[float]) -> NDArray[np.float64]:
-    """Unit vectors along a row, down a column, and normal to both."""
+    """Turn Image Orientation (Patient) into unit vectors along a row, down a column, and normal to both."""
     vectors = np.array([orientation[:3], orientation[3:], np.cross(orientation[:3], orientation[3:])])
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def depths_mm(images: Sequence[ImageFrame]) -> NDArray[np.float64]:
-    """Positions along the normal."""
+    """Project each image's position onto the slice normal."""
     return np.array([image.frame.position_mm for image in images]) @ axes(images[0].frame.orientation)[2]
 
 
-def whole_places(depths: NDArray[np.float64]) -> NDArray[np.float64] | None:
-    """Each ascending depth's slot on an even grid, which may have empty slots; None if no such grid fits."""
+def grid_indices(depths: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """Fit an even grid, which may have empty slots, to ascending depths. Returns None if none fits."""
     steps = np.diff(depths)
     step = steps[steps < _GAP_RATIO * steps.min()].mean()
     places = np.concatenate([[0], np.cumsum(np.round(steps / step))])
@@ -140,12 +148,15 @@ def whole_places(depths: NDArray[np.float64]) -> NDArray[np.float64] | None:
 
 
 def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int | None]) -> Stack:
-    """A stack of two or more parallel images at distinct depths; `series_numbers` are all in their series."""
+    """Order two or more parallel images at distinct depths into a stack, and name its gaps.
+
+    `series_numbers` are the instance numbers of the whole series.
+    """
     images = [images[i] for i in np.argsort(depths_mm(images))]
     depths = depths_mm(images)
     steps = np.diff(depths)
     spacing = float(np.median(steps))
-    places = whole_places(depths)
+    places = grid_indices(depths)
     if places is None:
         count = math.ceil((depths[-1] - depths[0]) / np.quantile(steps, 0.25))
         places = np.interp(depths, depths[[0, -1]], [0, count])

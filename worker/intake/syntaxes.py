@@ -21,3 +21,6 @@ DECODABLE = (
     uid.JPEGExtended12Bit,
     uid.JPEGBaseline8Bit,
 )
+
+# The discrete cosine transform always loses. The other syntaxes that may lose can also be exact.
+ALWAYS_LOSSY = (uid.JPEGExtended12Bit, uid.JPEGBaseline8Bit)

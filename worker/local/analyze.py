@@ -17,7 +17,7 @@ from worker.intake.files import LocalStudy, find_studies
 from worker.intake.scan import Scan
 from worker.intake.selection import SeriesSelection, Verdict, select_series
 from worker.intake.stack import Stack
-from worker.local.terminal import Activity, print_result, print_skipped, printable
+from worker.local.terminal import StatusLine, print_result, print_skipped, printable
 from worker.priors.selection import (
     PriorCandidates,
     ReportedNodule,
@@ -48,7 +48,7 @@ class _Result:
 
 
 @dataclass(frozen=True)
-class _Others:
+class _PriorFolders:
     """The studies under `--prior`. Their own results may lie in `out`."""
 
     studies: Sequence[LocalStudy]
@@ -66,10 +66,10 @@ class _Others:
         for other in sorted(self.studies, key=fitness, reverse=True):
             if why := patient_mismatch(study.source, other.source):
                 return PriorCandidates(otherwise=PriorStatus.NOT_COMPARED, reason=why)
-            choice = select_series(other.headers)
-            if stack := preferred_stack(choice.stacks, current):
+            selection = select_series(other.headers)
+            if stack := preferred_stack(selection.stacks, current):
                 return PriorCandidates((stack,), reported=self._reported(other))
-            reason = choice.reasons[0]
+            reason = selection.reasons[0]
         return PriorCandidates(reason=reason)
 
     def _reported(self, study: LocalStudy) -> tuple[ReportedNodule, ...]:
@@ -80,22 +80,30 @@ class _Others:
         return ()
 
 
-def run(path: Path, out: Path, options: Options, stages: bool = False, prior: Path | None = None) -> int:
-    """Writes a folder in `out` for each study under `path`, and returns the exit status."""
+def run(
+    path: Path, out: Path, options: Options, stages: bool = False, priors: Sequence[Path] | Path | None = ()
+) -> int:
+    """Analyse every study under `path` into a folder of its own in `out`, and return the exit status."""
     console = Console(markup=False, highlight=False, emoji=False)
     errors = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
     with warnings.catch_warnings():
         # Real headers break rules all the time. What bears on a result is said in the result.
         warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
-        with Activity(errors) as say:
-            found = find_studies(path, is_ours, lambda count: say(f"Reading headers: file {count:,}"))
-            earlier = find_studies(prior, is_ours) if prior else None
-        print_skipped(errors, found.skipped | (earlier.skipped if earlier else {}))
+        with StatusLine(errors) as progress:
+            found = find_studies(path, is_ours, lambda count: progress(f"Reading headers: file {count:,}"))
+            earlier = [
+                find_studies(each, is_ours)
+                for each in ([priors] if isinstance(priors, Path) else priors or ())
+            ]
+        for contents in (found, *earlier):
+            print_skipped(errors, contents.skipped)
         if not found.studies:
             errors.print(f"No DICOM study was found in {printable(path)}.", style="bold red")
             return EXIT_NOT_ANALYSED
 
-        others = _Others(earlier.studies, out) if earlier else None
+        others = (
+            _PriorFolders([study for each in earlier for study in each.studies], out) if earlier else None
+        )
         statuses = []
         for number, study in enumerate(found.studies, 1):
             folder, result = out / study.uid, None
@@ -103,14 +111,14 @@ def run(path: Path, out: Path, options: Options, stages: bool = False, prior: Pa
                 gc.collect()
             try:
                 _clear(folder)
-                with Activity(errors, f"Study {number} of {len(found.studies)}: ") as say:
-                    choice = select_series(study.headers)
-                    result = _result(study, choice, others, options, stages, say)
+                with StatusLine(errors, f"Study {number} of {len(found.studies)}: ") as progress:
+                    selection = select_series(study.headers)
+                    result = _result(study, selection, others, options, stages, progress)
                     _write(folder, result)
             except OSError as error:
                 errors.print(f"Cannot write to {printable(folder)}: {error.strerror}.", style="bold red")
                 return EXIT_CANNOT_WRITE
-            print_result(console, result.findings, result.scan, choice, folder)
+            print_result(console, result.findings, result.scan, selection, folder)
             statuses.append(result.findings.status)
     console.print(wording.DISCLAIMER, style="dim")
     return EXIT_NOT_ANALYSED if AnalysisStatus.NOT_ANALYSED in statuses else 0
@@ -118,18 +126,18 @@ def run(path: Path, out: Path, options: Options, stages: bool = False, prior: Pa
 
 def _result(
     study: LocalStudy,
-    choice: SeriesSelection,
-    others: _Others | None,
+    selection: SeriesSelection,
+    others: _PriorFolders | None,
     options: Options,
     stages: bool,
-    say: Callable[[str], None],
+    progress: Callable[[str], None],
 ) -> _Result:
-    if choice.verdict in (Verdict.NOT_OURS, Verdict.PATIENT_CONFLICT):
-        return _Result(Findings.not_analysed(study.uid, *choice.reasons))
-    if choice.verdict is Verdict.CANNOT_ANALYSE:
-        return _notice(study, Findings.not_analysed(study.uid, *choice.reasons))
+    if selection.verdict in (Verdict.NOT_OURS, Verdict.PATIENT_CONFLICT):
+        return _Result(Findings.not_analysed(study.uid, *selection.reasons))
+    if selection.verdict is Verdict.CANNOT_ANALYSE:
+        return _notice(study, Findings.not_analysed(study.uid, *selection.reasons))
     try:
-        return _analysed(study, choice, others, options, stages, say)
+        return _analysed(study, selection, others, options, stages, progress)
     except Exception as error:  # one study must neither stop the rest nor end in silence
         reason = f"The analysis failed ({type(error).__name__}: {printable(error)[:200]})."
         return _notice(study, Findings.not_analysed(study.uid, reason))
@@ -137,13 +145,13 @@ def _result(
 
 def _analysed(
     study: LocalStudy,
-    choice: SeriesSelection,
-    others: _Others | None,
+    selection: SeriesSelection,
+    others: _PriorFolders | None,
     options: Options,
     stages: bool,
-    say: Callable[[str], None],
+    progress: Callable[[str], None],
 ) -> _Result:
-    say("Loading the models")
+    progress("Loading the models")
     # These take most of the start-up time, which a study that is turned away is spared.
     from worker.pipeline import analyse
     from worker.results.build import build_result_objects
@@ -153,16 +161,16 @@ def _analysed(
 
     by_uid = {each.uid: each for each in (*(others.studies if others else ()), study)}
     analysis = analyse(
-        [_with_disputes(stack, study) for stack in choice.stacks],
+        [_with_conflicts(stack, study) for stack in selection.candidates()],
         lambda stack: by_uid[stack.study_uid].fetch(stack),
         options,
-        say,
-        others.priors_for(study, choice.stacks[0]) if others else None,
+        progress,
+        others.priors_for(study, selection.stacks[0]) if others else None,
     )
     findings, scan, lungs, source = analysis.findings, analysis.scan, analysis.lungs, analysis.source
     if scan is None or lungs is None or source is None:
         return _notice(study, findings)
-    say("Writing the results")
+    progress("Writing the results")
     pictures = illustrate(findings, scan, lungs)
     return _Result(
         findings,
@@ -182,8 +190,8 @@ def _notice(study: LocalStudy, findings: Findings) -> _Result:
     )
 
 
-def _with_disputes(stack: Stack, study: LocalStudy) -> Stack:
-    if not (count := study.disputed(stack)):
+def _with_conflicts(stack: Stack, study: LocalStudy) -> Stack:
+    if not (count := study.count_conflicting_copies(stack)):
         return stack
     reason = f"For {count} of the images, files with the same UID differ; only one of each was analysed."
     return replace(stack, reasons=(*stack.reasons, reason))

@@ -25,7 +25,7 @@ _NAMED_FILES = 3
 _WIDE_TERMINAL = 115  # columns that the whole table needs
 
 
-class Activity(Progress):
+class StatusLine(Progress):
     """One line that says what is being done and for how long. It shows only in a terminal."""
 
     def __init__(self, console: Console, prefix: str = "") -> None:
@@ -38,11 +38,12 @@ class Activity(Progress):
 
 
 def printable(text: object) -> str:
-    """A file's name can hold terminal escapes, or bytes that are no text at all."""
+    """Make text safe for a terminal: a file's name can hold escapes, or bytes that are no text at all."""
     return "".join(c if c.isprintable() else "?" for c in str(text))
 
 
 def print_skipped(console: Console, skipped: dict[Path, str]) -> None:
+    """Print the files that were skipped, naming the first few for each reason."""
     by_reason = defaultdict(list)
     for path, reason in skipped.items():
         by_reason[reason].append(path)
@@ -54,8 +55,10 @@ def print_skipped(console: Console, skipped: dict[Path, str]) -> None:
 
 
 def print_result(
-    console: Console, findings: Findings, scan: Scan | None, choice: SeriesSelection, folder: Path
+    console: Console, findings: Findings, scan: Scan | None, selection: SeriesSelection, folder: Path
 ) -> None:
+    """Print one study's outcome, nodules, comparison and advice, and where its results were written."""
+
     def line(text: str, style: str = "") -> None:
         console.print(text, style=style, soft_wrap=True)
 
@@ -83,7 +86,7 @@ def print_result(
         line(f"Note: {note}")
     if scan:
         line(f"Analysed: {wording.series(scan)}", "dim")
-        for series in choice.series:
+        for series in selection.series:
             if not series.chosen and series.series_uid != findings.series_uid:
                 line(
                     f"Series {series.number or series.series_uid} {series.description}: {series.reason}",

@@ -12,11 +12,17 @@ def _adapter(kind: type) -> Any:
 
 
 class JsonRecord:
-    """For dataclasses. A field that is added later needs a default, so that older records still open."""
+    """A base for dataclasses that are stored or sent as JSON.
+
+    Field names are the stored format: never rename one, and give a new one a default, so that older records
+    still open.
+    """
 
     def to_json(self) -> str:
+        """Encode this record as JSON."""
         return _adapter(cast(type, type(self))).dump_json(self).decode()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Decode and validate a record."""
         return _adapter(cast(type, cls)).validate_json(text)

@@ -17,18 +17,18 @@ from worker.protocol.job import Assignment, JobInterrupted, JobResult
 from worker.protocol.options import Options
 from worker.results.build import build_result_objects
 from worker.results.findings_json import findings_json
-from worker.runtime.node_client import LeaseLost, NodeClient, NodeRefuses
+from worker.runtime.node_client import LeaseLost, NodeClient, RequestRefused
 from worker.runtime.watchdog import Watchdog
 from worker.runtime.worker_config import WorkerConfig
 
 log = logging.getLogger(__name__)
 
 
-def run_next_job(setup: WorkerConfig) -> bool:
-    """False if there was none."""
-    with closing(NodeClient(setup.node)) as node:
+def run_next_job(config: WorkerConfig) -> bool:
+    """Claim one job, analyse it, and hand in its result or its failure. Returns False if none waits."""
+    with closing(NodeClient(config.node)) as node:
         try:
-            job = node.claim(setup.presence)
+            job = node.claim(config.presence)
         except JobInterrupted as error:
             log.warning("no job: %s", error)
             return False
@@ -37,7 +37,7 @@ def run_next_job(setup: WorkerConfig) -> bool:
         started = time.monotonic()
         try:
             with Watchdog(node, job) as watchdog:
-                options = Options(**job.analysis, models=setup.models, threads=setup.threads)
+                options = Options(**job.analysis, models=config.models, threads=config.threads)
                 fetch = partial(_fetch, node, job)
                 node.finish(job, *analyse_job(job, fetch, options, watchdog.progress))
         except LeaseLost:
@@ -57,6 +57,7 @@ def analyse_job(
     options: Options,
     progress: Callable[[str], object],
 ) -> tuple[JobResult, list[Dataset]]:
+    """Analyse a job's images, and build the report and the DICOM objects that go back to the node."""
     stacks = [Stack.from_json(text) for text in job.stacks]
     priors = PriorCandidates.from_json(job.priors) if job.priors else None
     analysis = pipeline.analyse(stacks, fetch, options, progress, priors)
@@ -75,9 +76,10 @@ def analyse_job(
     return report, objects
 
 
-def warm_up(setup: WorkerConfig) -> None:
+def warm_up(config: WorkerConfig) -> None:
+    """Open the models before the first job, and log any that is damaged."""
     try:
-        pipeline.warm_up(Options(models=setup.models, threads=setup.threads))
+        pipeline.warm_up(Options(models=config.models, threads=config.threads))
     except ModelError as error:
         log.error("%s", error)
 
@@ -85,6 +87,6 @@ def warm_up(setup: WorkerConfig) -> None:
 def _fetch(node: NodeClient, job: Assignment, stack: Stack) -> Iterable[Dataset]:
     try:
         yield from node.series(job, stack.study_uid, stack.series_uid)
-    except NodeRefuses:
+    except RequestRefused:
         if stack.study_uid == job.study_uid:  # a prior that has been deleted since is only missed
             raise

@@ -13,16 +13,16 @@ from worker.protocol import multipart
 from worker.protocol.job import Assignment, Failure, JobInterrupted, JobResult, Message, Presence, Progress
 from worker.protocol.tls import Tls
 
-PATIENCE_SECONDS = 60  # long enough for the node to restart
+RETRY_WINDOW_SECONDS = 60  # long enough for the node to restart
 TIMEOUT = httpx.Timeout(30, connect=5)
 
 
 class NodeUnavailable(JobInterrupted):
-    pass
+    """The node cannot be reached, or answers with an error."""
 
 
-class NodeRefuses(NodeUnavailable):
-    """Asking again would not help."""
+class RequestRefused(NodeUnavailable):
+    """The node answers with a client error, so asking again would not help."""
 
 
 class LeaseLost(JobInterrupted):
@@ -31,6 +31,8 @@ class LeaseLost(JobInterrupted):
 
 @dataclass(frozen=True)
 class NodeAddress:
+    """Where a worker finds the node, and the token that it shows there."""
+
     token: str = field(repr=False)
     url: str = "http://node"
     socket: Path | None = None  # on the node's own machine
@@ -38,6 +40,8 @@ class NodeAddress:
 
 
 class NodeClient:
+    """The HTTP client through which a worker claims jobs, fetches images and hands in results."""
+
     def __init__(self, address: NodeAddress) -> None:
         transport = httpx.HTTPTransport(
             uds=str(address.socket) if address.socket else None,
@@ -47,46 +51,52 @@ class NodeClient:
         self._token = address.token
 
     def announce(self, presence: Presence) -> None:
+        """Tell the node that this worker is alive."""
         self._post("/work/presence", self._token, presence, timeout_seconds=2)
 
     def claim(self, presence: Presence) -> Assignment | None:
+        """Take a lease on the next job. Returns None if none waits."""
         response = self._post("/work/claim", self._token, presence)
         return Assignment.model_validate_json(response.content) if response.content else None
 
     def renew(self, job: Assignment, stage: str) -> None:
+        """Extend a job's lease, and report the stage that the analysis has reached."""
         self._post("/work/lease", job.lease, Progress(stage=stage), timeout_seconds=job.lease_seconds / 6)
 
     def fail(self, job: Assignment, error: str) -> None:
+        """Report that this attempt at a job has failed."""
         self._post("/work/failure", job.lease, Failure(error=error[:2000]), timeout_seconds=5)
 
     def series(self, job: Assignment, study_uid: str, series_uid: str) -> Iterator[Dataset]:
-        """Every instance of a series as it streams in by WADO-RS. After a break, all of them come again."""
+        """Retrieve a series by WADO-RS, one instance at a time. After a break, all of them come again."""
         path = f"/dicom-web/studies/{study_uid}/series/{series_uid}"
         headers = _bearer(job.lease) | multipart.AS_KEPT
-        patience = _Patience()
+        retries = _RetryWindow()
         while True:
-            with patience, self._http.stream("GET", path, headers=headers) as response:
+            with retries, self._http.stream("GET", path, headers=headers) as response:
                 splitter = multipart.Splitter(_checked(response).headers["Content-Type"], io.BytesIO)
                 for chunk in response.iter_bytes():
                     yield from map(_parse, splitter.feed(chunk))
                 return splitter.finish()
 
     def finish(self, job: Assignment, report: JobResult, objects: Iterable[Dataset]) -> None:
+        """Hand in a job's report and DICOM objects, trying again while the node is briefly away."""
         parts = [("application/json", [report.model_dump_json().encode()])]
         for dataset in objects:
             file = io.BytesIO()
             dataset.save_as(file, enforce_file_format=True)
             parts.append((multipart.DICOM, [file.getvalue()]))
 
-        patience = _Patience()
+        retries = _RetryWindow()
         while True:
-            with patience:
+            with retries:
                 content_type, body = multipart.join(parts, "application/json")
                 headers = _bearer(job.lease) | {"Content-Type": content_type}
                 _checked(self._http.post("/work/result", content=body, headers=headers))
                 return
 
     def close(self) -> None:
+        """Close the connections to the node."""
         self._http.close()
 
     def _post(self, path: str, secret: str, message: Message, timeout_seconds: float = 30) -> httpx.Response:
@@ -114,12 +124,12 @@ def _checked(response: httpx.Response) -> httpx.Response:
         raise LeaseLost("the node has taken the job back")
     if not response.is_success:
         response.read()
-        kind = NodeRefuses if response.is_client_error else NodeUnavailable
+        kind = RequestRefused if response.is_client_error else NodeUnavailable
         raise kind(f"the node answers HTTP {response.status_code}: {response.text[:200]}")
     return response
 
 
-class _Patience:
+class _RetryWindow:
     """Swallows a failure to reach the node, and rests, until the node has been away too long."""
 
     def __init__(self) -> None:
@@ -130,9 +140,9 @@ class _Patience:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
         passing = isinstance(error, httpx.HTTPError | multipart.BadMultipart | NodeUnavailable)
-        if not passing or isinstance(error, NodeRefuses):
+        if not passing or isinstance(error, RequestRefused):
             return False
-        self._deadline = self._deadline or time.monotonic() + PATIENCE_SECONDS
+        self._deadline = self._deadline or time.monotonic() + RETRY_WINDOW_SECONDS
         if time.monotonic() > self._deadline:
             raise NodeUnavailable(f"cannot reach the node: {error}") from error
         time.sleep(1)

@@ -14,11 +14,13 @@ from worker.runtime.node_client import LeaseLost, NodeClient, NodeUnavailable
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 RENEW_SECONDS = 1  # also how soon a superseded job stops using the processor
 
 
 class Watchdog:
+    """A context in which a job's lease is renewed and its limits on time and memory are enforced."""
+
     def __init__(self, node: NodeClient, job: Assignment) -> None:
         self._node = node
         self._job = job
@@ -27,15 +29,15 @@ class Watchdog:
         self._over = threading.Event()
 
     def __enter__(self) -> Self:
-        for duty in (self._renew, self._enforce_limits):
-            threading.Thread(target=duty, daemon=True).start()
+        for loop in (self._renew, self._enforce_limits):
+            threading.Thread(target=loop, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._over.set()
 
     def progress(self, stage: str) -> None:
-        """Called by the analysis between stages: the place to give up a job that is no longer ours."""
+        """Record the stage that the analysis has reached. Raises `LeaseLost` if the job was taken back."""
         self._stage = stage
         if self._lost:
             raise LeaseLost("the node has taken the job back")
@@ -51,7 +53,7 @@ class Watchdog:
 
     def _enforce_limits(self) -> None:
         job, process, started = self._job, psutil.Process(), time.monotonic()
-        while not self._over.wait(LOOK_SECONDS):
+        while not self._over.wait(POLL_SECONDS):
             if time.monotonic() - started > job.time_limit_seconds:
                 self._abort(f"it took longer than jobs.time_limit_seconds ({job.time_limit_seconds:g})")
             if process.memory_info().rss > job.memory_limit_mb << 20:

@@ -14,6 +14,8 @@ _VARIABLE = "_PULMONODE_WORKER_SETUP"
 
 
 class WorkerConfig(Message):
+    """The settings that a worker process starts with."""
+
     name: str
     node: NodeAddress
     broker: BrokerConfig
@@ -25,11 +27,14 @@ class WorkerConfig(Message):
 
     @property
     def presence(self) -> Presence:
+        """What the worker tells the node about itself."""
         return Presence(name=self.name, slots=self.processes)
 
     def as_environment(self) -> dict[str, str]:
+        """Encode the settings as an environment variable, for starting a worker as a child process."""
         return {_VARIABLE: self.model_dump_json()}
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Read the settings that `as_environment` wrote."""
         return cls.model_validate_json(os.environ[_VARIABLE])

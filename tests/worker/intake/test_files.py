@@ -77,7 +77,7 @@ def test_transcoded_and_truncated_copies_change_nothing(tmp_path):
     cut.write_bytes(cut.read_bytes()[:-100])
     save([as_jpeg(image, uid.JPEGLSLossless) for image in datasets(VOLUME)], tmp_path / "b")
     study, stack = only_stack(tmp_path)
-    assert study.disputed(stack) == 0
+    assert study.count_conflicting_copies(stack) == 0
     assert (load_scan(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
 
 
@@ -86,7 +86,7 @@ def test_a_copy_that_differs_is_disputed(tmp_path, change):
     save(datasets(VOLUME), tmp_path / "a")
     save(datasets(VOLUME, **change)[5:], tmp_path / "b")
     study, stack = only_stack(tmp_path)
-    assert study.disputed(stack) == 1
+    assert study.count_conflicting_copies(stack) == 1
 
 
 THICK = Verdict.CANNOT_ANALYSE, "8 mm thick"

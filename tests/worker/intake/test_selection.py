@@ -311,8 +311,8 @@ def test_any_part_of_a_series_is_placed_exactly_and_is_complete_only_without_gap
         return
     (stack,) = choice.stacks
     assert stack.instances == tuple(headers[i].sop_uid for i in sorted(indices))
-    placed = [stack.affine @ (piece.place, 0, 0, 1) for piece in stack.slices]
-    assert np.allclose(np.array(placed)[:, :3], [piece.position_mm for piece in stack.slices])
+    placed = [stack.affine @ (each.place, 0, 0, 1) for each in stack.slices]
+    assert np.allclose(np.array(placed)[:, :3], [each.position_mm for each in stack.slices])
     assert bool(stack.reasons) == (max(indices) - min(indices) >= len(indices))
 
 

@@ -1,4 +1,4 @@
-"""Take a series apart into passes: runs of slices that the scanner made together, so one volume each."""
+"""Take a series apart into acquisitions: runs of slices that were scanned together, so one volume each."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worker.intake.stack import ImageFrame, axes, depths_mm, whole_places
+from worker.intake.stack import ImageFrame, axes, depths_mm, grid_indices
 
 MIN_SLICES = 5  # fewer show nothing in three dimensions
 _SAME_DEPTH_MM = 0.02
@@ -19,20 +19,31 @@ _FEW_REPEATS = 3  # stray copies; more is a second acquisition
 Images = list[ImageFrame]
 
 
-def split_into_passes(images: Sequence[ImageFrame]) -> list[Images]:
-    """Every image ends up in one pass. Positions repeat within a pass only if nothing tells them apart."""
-    passes = [sorted(images, key=_sequence)]
-    for split in (_by_plane, _by_line, _by_acquisition, _by_kind, _by_direction, _by_distance, _by_repeat):
+def split_into_acquisitions(images: Sequence[ImageFrame]) -> list[Images]:
+    """Group the images of one series by acquisition, each image in exactly one group.
+
+    Positions repeat within a group only if nothing tells the images apart.
+    """
+    passes = [sorted(images, key=_instance_order)]
+    for split in (
+        _split_by_plane,
+        _split_by_origin,
+        _split_by_acquisition,
+        _split_by_image_type,
+        _split_by_direction,
+        _split_by_distance,
+        _split_by_repeat,
+    ):
         passes = [part for whole in passes for part in (split(whole) if len(whole) > 1 else [whole])]
     return passes
 
 
 def count_repeated_positions(images: Images) -> int:
-    """How many images lie where another already does."""
+    """Count the images that lie where another already does."""
     return int((np.diff(np.sort(depths_mm(images))) < _SAME_DEPTH_MM).sum())
 
 
-def _sequence(image: ImageFrame) -> tuple[int, str, int]:
+def _instance_order(image: ImageFrame) -> tuple[int, str, int]:
     return image.header.instance_number or 0, image.header.sop_uid, image.frame.number
 
 
@@ -51,7 +62,7 @@ def _clustered(images: Images, values: Iterable[float], gap: float) -> list[Imag
     return _grouped(images, lambda _: next(labels))
 
 
-def _by_plane(images: Images) -> list[Images]:
+def _split_by_plane(images: Images) -> list[Images]:
     def plane(image: ImageFrame) -> tuple[float, ...]:
         return image.header.rows, image.header.columns, *image.frame.orientation, *image.frame.spacing_mm
 
@@ -61,7 +72,7 @@ def _by_plane(images: Images) -> list[Images]:
     return parts
 
 
-def _by_line(images: Images) -> list[Images]:
+def _split_by_origin(images: Images) -> list[Images]:
     """The corners of one pass lie on a line, which a tilted gantry slants."""
     positions = np.array([image.frame.position_mm for image in images])
     *in_plane, depths = axes(images[0].frame.orientation) @ positions.T
@@ -84,7 +95,7 @@ def _off_line(side: NDArray[np.float64], depths: NDArray[np.float64]) -> NDArray
     return min(offsets, key=lambda offset: (np.abs(offset) > _SAME_LINE_MM).sum())
 
 
-def _by_acquisition(images: Images) -> list[Images]:
+def _split_by_acquisition(images: Images) -> list[Images]:
     def acquisition(image: ImageFrame) -> tuple[int, str, int, float]:
         frame = image.frame
         return frame.phase or 0, frame.kernel, frame.acquisition or 0, round(frame.thickness_mm or 0, 1)
@@ -92,19 +103,19 @@ def _by_acquisition(images: Images) -> list[Images]:
     parts = _grouped(images, acquisition)
     # A slice that merely lacks one of these attributes still belongs in its slot.
     strays = sum(map(len, parts)) - max(map(len, parts))
-    return [images] if strays <= _FEW_REPEATS and _is_orderly(images) else _chained(parts)
+    return [images] if strays <= _FEW_REPEATS and _is_evenly_spaced(images) else _join_adjacent(parts)
 
 
-def _by_kind(images: Images) -> list[Images]:
+def _split_by_image_type(images: Images) -> list[Images]:
     """A reference image or a compressed copy. Only on suspicion, as a PACS may retype part of a series."""
-    if _is_orderly(images):
+    if _is_evenly_spaced(images):
         return [images]
-    return _chained(_grouped(images, lambda image: (image.header.lossy, image.frame.image_type)))
+    return _join_adjacent(_grouped(images, lambda image: (image.header.lossy, image.frame.image_type)))
 
 
-def _by_direction(images: Images) -> list[Images]:
+def _split_by_direction(images: Images) -> list[Images]:
     """Passes numbered one after the other: the table turns round, or jumps back, between them."""
-    images = sorted(images, key=_sequence)
+    images = sorted(images, key=_instance_order)
     runs, direction = [[images[0]]], 0.0
     for image, step in zip(images[1:], np.diff(depths_mm(images)), strict=True):
         if abs(step) < _SAME_DEPTH_MM or step * direction < 0:
@@ -114,35 +125,35 @@ def _by_direction(images: Images) -> list[Images]:
             runs[-1].append(image)
             direction = step
     numbered = len({(i.header.instance_number, i.frame.number) for i in images}) == len(images)
-    return _chained(runs) if numbered and min(map(len, runs)) >= MIN_SLICES else [images]
+    return _join_adjacent(runs) if numbered and min(map(len, runs)) >= MIN_SLICES else [images]
 
 
-def _by_distance(images: Images) -> list[Images]:
+def _split_by_distance(images: Images) -> list[Images]:
     return _clustered(images, depths_mm(images), _WIDEST_GAP_MM)
 
 
-def _by_repeat(images: Images) -> list[Images]:
+def _split_by_repeat(images: Images) -> list[Images]:
     """Of a few images at one position, keep the one whose number fits those of the next position."""
     if not 0 < count_repeated_positions(images) <= _FEW_REPEATS:
         return [images]
     places = _clustered(images, depths_mm(images), _SAME_DEPTH_MM)
     kept, dropped = [], []
     for k, place in enumerate(places):
-        beside = _sequence(places[k - 1 if k else -len(places) + 1][0])[0]
-        best, *rest = sorted(place, key=lambda image: abs(abs(_sequence(image)[0] - beside) - 1))
+        beside = _instance_order(places[k - 1 if k else -len(places) + 1][0])[0]
+        best, *rest = sorted(place, key=lambda image: abs(abs(_instance_order(image)[0] - beside) - 1))
         kept.append(best)
         dropped += [[image] for image in rest]
     return [kept, *dropped]
 
 
-def _is_orderly(images: Images) -> bool:
+def _is_evenly_spaced(images: Images) -> bool:
     """On an even grid, and none between its slots."""
     depths = np.sort(depths_mm(images))
     steps = np.diff(depths)
-    return steps.min() > max(_SAME_DEPTH_MM, 0.75 * np.median(steps)) and whole_places(depths) is not None
+    return steps.min() > max(_SAME_DEPTH_MM, 0.75 * np.median(steps)) and grid_indices(depths) is not None
 
 
-def _chained(parts: list[Images]) -> list[Images]:
+def _join_adjacent(parts: list[Images]) -> list[Images]:
     """Join each part to those before it unless they overlap: step-and-shoot scans number every table stop."""
     normal = axes(parts[0][0].frame.orientation)[2]
     chains: list[Images] = []
