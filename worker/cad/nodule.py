@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 
 import numpy as np
@@ -75,6 +76,16 @@ class Texture(StrEnum):
     NON_SOLID = "non-solid"
 
 
+class Form(StrEnum):
+    """A feature of a nodule's form that a guideline lets the reader weigh."""
+
+    PERIFISSURAL_NODE = "perifissural-lymph-node"
+    JUXTAPLEURAL_NODE = "juxtapleural-lymph-node"
+    CAVITY = "cavity"
+    FAT = "fat"
+    SPICULATION = "spiculation"
+
+
 @dataclass(frozen=True, eq=False)
 class Outline:
     """A nodule's voxels on the scan's own grid: never empty, and disjoint from every other nodule's."""
@@ -109,7 +120,9 @@ class Axis:
 class Measurements:
     """A nodule's place, size and attenuation, unrounded.
 
-    Both axes lie on `slice_index`, the scan's slice with the largest section.
+    Both axes lie on `slice_index`, the scan's slice with the largest section. `longest_axis` is the longest
+    diameter in any plane, where that is clearly longer. `mean_hu` takes in the rim, which is partly lung;
+    `core_hu` is the attenuation that a radiologist would measure, away from the rim.
     """
 
     center_mm: Point
@@ -118,6 +131,13 @@ class Measurements:
     short_axis: Axis
     volume_mm3: float
     mean_hu: float
+    longest_axis: Axis | None = None
+    core_hu: float | None = None
+
+    @property
+    def longest_diameter_mm(self) -> float:
+        """The longest diameter in any plane. It is never less than the long axis."""
+        return (self.longest_axis or self.long_axis).length_mm
 
     @property
     def mean_diameter_mm(self) -> float:
@@ -146,12 +166,24 @@ class Location:
 
 
 @dataclass(frozen=True)
+class SolidPart:
+    """The solid part of a part-solid nodule. `outline` lies within the nodule's; the axes are axial."""
+
+    outline: Outline
+    long_axis: Axis
+    short_axis: Axis
+    volume_mm3: float
+
+
+@dataclass(frozen=True)
 class Characteristics:
     """How LIDC's radiologists would be expected to rate the nodule: their suspicion, not cancer.
 
     `ratings` has calcification (1 to 6, 6 is none), internal_structure (1 to 4, 1 is soft tissue), and
     lobulation, margin, sphericity, spiculation and texture (1 to 5). `suspicion_degrees` are the chances
     of LIDC's five degrees of malignancy, from "highly unlikely" to "highly suspicious".
+
+    `solid_part_mm` is the long axis of what is solid. Only a part-solid nodule has a `solid_part`.
     """
 
     texture: Texture
@@ -159,6 +191,8 @@ class Characteristics:
     calcified: bool
     ratings: Mapping[str, float]
     suspicion_degrees: tuple[float, ...]
+    solid_part: SolidPart | None = None
+    form: tuple[Form, ...] = ()
 
     @property
     def suspicion(self) -> float:
@@ -177,11 +211,54 @@ class Change(StrEnum):
 
 
 @dataclass(frozen=True)
-class History:
-    """A nodule as the prior scan shows it. `change` is None where that scan does not show its place.
+class Size:
+    """A nodule's size in one scan, unrounded: all that growth and the guidelines are judged on."""
 
-    `place_mm` and `before` are in the prior's coordinates. `error` is the factor by which the two volumes may
-    differ through measurement alone. The last two come from the prior's own result, if that is at hand.
+    texture: Texture
+    long_axis_mm: float
+    short_axis_mm: float
+    volume_mm3: float
+    solid_long_axis_mm: float = 0.0
+    solid_short_axis_mm: float = 0.0
+
+    @property
+    def mean_diameter_mm(self) -> float:
+        """The mean of the long and the short axis."""
+        return (self.long_axis_mm + self.short_axis_mm) / 2
+
+    @property
+    def solid_mean_diameter_mm(self) -> float:
+        """The mean of the solid part's two axes."""
+        return (self.solid_long_axis_mm + self.solid_short_axis_mm) / 2
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one earlier scan, `days` before the current one, shows at a nodule's place.
+
+    `size` is None if the nodule was not there. `change` is from that scan to the current one, and `error` the
+    factor by which the two volumes may differ through measurement alone. `same_models` is false for a size
+    that other weights or another release measured: it is shown, but growth is not judged against it.
+    """
+
+    study_uid: str
+    day: date | None
+    days: int | None
+    size: Size | None
+    change: Change
+    error: float = 1.0
+    same_models: bool = True
+
+
+@dataclass(frozen=True)
+class History:
+    """A nodule as the earlier scans show it. `change` is None where none of them shows its place.
+
+    `place_mm`, `before` and `error` are of the prior, which is the scan that the result sets beside this one.
+    `tracking_uid` and `category` come from the prior's own result, if that is at hand.
+
+    `observations` has each earlier scan that shows the place, the prior too, oldest first. `since` is the one
+    that `change` is judged against: the prior, unless only another scan shows the place or the growth.
     """
 
     change: Change | None
@@ -190,6 +267,8 @@ class History:
     error: float = 1.0
     tracking_uid: str | None = None
     category: str | None = None
+    observations: tuple[Observation, ...] = ()
+    since: Observation | None = None
 
 
 @dataclass(frozen=True)
@@ -221,6 +300,22 @@ class Nodule:
     def before(self) -> "Nodule | None":
         """The same nodule in the prior, if it was there."""
         return self.history.before if self.history else None
+
+    @property
+    def observations(self) -> tuple[Observation, ...]:
+        """What each earlier scan shows at its place, oldest first."""
+        return self.history.observations if self.history else ()
+
+    @property
+    def size(self) -> Size:
+        """Its size in this scan."""
+        measured, character = self.measurements, self.character
+        axes_mm = measured.long_axis.length_mm, measured.short_axis.length_mm
+        if character.solid_part:
+            solid_mm = character.solid_part.long_axis.length_mm, character.solid_part.short_axis.length_mm
+        else:
+            solid_mm = character.solid_part_mm, min(character.solid_part_mm, axes_mm[1])
+        return Size(character.texture, *axes_mm, measured.volume_mm3, *solid_mm)
 
     @property
     def is_mass(self) -> bool:

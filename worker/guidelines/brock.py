@@ -14,6 +14,16 @@ _FACTORS = {
     "lobe": 0.6581,
     "spiculation": 0.7729,
 }
+_MEAN_AGE_TERM = 0.0
+_ASSUMED = {
+    "age": "age 62",
+    "nodule count": "no possible mark is a nodule",
+    "sex": "male",
+    "family history": "no family history of lung cancer",
+    "emphysema": "no emphysema",
+    "lobe": "not in an upper lobe",
+    "spiculation": "not spiculated",
+}
 
 
 def risk(
@@ -38,4 +48,7 @@ def risk(
     for (name, weight), value in zip(_FACTORS.items(), present, strict=True):
         terms[name] = [0.0, weight] if value is None else [weight * value]
     low, high = (1 / (1 + math.exp(-known - sum(map(end, terms.values())))) for end in (min, max))
-    return RiskRange(low, high, tuple(name for name, values in terms.items() if min(values) < max(values)))
+    unknown = tuple(name for name, values in terms.items() if min(values) < max(values))
+    assumed = {"age": _MEAN_AGE_TERM} if age_years is None else {}
+    estimate = 1 / (1 + math.exp(-known - sum(assumed.get(name, each[0]) for name, each in terms.items())))
+    return RiskRange(low, high, unknown, estimate, tuple(_ASSUMED[name] for name in unknown))

@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Either `reason` says why nothing was compared, or `scan` is the prior, of `day`, `days` earlier."""
+    """What became of comparing a study with its earlier scans.
+
+    Either `reason` says why nothing was compared, or `scan` is the prior, of `day`, `days` earlier.
+    `other_days` are the dates of the other scans that the nodules' histories draw on, oldest first.
+    `both_clear` says that both scans were analysed whole, and that neither has a mark or an opacity.
+    """
 
     status: PriorStatus
     reason: str = ""
@@ -22,3 +27,5 @@ class Comparison:
     days: int | None = None
     cautions: tuple[str, ...] = ()
     absent: tuple[AbsentNodule, ...] = ()
+    other_days: tuple[date, ...] = ()
+    both_clear: bool = False
