@@ -275,6 +275,8 @@ class BrokerSettings(Section):
 
 class StorageSettings(Section):
     keep_days: Amount = 7
+    record_days: Amount = 365
+    audit_days: Amount = 2190
     min_free_mb: Count = 1024
 
 

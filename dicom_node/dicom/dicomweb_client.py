@@ -94,7 +94,7 @@ class WebRemote:
     def _receipt(self, response: httpx.Response) -> Receipt:
         with suppress(ValueError, LookupError, TypeError):
             failure = response.json()[FAILED_SOP_SEQUENCE]["Value"][0]
-            return Receipt.for_status(int(failure[FAILURE_REASON]["Value"][0]))
+            return Receipt.for_failure_reason(int(failure[FAILURE_REASON]["Value"][0]))
         if response.status_code in OBJECT_AT_FAULT or _names_a_failure(response):
             return Receipt(Answer.FAILED, f"HTTP {response.status_code}")
         if response.is_server_error:

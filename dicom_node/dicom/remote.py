@@ -19,43 +19,88 @@ class Unreachable(Exception):
 
 
 class Answer(Enum):
-    STORED = auto()
-    BUSY = auto()  # nothing is wrong with the object, so it is offered for as long as it takes
-    FAILED = auto()  # offered a few more times
-    UNWANTED = auto()  # the destination does not take this type
+    """What a destination's answer to one object means for sending it again."""
+
+    STORED = auto()  # it is there, from this try or an earlier one
+    BUSY = auto()  # the destination as a whole is short of resources; nothing is wrong with the object
+    FAILED = auto()  # this object failed, and may pass later
+    REFUSED = auto()  # this object will not be taken until someone changes it or the destination
+    UNWANTED = auto()  # the destination takes no object of this type
+
+
+# PS3.4 B.2.3, PS3.7 annex C and PS3.18 table I.2-2, then the codes that archives add in their conformance
+# statements. dcm4chee's lie in the standard's range for "out of resources", but waiting cures only A77A.
+_FAILURES = {
+    0x0110: (Answer.FAILED, "it had a processing failure"),
+    0x0111: (Answer.STORED, ""),  # a duplicate: our UIDs are unique, so an earlier try arrived
+    0x0117: (Answer.REFUSED, "it finds the instance UID invalid"),
+    0x0122: (Answer.UNWANTED, "this type of object is not accepted"),
+    0x0124: (Answer.FAILED, "it does not authorise us to store"),
+    0x0213: (Answer.BUSY, "out of resources"),
+    0xC122: (Answer.REFUSED, "it does not take the transfer syntax"),
+    # dcm4chee
+    0xA770: (Answer.STORED, ""),  # it already has this rejection note
+    0xA771: (Answer.REFUSED, "this object was rejected there earlier"),
+    0xA772: (Answer.REFUSED, "the rejection note names an object that it does not have"),
+    0xA773: (Answer.REFUSED, "the rejection note names an object that it has under another SOP class"),
+    0xA774: (Answer.REFUSED, "the rejection note names an object that is already rejected"),
+    0xA775: (Answer.REFUSED, "it does not allow this kind of rejection note"),
+    0xA776: (Answer.REFUSED, "it allows no rejection while the study's retention period runs"),
+    0xA777: (Answer.REFUSED, "the patient ID is missing, or not from an issuer that it trusts"),
+    0xA778: (Answer.REFUSED, "it has this study under another patient ID"),
+    0xA779: (Answer.REFUSED, "it has other details for this patient"),
+    0xA77A: (Answer.FAILED, "it is deleting this study"),
+    0xA77B: (Answer.REFUSED, "it has this object in another study or series"),
+    # Azure, by STOW-RS only
+    0xB00E: (Answer.STORED, ""),  # it already has this instance
+    0xB00F: (Answer.FAILED, "another request is storing this object, or one that failed is not cleared up"),
+}
+_FAILURES_BY_HIGH_BYTE = {
+    0xA7: (Answer.BUSY, "out of resources"),
+    0xA9: (Answer.REFUSED, "it finds that the object does not match its SOP class"),
+}
+_WARNINGS = (0x0001, 0x0107, 0x0116)  # and all of Bxxx
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """A destination's answer to one object. `detail` is a clause for administrators, without patient data."""
+
     answer: Answer
     detail: str = ""
 
     @classmethod
     def for_status(cls, status: int) -> "Receipt":
-        """Read a storage status (PS3.4 B.2.3, PS3.7 annex C)."""
-        already_there = status == 0x0111  # our UIDs are unique, so an earlier try arrived
-        if status in (0x0000, 0x0001, 0x0107, 0x0116) or status >> 12 == 0xB or already_there:
+        """Interpret the status of a C-STORE response. A warning means that the object is stored."""
+        if status == 0 or status in _WARNINGS or status >> 12 == 0xB:
             return cls(Answer.STORED)
-        if status >> 8 == 0xA7 or status == 0x0213:
-            return cls(Answer.BUSY, f"out of resources (status {status:04X})")
-        if status == 0x0122:
-            return cls(Answer.UNWANTED, "this type of object is not accepted")
-        return cls(Answer.FAILED, f"failure status {status:04X}")
+        return cls.for_failure_reason(status)
+
+    @classmethod
+    def for_failure_reason(cls, code: int) -> "Receipt":
+        """Interpret a Failure Reason of STOW-RS, where even a code in the range of warnings is a failure.
+
+        An unknown code may pass later. So may Cxxx, "cannot understand": archives use it for any exception.
+        """
+        unknown = Answer.FAILED, "it reports a failure"
+        answer, meaning = _FAILURES.get(code) or _FAILURES_BY_HIGH_BYTE.get(code >> 8, unknown)
+        return cls(answer, meaning and f"{meaning} (status {code:04X})")
 
 
 class Remote(Protocol):
-    """Each method raises `Unreachable`."""
+    """A destination, as a client sees it. Each method raises `Unreachable`."""
 
     def echo(self) -> str:
         """Try the connection without storing anything, and say how it went."""
 
-    def has_study(self, study_uid: str) -> bool: ...
+    def has_study(self, study_uid: str) -> bool:
+        """Ask whether the destination holds this study."""
 
     def find(self, level: str, keys: dict[str, str]) -> list[Dataset]:
-        """Studies, or one study's series. A key with an empty value is asked for, and matches all."""
+        """Query for studies, or one study's series. An empty key is returned, and matches all."""
 
     def retrieve(self, study_uid: str, series_uid: str, into: Reception, deadline: float) -> None:
         """Fetch a whole series as a prior, or give up at `deadline` on the monotonic clock."""
 
     def store(self, files: Sequence[Path]) -> Iterator[Receipt]:
-        """A receipt for each file in turn. It may stop early, after one that is not `STORED`."""
+        """Send the files, and yield a receipt for each. It may stop after one that is not `STORED`."""

@@ -16,8 +16,8 @@ from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import P_DATA
 
 from dicom_node.dicom import association
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.receive.reception import Reception
-from dicom_node.receive.refusal import Refusal, StoreStatus
 from dicom_node.schedule.arrivals import Sender
 from dicom_node.spool.files import IN_MEMORY_BYTES, Incoming
 from worker.intake.header import is_uid

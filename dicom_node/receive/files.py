@@ -5,8 +5,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.receive.reception import Offer, Reception
-from dicom_node.receive.refusal import Refusal, StoreStatus
 from dicom_node.receive.upload import MAX_PARTS
 from dicom_node.schedule.arrivals import Sender
 from dicom_node.spool.files import MB, Incoming

@@ -1,25 +1,5 @@
-"""Why an object is not taken, in the status codes that C-STORE and STOW-RS share."""
+"""Moved to `dicom_node.dicom.refusal`."""
 
-from enum import IntEnum
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 
-from worker.intake.header import ImageHeader
-
-
-class StoreStatus(IntEnum):
-    SUCCESS = 0x0000
-    PROCESSING_FAILURE = 0x0110
-    CONFLICTING_DUPLICATE = 0x0111
-    OUT_OF_RESOURCES = 0xA700
-    DOES_NOT_MATCH = 0xA900
-    CANNOT_UNDERSTAND = 0xC000
-    SYNTAX_NOT_SUPPORTED = 0xC122
-
-
-class Refusal(Exception):
-    """`reason` is a clause that quotes no header value, so it may be logged."""
-
-    def __init__(self, status: StoreStatus, reason: str, header: ImageHeader | None = None) -> None:
-        super().__init__(reason)
-        self.status = status
-        self.reason = reason
-        self.header = header
+__all__ = ["Refusal", "StoreStatus"]

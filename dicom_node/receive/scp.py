@@ -15,9 +15,9 @@ from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 from dicom_node.config.settings import Settings
 from dicom_node.dicom import contexts
 from dicom_node.dicom.association import application_entity, tune
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.receive.c_store import CStoreHandler
 from dicom_node.receive.reception import Reception
-from dicom_node.receive.refusal import Refusal, StoreStatus
 from dicom_node.schedule.arrivals import Sender
 
 HANDSHAKE_SECONDS = 10

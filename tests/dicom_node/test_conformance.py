@@ -6,8 +6,9 @@ import pytest
 from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, build_context
 
-from dicom_node.receive import reading, upload
-from dicom_node.receive.refusal import StoreStatus
+from dicom_node.dicom import reading
+from dicom_node.dicom.refusal import StoreStatus
+from dicom_node.receive import upload
 from dicom_node.web import bodies
 from dicom_node.web.dicomweb import qido
 from tests.peers import ROOT, Service

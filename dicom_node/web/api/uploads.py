@@ -5,9 +5,9 @@ from starlette.concurrency import run_in_threadpool
 
 from dicom_node.admin.record import Record
 from dicom_node.admin.words import sentence
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.node import Node
 from dicom_node.receive.files import take_file
-from dicom_node.receive.refusal import Refusal, StoreStatus
 from dicom_node.schedule.arrivals import Sender
 from dicom_node.spool.files import MB, Incoming
 from dicom_node.web import audit, bodies

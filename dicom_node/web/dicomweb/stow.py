@@ -6,8 +6,8 @@ from anyio import CancelScope
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from dicom_node.dicom.refusal import StoreStatus
 from dicom_node.node import Node
-from dicom_node.receive.refusal import StoreStatus
 from dicom_node.receive.upload import Outcome, Upload
 from dicom_node.schedule.arrivals import Sender
 from dicom_node.spool.files import MB

@@ -15,8 +15,8 @@ from pydicom.encaps import get_frame
 from pydicom.pixels import pack_bits, pixel_array
 from pydicom.pixels.utils import get_expected_length, get_nr_frames
 
+from dicom_node.dicom.reading import MAX_HEADER_BYTES
 from dicom_node.ledger.database import Row
-from dicom_node.receive.reading import MAX_HEADER_BYTES
 from dicom_node.spool.files import MB
 from dicom_node.web import audit
 from dicom_node.web.auth.access import Principal, Right, TheNode, needs

@@ -10,8 +10,8 @@ import zlib
 import pytest
 from pydicom import dcmread, uid
 
-from dicom_node.receive import reading
-from dicom_node.receive.refusal import Refusal, StoreStatus
+from dicom_node.dicom import reading
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 from tests.cheap import series
 from tests.needs import real_data
 from tests.peers import encoded
