@@ -6,9 +6,9 @@ from unittest.mock import patch
 from pydicom import dcmread
 
 from dicom_node.config.settings import Settings
+from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Answer, Receipt, Unreachable
 from dicom_node.node import Node
-from dicom_node.schedule.arrivals import Sender
 from tests import cheap
 from tests.peers import encoded
 from worker import pipeline

@@ -34,6 +34,11 @@ WORDS = {
     ),
     Alarm.QUEUE_STALLED: ("The queue has stalled", "See that a worker runs, and can reach the broker."),
     Alarm.BROKER_DOWN: ("The broker is down", "Start Redis, or correct broker.url. No study is lost."),
+    Alarm.CALLER_AT_LIMIT: (
+        "A sender is being turned away",
+        "It holds as many associations as one sender may, or the node has none left."
+        " Look for a sender that hangs in mid-transfer, or raise limits.associations.",
+    ),
     Alarm.DISK_FILLING: ("The disk is filling", "Add space, or see to the studies that are stuck."),
     Alarm.DISK_FULL: ("The disk is full", "Add space. Receiving starts again by itself."),
 }

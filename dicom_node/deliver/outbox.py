@@ -144,7 +144,7 @@ class Outbox:
             # Later than the destination's own back-off, so that other objects get their turn first.
             next_at = db.now + back_off_seconds(delivery["tries"]) + 1
             db.update("deliveries", number, failures=failures, error=receipt.detail, next_at=next_at)
-            if receipt.answer is Answer.UNWANTED or failures >= FAILURES_BEFORE_REFUSAL:
+            if receipt.answer in (Answer.UNWANTED, Answer.REFUSED) or failures >= FAILURES_BEFORE_REFUSAL:
                 text = f"{self.name} did not take the {what}: {receipt.detail}."
                 move(db, "deliveries", number, DeliveryState.REFUSED, study_id, text)
                 raise_alarm(db, Alarm.RESULT_REFUSED, text, f"{self.name} {delivery['kind']}")

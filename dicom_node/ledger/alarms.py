@@ -17,6 +17,7 @@ class Alarm(StrEnum):
     DESTINATION_DOWN = "destination-down"
     QUEUE_STALLED = "queue-stalled"
     BROKER_DOWN = "broker-down"
+    CALLER_AT_LIMIT = "caller-at-limit"
     DISK_FILLING = "disk-filling"
     DISK_FULL = "disk-full"
 

@@ -5,15 +5,16 @@ import logging
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pydicom.uid import UID
 
 from dicom_node.config.settings import Settings
+from dicom_node.dicom import reading
+from dicom_node.dicom.receiver import Offer, Sender
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.ledger.database import Ledger
-from dicom_node.receive import reading
-from dicom_node.receive.refusal import Refusal, StoreStatus
-from dicom_node.schedule.arrivals import Arrival, Sender, register
+from dicom_node.schedule.arrivals import Arrival, register
 from dicom_node.spool.files import MB, Incoming, Spool
 from worker.protocol.identity import is_ours
 
@@ -22,27 +23,17 @@ log = logging.getLogger(__name__)
 LATE_MOVE_SECONDS = 3600
 
 
-@dataclass
-class Offer:
-    """One object's progress. It may be acknowledged after `Reception.commit`, if it has no refusal."""
-
-    sender: Sender
-    read: reading.Reading | None = None
-    file: str | None = None
-    refusal: Refusal | None = None
-
-
 class Reception:
     def __init__(self, settings: Settings, ledger: Ledger, spool: Spool) -> None:
         self._settings = settings
-        self._ledger = ledger
+        self.ledger = ledger
         self._spool = spool
         self._moves: dict[str, tuple[str, float]] = {}  # by series: the PACS's title, and until when
 
     @contextmanager
     def awaiting_move(self, series_uid: str, title: str) -> Iterator[None]:
         """What a C-MOVE brings is a prior and starts no job, even if the PACS goes on after we gave up."""
-        now = self._ledger.clock()
+        now = self.ledger.clock()
         for uid in [uid for uid, (_, until) in self._moves.copy().items() if until < now]:
             self._moves.pop(uid, None)
         self._moves[series_uid] = title, now + LATE_MOVE_SECONDS
@@ -80,7 +71,7 @@ class Reception:
             if study_uid and offer.read.header.study_uid != study_uid:
                 raise Refusal(StoreStatus.DOES_NOT_MATCH, "it belongs to another study than the URL names")
             title, until = self._moves.get(offer.read.header.series_uid, ("", 0))
-            if self._ledger.clock() < until and (sender.moved or sender.name == title):
+            if self.ledger.clock() < until and (sender.moved or sender.name == title):
                 offer.sender = replace(sender, prior=True)
             if not is_ours(offer.read.dataset):
                 return offer
@@ -111,7 +102,7 @@ class Reception:
             self.record_refusals(refused)
 
     def record_refusals(self, refused: Sequence[tuple[Sender, Refusal]]) -> None:
-        with suppress(sqlite3.OperationalError), self._ledger.write() as db:
+        with suppress(sqlite3.OperationalError), self.ledger.write() as db:
             for sender, refusal in refused:
                 study_uid = refusal.header.study_uid if refusal.header else ""
                 key = study_uid, sender.name, refusal.reason
@@ -134,7 +125,7 @@ class Reception:
         """The files that turned out not to be needed."""
         self._spool.sync([offer.file for offer in offers if offer.file])
         spare = []
-        with self._ledger.write() as db:
+        with self.ledger.write() as db:
             for offer in offers:
                 assert offer.read and offer.file
                 try:

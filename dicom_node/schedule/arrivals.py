@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pydicom import Dataset, uid
 
 from dicom_node.config.settings import Settings
+from dicom_node.dicom.reading import Reading
+from dicom_node.dicom.receiver import Sender
+from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.ledger import images, states
 from dicom_node.ledger.alarms import Alarm, raise_alarm
 from dicom_node.ledger.database import Row, Transaction
 from dicom_node.ledger.search import searchable
-from dicom_node.receive.reading import Reading
-from dicom_node.receive.refusal import Refusal, StoreStatus
 from dicom_node.schedule import halt
 from dicom_node.schedule.waits import Waits, next_pace
 from dicom_node.spool.files import Spool
@@ -25,14 +26,6 @@ _SAME_PIXEL_BYTES = {
     uid.ExplicitVRLittleEndian,
     uid.DeflatedExplicitVRLittleEndian,
 }
-
-
-@dataclass(frozen=True)
-class Sender:
-    name: str  # a calling AE title, or the name that goes with a credential
-    urgent: bool = False
-    moved: bool = False  # it answers someone's C-MOVE
-    prior: bool = False  # we asked for it, to compare another study with
 
 
 @dataclass(frozen=True)

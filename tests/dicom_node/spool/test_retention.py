@@ -1,4 +1,4 @@
-from dicom_node.receive.refusal import StoreStatus
+from dicom_node.dicom.refusal import StoreStatus
 from dicom_node.spool.files import MB
 from tests.cheap import series
 
