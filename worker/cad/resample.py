@@ -80,6 +80,17 @@ def _slice_by_slice(
     return result
 
 
+def downsample_by_two(hu: Volume) -> Volume:
+    """Downsample to the means of 2 x 2 x 2 voxels."""
+    z, y, x = (n // 2 * 2 for n in hu.voxels.shape)
+    voxels = hu.voxels[:z, :y, :x].astype(np.float32)
+    voxels = voxels[::2] + voxels[1::2]
+    voxels = voxels[:, ::2] + voxels[:, 1::2]
+    return Volume.upright(
+        (voxels[..., ::2] + voxels[..., 1::2]) / 8, hu.to_patient([0.5] * 3), 2 * hu.spacing_mm
+    )
+
+
 def patch(voxels: NDArray, center: ArrayLike, size: int) -> NDArray:
     """Cut the cube of `size` voxels round an index, mirrored where it leaves the array."""
     start = patch_corner(center, size)

@@ -10,7 +10,7 @@ from worker.cad.anatomy.lungs import Lungs
 from worker.cad.morphology import bounding_box, dilated
 from worker.cad.networks import Network
 from worker.cad.nodule import Side
-from worker.cad.resample import AIR_HU
+from worker.cad.resample import AIR_HU, downsample_by_two
 from worker.cad.volume import Volume
 
 GRID_MM = 4.0
@@ -43,17 +43,6 @@ class Opacities:
             probability = float(np.percentile(part.voxels[component], 75))
             found.append((Volume(part.voxels * dilated(component, 1), part.affine), probability))
         return found
-
-
-def downsample_by_two(hu: Volume) -> Volume:
-    """Downsample to the means of 2 x 2 x 2 voxels."""
-    z, y, x = (n // 2 * 2 for n in hu.voxels.shape)
-    voxels = hu.voxels[:z, :y, :x].astype(np.float32)
-    voxels = voxels[::2] + voxels[1::2]
-    voxels = voxels[:, ::2] + voxels[:, 1::2]
-    return Volume.upright(
-        (voxels[..., ::2] + voxels[..., 1::2]) / 8, hu.to_patient([0.5] * 3), 2 * hu.spacing_mm
-    )
 
 
 def find_opacities(lungs: Lungs, network: Network) -> Opacities:

@@ -14,8 +14,8 @@ from scipy import fft, ndimage
 from scipy.spatial import KDTree
 
 from worker.cad.anatomy.lungs import Lungs
-from worker.cad.anatomy.opacities import downsample_by_two
 from worker.cad.morphology import bounding_box, eroded
+from worker.cad.resample import downsample_by_two
 from worker.cad.volume import Volume
 
 DENSEST_HU = 0  # bone slides past the lung, and contrast comes and goes

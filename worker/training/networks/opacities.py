@@ -16,8 +16,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from worker.cad.anatomy.lungs import LEFT, RIGHT
-from worker.cad.anatomy.opacities import GRID_MM, downsample_by_two
+from worker.cad.anatomy.opacities import GRID_MM
 from worker.cad.morphology import dilated
+from worker.cad.resample import downsample_by_two
 from worker.cad.volume import Volume
 from worker.training.data.augment import sample
 from worker.training.data.cases import TrainingSet
