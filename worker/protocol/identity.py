@@ -108,7 +108,7 @@ class Predecessor:
             headline=str(first.ContributingEquipmentSequence[0].ContributionDescription),
             issued=_moment(first.InstanceCreationDate, first.InstanceCreationTime),
             series_started=_moment(first.SeriesDate, first.SeriesTime),
-            last_instance_number=max(int(each.InstanceNumber) for each in objects),
+            last_instance_number=max(abs(int(each.InstanceNumber)) for each in objects),
             objects=tuple(InstanceReference.to(each) for each in objects),
         )
 

@@ -13,7 +13,7 @@ from worker.results.dicom.key_objects import key_images
 from worker.results.dicom.presentation_state import presentation_state
 from worker.results.dicom.secondary_capture import summary_objects
 from worker.results.dicom.segmentation import segmentation
-from worker.results.dicom.structured_report import structured_report
+from worker.results.dicom.structured_report import structured_reports
 from worker.results.findings import Findings
 from worker.results.notice import build_notice
 from worker.results.pictures.illustrations import illustrate
@@ -25,28 +25,28 @@ def build_result_objects(
     scan: Scan | None,
     source: Dataset,
     lungs: Lungs | None,
-    kinds: Collection[ResultType] = DEFAULT_RESULT_TYPES,
+    result_types: Collection[ResultType] = DEFAULT_RESULT_TYPES,
     predecessor: Predecessor | None = None,
     pictures: Illustrations | None = None,
 ) -> list[Dataset]:
-    """In the order to send them: the SEG before the SR that refers to it. SEG and KO need a nodule.
+    """Build the DICOM objects of a result, in the order to send them: the SEG before the SR that cites it.
 
-    A caller that has `illustrate`d the findings already can pass the `pictures`.
+    SEG and KO need a nodule. A caller that has called `illustrate` already can pass the `pictures`.
     """
     if findings.status is AnalysisStatus.NOT_ANALYSED:
-        return build_notice(findings, source, kinds, predecessor)
+        return build_notice(findings, source, result_types, predecessor)
     if scan is None or lungs is None:
         raise ValueError("the result of an analysis needs its scan and its lungs")
-    envelope = CommonAttributes.around(findings, source, predecessor)
+    common = CommonAttributes.for_result(findings, source, predecessor)
     nodules = findings.nodules
-    outlines = segmentation(envelope, nodules, scan) if nodules and ResultType.SEG in kinds else None
+    outlines = segmentation(common, nodules, scan) if nodules and ResultType.SEG in result_types else None
     objects = [outlines] if outlines else []
-    if ResultType.SR in kinds:
-        objects.append(structured_report(envelope, findings, scan, outlines))
-    if ResultType.PR in kinds:
-        objects.append(presentation_state(envelope, findings, scan))
-    if nodules and ResultType.KO in kinds:
-        objects.append(key_images(envelope, nodules, scan))
+    if ResultType.SR in result_types:
+        objects += structured_reports(common, findings, scan, outlines)
+    if ResultType.PR in result_types:
+        objects.append(presentation_state(common, findings, scan))
+    if nodules and ResultType.KO in result_types:
+        objects.append(key_images(common, nodules, scan))
     return objects + summary_objects(
-        envelope, kinds, lambda: summary(envelope, findings, pictures or illustrate(findings, scan, lungs))
+        common, result_types, lambda: summary(common, findings, pictures or illustrate(findings, scan, lungs))
     )

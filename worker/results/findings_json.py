@@ -13,14 +13,14 @@ from worker.results.findings import Findings
 from worker.results.placement import image_number, image_of, key_image
 from worker.results.text import changes, wording
 
-_OF_THE_PRIOR = (
+_PRIOR_KEYS = (
     *("center_mm", "confidence", "side", "zone", "image", "texture"),
     *("long_axis_mm", "short_axis_mm", "mean_diameter_mm", "solid_part_mm", "volume_mm3", "mean_hu"),
 )
 
 
 def findings_json(findings: Findings, scan: Scan | None = None) -> dict[str, Any]:
-    """Without `scan`, each nodule's `image` is null."""
+    """Turn findings into the content of `findings.json`. Without `scan`, each nodule's `image` is null."""
     return {
         "status": findings.status.value,
         "headline": wording.headline(findings),
@@ -30,6 +30,7 @@ def findings_json(findings: Findings, scan: Scan | None = None) -> dict[str, Any
         "series_uid": findings.series_uid,
         "software_version": __version__,
         "method": findings.method,
+        "model_digest": findings.model_digest,
         "advice": findings.advice and _study_advice(findings.advice),
         "comparison": findings.comparison and _comparison(findings, findings.comparison),
         "nodules": [
@@ -50,8 +51,8 @@ def _comparison(findings: Findings, comparison: Comparison) -> dict[str, Any]:
         "study_date": comparison.day and comparison.day.isoformat(),
         "interval_days": comparison.days,
         "cautions": list(comparison.cautions),
-        "gone": [_earlier(each.before, prior) for each in comparison.absent if each.gone],
-        "not_shown": [_earlier(each.before, prior) for each in comparison.absent if not each.gone],
+        "gone": [_prior_nodule(each.before, prior) for each in comparison.absent if each.gone],
+        "not_shown": [_prior_nodule(each.before, prior) for each in comparison.absent if not each.gone],
     }
 
 
@@ -63,7 +64,7 @@ def _history(findings: Findings, nodule: Nodule) -> dict[str, Any]:
     if before := nodule.before:
         change = size_difference(before, nodule, nodule.history.error)
         time = doubling_time(nodule, findings.comparison.days)
-        found["prior"] = _earlier(before, findings.comparison.scan) | {
+        found["prior"] = _prior_nodule(before, findings.comparison.scan) | {
             "diameter_change_mm": _rounded(change.diameter_mm, 1),
             "volume_change_percent": round(change.volume_percent),
             "volume_error_percent": round(change.error_percent),
@@ -72,9 +73,9 @@ def _history(findings: Findings, nodule: Nodule) -> dict[str, Any]:
     return found
 
 
-def _earlier(nodule: Nodule, prior: Scan | None) -> dict[str, Any]:
+def _prior_nodule(nodule: Nodule, prior: Scan | None) -> dict[str, Any]:
     whole = _nodule(nodule, prior, None)
-    return {key: whole[key] for key in _OF_THE_PRIOR}
+    return {key: whole[key] for key in _PRIOR_KEYS}
 
 
 def _nodule(nodule: Nodule, scan: Scan | None, advice: NoduleAdvice | None) -> dict[str, Any]:

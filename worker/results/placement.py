@@ -25,7 +25,7 @@ class Ring:
 
 
 def image_of(source: SourceImage) -> tuple[InstanceReference, int | None]:
-    """The object, and the frame if it is of a multi-frame class."""
+    """Return the reference to a source image, and its frame number if it is of a multi-frame class."""
     dataset = source.dataset
     is_multi_frame = "PerFrameFunctionalGroupsSequence" in dataset
     sop_class_uid = dataset.get("SOPClassUID") or (
@@ -38,16 +38,17 @@ def image_of(source: SourceImage) -> tuple[InstanceReference, int | None]:
 
 
 def images(scan: Scan) -> list[InstanceReference]:
+    """List the references to all of a scan's source images."""
     return [image_of(source)[0] for source in scan.sources]
 
 
 def key_image(scan: Scan, nodule: Nodule) -> SourceImage:
-    """The image on which the axes are drawn."""
+    """Return the source image on which a nodule's axes were measured."""
     return scan.source_of(nodule.measurements.slice_index)
 
 
 def image_number(scan: Scan, nodule: Nodule) -> int | None:
-    """The number by which a viewer shows the key image: its frame among several, or its instance number."""
+    """Return the number by which a viewer shows the key image: its frame, or its instance number."""
     source = key_image(scan, nodule)
     if numbers(source.dataset, "NumberOfFrames", 1) > (1,):
         return source.frame
@@ -56,7 +57,7 @@ def image_number(scan: Scan, nodule: Nodule) -> int | None:
 
 
 def sections(scan: Scan, nodule: Nodule) -> dict[SourceImage, NDArray[np.bool_]]:
-    """The outline's section, within its box, on each image that shows it; never none.
+    """Cut a nodule's outline, within its box, on each image that shows it; there is always one.
 
     Where the volume has slices that no image shows, the key image may stand in for the measured one.
     """
@@ -70,6 +71,7 @@ def sections(scan: Scan, nodule: Nodule) -> dict[SourceImage, NDArray[np.bool_]]
 
 
 def ring(volume: Volume, nodule: Nodule) -> Ring:
+    """Find the circle that encloses a nodule on all its slices, with a margin."""
     shadow = np.argwhere(nodule.outline.mask.any(axis=0)) + nodule.outline.corner[1:]
     center = (shadow.min(axis=0) + shadow.max(axis=0)) / 2
     reach_mm = np.linalg.norm((shadow - center) * volume.spacing_mm[1:], axis=1).max()

@@ -29,7 +29,10 @@ _NO_ASCII = {"ISO 2022 IR 87", "ISO 2022 IR 159"}  # as the first term, these ca
 
 
 def subject_of(source: Dataset) -> Dataset:
-    """Valid whatever the source holds: what is absent or unreadable is left empty, never guessed."""
+    """Copy the patient and study attributes from a source header, in a valid form.
+
+    What is absent or unreadable is left empty, never guessed.
+    """
     subject = Dataset()
     subject.SpecificCharacterSet = _character_set(source)
     for keyword in _ALWAYS:
@@ -48,7 +51,7 @@ def subject_of(source: Dataset) -> Dataset:
 
 
 def patient(subject: Dataset) -> tuple[str, str]:
-    """For display: the name in each script that it was sent in, and what else identifies the study."""
+    """Give the two lines that head a page: the name in each of its scripts, and the study's identifiers."""
     groups = (" ".join(group.replace("^", " ").split()) for group in str(subject.PatientName).split("="))
     born, day = (d and f"{d[:4]}-{d[4:6]}-{d[6:]}" for d in (subject.PatientBirthDate, subject.StudyDate))
     details = {"ID": subject.PatientID, "Born": born, "Study": day, "Accession": subject.AccessionNumber}

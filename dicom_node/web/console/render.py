@@ -20,7 +20,7 @@ from worker import __version__
 from worker.protocol.findings import AnalysisStatus
 
 MOUNTS = {
-    "/static/fonts": StaticFiles(directory=str(files("manimgx_fonts"))),
+    "/static/fonts": StaticFiles(directory=str(files("worker.results.pictures") / "fonts")),
     "/static": StaticFiles(directory=Path(__file__).with_name("static")),
 }
 

@@ -247,12 +247,10 @@ def test_the_notice_loads_nothing_that_analyses_pixels():
     script = """
 import sys, pydicom
 from worker.protocol.identity import ResultType
-from worker.results.dicom import rejection_note
-from worker.results.findings import Findings
-from worker.results import findings_json, notice
+from worker.results import notice
 source = pydicom.Dataset()
 source.StudyInstanceUID = "1.2.3"
-assert len(notice.build_notice(Findings.not_analysed("1.2.3", "Why."), source, set(ResultType))) == 3
+assert len(notice.not_analysed_notice(source, "1.2.3", ["Why."], set(ResultType)).objects) == 3
 print(*sorted({"cv2", "scipy", "skimage", "onnxruntime", "SimpleITK"} & set(sys.modules)), end="")
 """
     assert (

@@ -9,7 +9,7 @@ from pydicom.tag import Tag
 from tests.peers import encoded
 from tests.worker.results.spheres import THREE, errors, named, of_kind, study
 from worker.protocol.identity import ResultType
-from worker.results.pictures.canvas import Style
+from worker.results.pictures.canvas import BOLD, Style
 from worker.results.subject import patient, subject_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Invalid value|exceeds the maximum|encoding|Character Set)")
@@ -38,6 +38,9 @@ NAMES = {
     "ISO_IR 138": "שרון^דבורה",
     "ISO_IR 166": "นามสกุล^ชื่อ",
 }
+# Armenian, Bengali, Devanagari, Ethiopic, Georgian, Gujarati, Gurmukhi, Kannada, Khmer, Lao, Malayalam,
+# Myanmar, Oriya, Sinhala, Tamil, Telugu, and traditional Chinese
+OTHER_SCRIPTS = "Արամ রহিম प्रिया አበበ გიორგი પટેલ ਕੌਰ ರಮೇಶ ដារា ສົມພອນ രാജ အောင ଦାସ පෙරේරා கமலா రాజు 陳龍"
 
 
 def put(image, keyword, value):
@@ -136,13 +139,13 @@ def test_a_wrongly_declared_character_set_is_not_passed_on(declared, tmp_path):
     assert errors(report, tmp_path) == []
 
 
-@pytest.mark.parametrize("name", [*NAMES.values(), "≥ × ³ … · µ"])
+@pytest.mark.parametrize("name", [*NAMES.values(), *OTHER_SCRIPTS.split(), "≥ × ³ … · µ"])
 def test_no_character_of_a_name_is_drawn_as_a_box(name):
     source = pydicom.Dataset()
     source.PatientName = name
     shown = patient(subject_of(source))[0]
     assert set(name) - set("^=") <= set(shown)
-    for run, font in Style(26).runs(shown):
+    for run, font in Style(26).runs(shown) + Style(26, weight=BOLD).runs(shown):
         box = bytes(font.getmask("\U0010fffd"))
         assert all(bytes(font.getmask(character)) not in (box, b"") for character in run.replace(" ", ""))
 

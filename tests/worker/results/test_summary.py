@@ -13,7 +13,7 @@ from worker.protocol.identity import Predecessor, ResultType
 from worker.results.html.meshes import scene
 from worker.results.pictures import summary
 from worker.results.pictures.canvas import AMBER, PAPER, Canvas
-from worker.results.pictures.overview import Frontal, overview
+from worker.results.pictures.overview import FrontalView, overview
 from worker.results.pictures.stages import stage_pictures
 
 
@@ -106,7 +106,7 @@ def test_the_overview_shows_where_images_are_missing():
     made = study([], places=[*range(-16, 2), *range(9, 17)])
     pixels = np.asarray(overview(made.scan, made.lungs, (), 400))
     top, bottom = np.flatnonzero((pixels == AMBER).all(axis=(1, 2)))
-    above, below = Frontal.of(made.lungs, 400).to_screen(MIDDLE + np.outer((8.5, 1.5), (0, 0, 2.5)))[:, 1]
+    above, below = FrontalView.of(made.lungs, 400).to_screen(MIDDLE + np.outer((8.5, 1.5), (0, 0, 2.5)))[:, 1]
     assert (top, bottom) == pytest.approx((above, below), abs=1)
     assert (pixels[top + 1 : bottom, :100] == PAPER).all()
 

@@ -23,7 +23,7 @@ def _unit(value: str, meaning: str) -> CodedConcept:
     return CodedConcept(value, "UCUM", meaning)
 
 
-def _ours(value: str, meaning: str) -> CodedConcept:
+def _private(value: str, meaning: str) -> CodedConcept:
     return CodedConcept(value, PRIVATE_SCHEME, meaning)
 
 
@@ -48,7 +48,7 @@ SUMMARY_OF_DETECTIONS = _dcm("111064", "Summary of Detections")
 SUCCEEDED = _dcm("111222", "Succeeded")
 PARTIALLY_SUCCEEDED = _dcm("111223", "Partially Succeeded")
 FAILED = _dcm("111224", "Failed")
-REASON = _ours("REASON", "Reason")
+REASON = _private("REASON", "Reason")
 COMMENT = _dcm("121106", "Comment")
 ASSESSMENT_CATEGORY = _dcm("111005", "Assessment Category")
 FOLLOW_UP = _dcm("111053", "Recommended Follow-up")
@@ -66,16 +66,16 @@ ZONES = {
     Zone.MIDDLE: _sct("281393007", "Middle zone of lung"),
     Zone.LOWER: _sct("281394001", "Lower zone of lung"),
 }
-TEXTURE = _ours("TEXTURE", "Texture")
+TEXTURE = _private("TEXTURE", "Texture")
 TEXTURES = {
     Texture.SOLID: _radlex("RID50151", "solid pulmonary nodule"),
     Texture.PART_SOLID: _radlex("RID50152", "part-solid pulmonary nodule"),
     Texture.NON_SOLID: _radlex("RID50153", "non-solid pulmonary nodule"),
 }
 CALCIFIED = _sct("237897009", "Calcified")
-TOUCHES_PLEURA = _ours("PLEURA", "Touches the pleura")
+TOUCHES_PLEURA = _private("PLEURA", "Touches the pleura")
 ANSWERS = {True: _sct("373066001", "Yes"), False: _sct("373067005", "No")}
-IMAGE_NUMBER = _ours("IMAGE", "Image number")
+IMAGE_NUMBER = _private("IMAGE", "Image number")
 
 # OHIF matches these two by their meanings, capitals included.
 LONG_AXIS = _sct("103339001", "Long Axis")
@@ -85,10 +85,10 @@ VOLUME = _sct("118565006", "Volume")
 MEAN_ATTENUATION = _dcm("112181", "Mean Attenuation Coefficient")
 SOLID_PART = _radlex("RID50154", "Solid component")
 CERTAINTY = _dcm("111012", "Certainty of Finding")
-SUSPICION = _ours("SUSPICION", "Predicted radiologists' suspicion (not a risk of cancer)")
-SUSPICION_DEGREES = _ours("DEGREES", "Chance of each degree of radiologists' suspicion")
+SUSPICION = _private("SUSPICION", "Predicted radiologists' suspicion (not a risk of cancer)")
+SUSPICION_DEGREES = _private("DEGREES", "Chance of each degree of radiologists' suspicion")
 RATINGS = {
-    name: _ours(f"LIDC-{index}", f"Predicted LIDC rating of {name.replace('_', ' ')}")
+    name: _private(f"LIDC-{index}", f"Predicted LIDC rating of {name.replace('_', ' ')}")
     for index, name in enumerate(
         (
             "calcification",
@@ -105,19 +105,19 @@ RATINGS = {
 
 # Beside a prior
 COMPARISON = _dcm("111424", "Comparison to previous studies")
-CHANGE = _ours("CHANGE", "Change since the prior")
-CHANGES = {change: _ours(change.name, change.capitalize()) for change in Change} | {
-    None: _ours("NOT-SHOWN", "Not compared: the prior does not show its place")
+CHANGE = _private("CHANGE", "Change since the prior")
+CHANGES = {change: _private(change.name, change.capitalize()) for change in Change} | {
+    None: _private("NOT-SHOWN", "Not compared: the prior does not show its place")
 }
-PRIOR_DIAMETER = _ours("PRIOR-DIAMETER", "Average diameter in the prior")
-PRIOR_VOLUME = _ours("PRIOR-VOLUME", "Volume in the prior")
-DIAMETER_CHANGE = _ours("DIAMETER-CHANGE", "Change in average diameter")
-VOLUME_CHANGE = _ours("VOLUME-CHANGE", "Change in volume")
-VOLUME_ERROR = _ours("VOLUME-ERROR", "Largest gain in volume from measurement error alone")
+PRIOR_DIAMETER = _private("PRIOR-DIAMETER", "Average diameter in the prior")
+PRIOR_VOLUME = _private("PRIOR-VOLUME", "Volume in the prior")
+DIAMETER_CHANGE = _private("DIAMETER-CHANGE", "Change in average diameter")
+VOLUME_CHANGE = _private("VOLUME-CHANGE", "Change in volume")
+VOLUME_ERROR = _private("VOLUME-ERROR", "Largest gain in volume from measurement error alone")
 DOUBLING_TIMES = (
-    _ours("VDT", "Volume doubling time"),
-    _ours("VDT-SHORTEST", "Shortest volume doubling time within measurement error"),
-    _ours("VDT-LONGEST", "Longest volume doubling time within measurement error"),
+    _private("VDT", "Volume doubling time"),
+    _private("VDT-SHORTEST", "Shortest volume doubling time within measurement error"),
+    _private("VDT-LONGEST", "Longest volume doubling time within measurement error"),
 )
 
 DAYS = _unit("d", "day")

@@ -38,39 +38,58 @@ _SERIES = {
 
 @dataclass(frozen=True)
 class CommonAttributes:
+    """The patient, study, headline and time of issue that every object of one result carries."""
+
     subject: Dataset
     headline: str
     predecessor: Predecessor | None = None
     issued: datetime = field(default_factory=datetime.now)
 
     @classmethod
-    def around(cls, findings: Findings, source: Dataset, predecessor: Predecessor | None = None) -> Self:
+    def for_result(cls, findings: Findings, source: Dataset, predecessor: Predecessor | None = None) -> Self:
+        """Gather the attributes for these findings from one source header."""
         subject = subject_of(source)
         compared = findings.comparison and (findings.comparison.reason, findings.comparison.cautions)
         if not repr((findings.reasons, findings.notes, findings.advice, compared)).isascii():
             subject.SpecificCharacterSet = UTF_8  # a reason may quote another series, in any script
         return cls(subject, wording.headline(findings), predecessor)
 
-    def new(self, kind: ResultType, page: int = 1, series: str | None = None) -> Dataset:
+    def front_numbers(self, count: int) -> range:
+        """Give instance numbers, in order, that put `count` objects before those of all earlier results.
+
+        Viewers open a series at its lowest number. A first result starts at 1, so later ones are negative.
+        """
+        start = -self.predecessor.last_instance_number - count if self.predecessor else 1
+        return range(start, start + count)
+
+    def new_instance(
+        self, result_type: ResultType, number: int | None = None, series: str | None = None
+    ) -> Dataset:
+        """Start a dataset that has these attributes, as `apply_to` sets them."""
         dataset = Dataset()
-        self.stamp(dataset, kind, page, series)
+        self.apply_to(dataset, result_type, number, series)
         return dataset
 
-    def stamp(self, dataset: Dataset, kind: ResultType, page: int = 1, series: str | None = None) -> None:
-        """Make `dataset` a new instance in the study's result series of this kind."""
+    def apply_to(
+        self, dataset: Dataset, result_type: ResultType, number: int | None = None, series: str | None = None
+    ) -> None:
+        """Make `dataset` a new instance in the study's result series of this type.
+
+        Without a `number` it follows those of earlier results, as OHIF draws the last SR and SEG of a series.
+        """
         earlier = self.predecessor
         started = earlier.series_started if earlier else self.issued
         dataset.update(self.subject)
-        dataset.SOPClassUID = kind.sop_class_uid
+        dataset.SOPClassUID = result_type.sop_class_uid
         dataset.SOPInstanceUID = new_uid()
-        dataset.InstanceNumber = page + (earlier.last_instance_number if earlier else 0)
+        dataset.InstanceNumber = number or 1 + (earlier.last_instance_number if earlier else 0)
         dataset.InstanceCreationDate, dataset.InstanceCreationTime = _date_and_time(self.issued)
-        if kind is ResultType.PR:
+        if result_type is ResultType.PR:
             dataset.PresentationCreationDate, dataset.PresentationCreationTime = _date_and_time(self.issued)
         else:
             dataset.ContentDate, dataset.ContentTime = _date_and_time(self.issued)
-        dataset.SeriesInstanceUID = series_uid(str(self.subject.StudyInstanceUID), series or kind)
-        dataset.Modality, dataset.SeriesNumber, description = _SERIES[series or kind]
+        dataset.SeriesInstanceUID = series_uid(str(self.subject.StudyInstanceUID), series or result_type)
+        dataset.Modality, dataset.SeriesNumber, description = _SERIES[series or result_type]
         dataset.SeriesDescription = f"{PRODUCT} {description}"
         dataset.SeriesDate, dataset.SeriesTime = _date_and_time(started)
         dataset.update(_equipment())
@@ -85,8 +104,8 @@ class CommonAttributes:
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         dataset.file_meta.ImplementationClassUID = derived_uid("implementation")
 
-    def in_study(self, references: Iterable[InstanceReference]) -> list[Dataset]:
-        """References as documents list them: by study, then by series."""
+    def hierarchical_references(self, references: Iterable[InstanceReference]) -> list[Dataset]:
+        """Build the sequence in which documents list instances: by study, then by series."""
         study = Dataset()
         study.add(self.subject["StudyInstanceUID"])
         study.ReferencedSeriesSequence = by_series(references, "ReferencedSOPSequence")
@@ -94,7 +113,7 @@ class CommonAttributes:
 
 
 def by_series(references: Iterable[InstanceReference], keyword: str) -> list[Dataset]:
-    """An item for each series, which lists its instances, once each, under `keyword`."""
+    """Build an item for each series, which lists its instances, once each, under `keyword`."""
     grouped: dict[str, list[Dataset]] = {}
     for reference in dict.fromkeys(references):
         grouped.setdefault(reference.series_uid, []).append(sop_item(reference))
@@ -102,6 +121,7 @@ def by_series(references: Iterable[InstanceReference], keyword: str) -> list[Dat
 
 
 def sop_item(reference: InstanceReference, frame: int | list[int] | None = None) -> Dataset:
+    """Build the item that refers to one instance, or to some of its frames."""
     result = item(
         ReferencedSOPClassUID=reference.sop_class_uid, ReferencedSOPInstanceUID=reference.sop_instance_uid
     )
@@ -111,6 +131,7 @@ def sop_item(reference: InstanceReference, frame: int | list[int] | None = None)
 
 
 def item(**attributes: object) -> Dataset:
+    """Build a sequence item from keywords and their values."""
     dataset = Dataset()
     dataset.update(attributes)  # type: ignore[arg-type]
     return dataset

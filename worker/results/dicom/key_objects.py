@@ -13,22 +13,24 @@ from worker.results.dicom.common_attributes import CommonAttributes, item, sop_i
 from worker.results.placement import image_of, key_image
 from worker.results.text import wording
 
-_NO_IMAGES = {kind.sop_class_uid for kind in (ResultType.SR, ResultType.PR, ResultType.PDF, ResultType.KO)}
+_NON_IMAGE_CLASSES = {
+    result_type.sop_class_uid for result_type in (ResultType.SR, ResultType.PR, ResultType.PDF, ResultType.KO)
+}
 
 
-def key_images(envelope: CommonAttributes, nodules: Sequence[Nodule], scan: Scan) -> Dataset:
-    """The image on which each nodule was measured, in the nodules' order."""
-    document = envelope.new(ResultType.KO)
-    description = "; ".join([envelope.headline, *map(wording.label, nodules)])
-    select(
-        document, envelope, codes.OF_INTEREST, description, [image_of(key_image(scan, n)) for n in nodules]
+def key_images(common: CommonAttributes, nodules: Sequence[Nodule], scan: Scan) -> Dataset:
+    """Build the document that selects the image on which each nodule was measured, in their order."""
+    document = common.new_instance(ResultType.KO)
+    description = "; ".join([common.headline, *map(wording.label, nodules)])
+    fill_selection(
+        document, common, codes.OF_INTEREST, description, [image_of(key_image(scan, n)) for n in nodules]
     )
     return document
 
 
-def select(
+def fill_selection(
     document: Dataset,
-    envelope: CommonAttributes,
+    common: CommonAttributes,
     title: sr.CodedConcept,
     description: str,
     objects: Sequence[tuple[InstanceReference, int | None]],
@@ -40,11 +42,13 @@ def select(
         *(  # The template forbids a concept name here, and highdicom's items demand one.
             item(
                 RelationshipType="CONTAINS",
-                ValueType="COMPOSITE" if reference.sop_class_uid in _NO_IMAGES else "IMAGE",
+                ValueType="COMPOSITE" if reference.sop_class_uid in _NON_IMAGE_CLASSES else "IMAGE",
                 ReferencedSOPSequence=[sop_item(reference, frame)],
             )
             for reference, frame in dict.fromkeys(objects)
         ),
     ]
-    document.CurrentRequestedProcedureEvidenceSequence = envelope.in_study(each for each, _ in objects)
+    document.CurrentRequestedProcedureEvidenceSequence = common.hierarchical_references(
+        each for each, _ in objects
+    )
     document.ReferencedPerformedProcedureStepSequence = []

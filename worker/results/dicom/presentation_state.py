@@ -11,7 +11,7 @@ from worker.intake.header import functional_group, numbers
 from worker.intake.scan import Scan, SourceImage
 from worker.protocol.identity import PRODUCT, InstanceReference, ResultType
 from worker.results.dicom.common_attributes import CommonAttributes, item, sop_item
-from worker.results.dicom.segmentation import lab
+from worker.results.dicom.segmentation import cielab
 from worker.results.findings import Findings
 from worker.results.placement import image_of, ring, sections
 from worker.results.text import wording
@@ -21,12 +21,13 @@ _RING_POINTS = 48
 _LABEL_PIXELS = (200, 16)  # at a matrix of 512
 
 
-def presentation_state(envelope: CommonAttributes, findings: Findings, scan: Scan) -> Dataset:
+def presentation_state(common: CommonAttributes, findings: Findings, scan: Scan) -> Dataset:
+    """Build the presentation state for all images of the analysed series."""
     stack = scan.stack
-    state = envelope.new(ResultType.PR)
+    state = common.new_instance(ResultType.PR)
     state.BodyPartExamined = "CHEST"
     state.ContentLabel = "NODULES"
-    state.ContentDescription = envelope.headline
+    state.ContentDescription = common.headline
     state.ContentCreatorName = ""
     state.ReferencedSeriesSequence = [
         item(SeriesInstanceUID=stack.series_uid, ReferencedImageSequence=_images(scan.sources))
@@ -45,7 +46,7 @@ def presentation_state(envelope: CommonAttributes, findings: Findings, scan: Sca
         item(GraphicLayer=_OUTCOME_LAYER, GraphicLayerOrder=1),
         *map(_layer, findings.nodules),
     ]
-    state.GraphicAnnotationSequence = [_outcome(envelope), *(_mark(each, scan) for each in findings.nodules)]
+    state.GraphicAnnotationSequence = [_outcome(common), *(_mark(each, scan) for each in findings.nodules)]
     return state
 
 
@@ -78,15 +79,15 @@ def _layer(nodule: Nodule) -> Dataset:
     return item(
         GraphicLayer=wording.name(nodule).upper(),
         GraphicLayerOrder=nodule.number + 1,
-        GraphicLayerRecommendedDisplayCIELabValue=lab(nodule.number),
+        GraphicLayerRecommendedDisplayCIELabValue=cielab(nodule.number),
         GraphicLayerDescription=wording.label(nodule),
     )
 
 
-def _outcome(envelope: CommonAttributes) -> Dataset:
+def _outcome(common: CommonAttributes) -> Dataset:
     """On every image, or one without a ring would look as if it had been searched and found clear."""
     text = item(
-        UnformattedTextValue=f"{PRODUCT} (unverified): {envelope.headline}",
+        UnformattedTextValue=f"{PRODUCT} (unverified): {common.headline}",
         BoundingBoxAnnotationUnits="DISPLAY",
         BoundingBoxTopLeftHandCorner=[0.1, 0.95],
         BoundingBoxBottomRightHandCorner=[0.9, 0.99],

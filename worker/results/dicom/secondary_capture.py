@@ -14,18 +14,20 @@ _PDF_DOTS_PER_INCH = 155  # as wide as A4
 
 
 def summary_objects(
-    envelope: CommonAttributes, kinds: Collection[ResultType], draw: Callable[[], Sequence[Image.Image]]
+    common: CommonAttributes, result_types: Collection[ResultType], draw: Callable[[], Sequence[Image.Image]]
 ) -> list[Dataset]:
-    """The pages are drawn once, and only if they are wanted."""
-    pages = draw() if ResultType.SC in kinds or ResultType.PDF in kinds else []
+    """Build the summary's Secondary Captures and PDF. The pages are drawn once, and only if wanted."""
+    pages = draw() if ResultType.SC in result_types or ResultType.PDF in result_types else []
     objects = (
-        [_capture(envelope, page, n) for n, page in enumerate(pages, 1)] if ResultType.SC in kinds else []
+        [_capture(common, page, n) for n, page in zip(common.front_numbers(len(pages)), pages, strict=True)]
+        if ResultType.SC in result_types
+        else []
     )
-    return [*objects, _pdf(envelope, pages)] if ResultType.PDF in kinds else objects
+    return [*objects, _pdf(common, pages)] if ResultType.PDF in result_types else objects
 
 
-def _pdf(envelope: CommonAttributes, pages: Sequence[Image.Image]) -> Dataset:
-    title = f"{PRODUCT}: {envelope.headline}"
+def _pdf(common: CommonAttributes, pages: Sequence[Image.Image]) -> Dataset:
+    title = f"{PRODUCT}: {common.headline}"
     file = io.BytesIO()
     pages[0].save(
         file,
@@ -36,7 +38,7 @@ def _pdf(envelope: CommonAttributes, pages: Sequence[Image.Image]) -> Dataset:
         quality=92,
         subsampling=0,
     )
-    document = envelope.new(ResultType.PDF)
+    document = common.new_instance(ResultType.PDF, *common.front_numbers(1))
     document.ConversionType = "WSD"
     document.AcquisitionDateTime = ""
     document.BurnedInAnnotation = "YES"
@@ -49,14 +51,14 @@ def _pdf(envelope: CommonAttributes, pages: Sequence[Image.Image]) -> Dataset:
     return document
 
 
-def _capture(envelope: CommonAttributes, page: Image.Image, number: int) -> Dataset:
-    capture = envelope.new(ResultType.SC, number)
+def _capture(common: CommonAttributes, page: Image.Image, number: int) -> Dataset:
+    capture = common.new_instance(ResultType.SC, number)
     capture.ConversionType = "WSD"
     capture.ImageType = ["DERIVED", "SECONDARY"]
     capture.BodyPartExamined = "CHEST"
     capture.PatientOrientation = ""
     capture.BurnedInAnnotation = "YES"
-    capture.ImageComments = envelope.headline
+    capture.ImageComments = common.headline
     capture.Columns, capture.Rows = page.size
     capture.PhotometricInterpretation = "RGB"
     capture.SamplesPerPixel, capture.PlanarConfiguration = 3, 0

@@ -21,8 +21,8 @@ from worker.results.placement import image_of, images, sections
 from worker.results.text import wording
 
 
-def segmentation(envelope: CommonAttributes, nodules: tuple[Nodule, ...], scan: Scan) -> Dataset:
-    """Only frames that hold a nodule are written."""
+def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Scan) -> Dataset:
+    """Build the Segmentation of the nodules. Only frames that hold a nodule are written."""
     drawn = [sections(scan, nodule) for nodule in nodules]
     used = [k for k, source in enumerate(scan.sources) if any(source in each for each in drawn)]
     labels = np.zeros((len(used), scan.stack.rows, scan.stack.columns), np.min_scalar_type(len(nodules)))
@@ -31,9 +31,9 @@ def segmentation(envelope: CommonAttributes, nodules: tuple[Nodule, ...], scan: 
         for image, mask in masks.items():
             planes[image][nodule.outline.box[1:]][mask] = nodule.number
 
-    stand_ins = [_stand_in(scan, k) for k in used]
+    templates = [_template_header(scan, k) for k in used]
     made = hd.seg.Segmentation(
-        stand_ins,
+        templates,
         labels,
         hd.seg.SegmentationTypeValues.BINARY,
         [_segment(scan, nodule) for nodule in nodules],
@@ -46,13 +46,13 @@ def segmentation(envelope: CommonAttributes, nodules: tuple[Nodule, ...], scan: 
         software_versions=__version__,
         device_serial_number="0",
         content_label="NODULES",
-        content_description=envelope.headline,
+        content_description=common.headline,
     )
     result = Dataset(dict(made.items()))
-    envelope.stamp(result, ResultType.SEG)
+    common.apply_to(result, ResultType.SEG)
     result.ContentCreatorName = ""
 
-    sources = {each.SOPInstanceUID: source for each, source in zip(stand_ins, planes, strict=True)}
+    sources = {each.SOPInstanceUID: source for each, source in zip(templates, planes, strict=True)}
     for frame in result.PerFrameFunctionalGroupsSequence:
         derived = frame.DerivationImageSequence[0].SourceImageSequence[0]
         if source := sources.get(derived.ReferencedSOPInstanceUID):  # frames on one image share the item
@@ -62,8 +62,8 @@ def segmentation(envelope: CommonAttributes, nodules: tuple[Nodule, ...], scan: 
     return result
 
 
-def lab(number: int) -> list[int]:
-    """A nodule's colour as DICOM stores colours."""
+def cielab(number: int) -> list[int]:
+    """Return a nodule's colour as DICOM stores colours."""
     return list(hd.color.CIELabColor.from_rgb(*wording.colour(number)).value)
 
 
@@ -82,12 +82,12 @@ def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
     lung = deepcopy(codes.LUNG)
     lung.AnatomicRegionModifierSequence = [codes.SIDES[nodule.location.side]]
     segment.AnatomicRegionSequence = [lung]
-    segment.SegmentDescription = f"{wording.label(nodule)}, {wording.place(nodule).lower()}"
-    segment.RecommendedDisplayCIELabValue = lab(nodule.number)
+    segment.SegmentDescription = f"{wording.label(nodule)}, {wording.location(nodule).lower()}"
+    segment.RecommendedDisplayCIELabValue = cielab(nodule.number)
     return segment
 
 
-def _stand_in(scan: Scan, k: int) -> Dataset:
+def _template_header(scan: Scan, k: int) -> Dataset:
     """A flawless single-frame header with the geometry of source `k`.
 
     highdicom raises on many headers that scanners write, and takes either one multi-frame image whole or

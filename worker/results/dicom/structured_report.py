@@ -27,11 +27,26 @@ _OUTCOMES = {
 }
 
 
-def structured_report(
-    envelope: CommonAttributes,
+def structured_reports(
+    common: CommonAttributes,
     findings: Findings,
     scan: Scan | None = None,
     segmentation: Dataset | None = None,
+) -> list[Dataset]:
+    """Build the result's SR: one instance, or two copies if it replaces a result and has nothing to draw.
+
+    OHIF draws the last report of a series, but if that has nothing to draw, it shows the text of the first.
+    """
+    reports = [_report(common, findings, scan, segmentation)]
+    if common.predecessor and not findings.nodules:
+        first = _report(common, findings, scan, segmentation)
+        (first.InstanceNumber,) = common.front_numbers(1)
+        reports.append(first)
+    return reports
+
+
+def _report(
+    common: CommonAttributes, findings: Findings, scan: Scan | None, segmentation: Dataset | None
 ) -> Dataset:
     """The tree is highdicom's. Its document class is not: that would copy the whole tree twice more."""
     content = [
@@ -47,16 +62,16 @@ def structured_report(
             for group in _groups(findings, nodule, scan, segmentation, algorithm)
         ]
         content.append(_container(codes.IMAGING_MEASUREMENTS, groups))
-    content.append(_container(codes.QUALITATIVE_EVALUATIONS, [*algorithm, *_outcome(envelope, findings)]))
+    content.append(_container(codes.QUALITATIVE_EVALUATIONS, [*algorithm, *_outcome(common, findings)]))
 
     # Under the usual title OHIF expects something to draw, and fails. Under any other it shows the text.
     title = codes.MEASUREMENT_REPORT if findings.nodules else codes.IMAGING_REPORT
     root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
-    report = envelope.new(ResultType.SR)
+    report = common.new_instance(ResultType.SR)
     report.update(root)
     report.ContentSequence = content
     report.CompletionFlag = "COMPLETE" if findings.status is AnalysisStatus.ANALYSED else "PARTIAL"
-    report.CompletionFlagDescription = envelope.headline
+    report.CompletionFlagDescription = common.headline
     report.VerificationFlag = "UNVERIFIED"
     report.PreliminaryFlag = "PRELIMINARY"
     report.PerformedProcedureCodeSequence = []
@@ -66,15 +81,18 @@ def structured_report(
     ]
     if scan:
         evidence = images(scan) + ([InstanceReference.to(segmentation)] if segmentation else [])
-        report.CurrentRequestedProcedureEvidenceSequence = envelope.in_study(evidence)
-    earlier = envelope.predecessor.objects if envelope.predecessor else ()
+        report.CurrentRequestedProcedureEvidenceSequence = common.hierarchical_references(evidence)
+    earlier = common.predecessor.objects if common.predecessor else ()
     if reports := [each for each in earlier if each.sop_class_uid == ResultType.SR.sop_class_uid]:
-        report.PredecessorDocumentsSequence = envelope.in_study(reports)
+        report.PredecessorDocumentsSequence = common.hierarchical_references(reports)
     return report
 
 
 def tracking(scan: Scan, nodule: Nodule) -> tuple[str, str]:
-    """Identifier and UID, the same in the SR and the SEG. The prefix makes OHIF list the axes as a tool's."""
+    """Return a nodule's tracking identifier and UID, which are the same in the SR and the SEG.
+
+    The prefix makes OHIF list the axes as a tool's.
+    """
     identifier = f"Cornerstone3DTools@^0.1.0:Bidirectional:{wording.name(nodule)}"
     return identifier, tracking_uid(scan.stack.series_uid, nodule)
 
@@ -86,12 +104,12 @@ def _device_observer() -> sr.ObserverContext:
     return sr.ObserverContext(codes.DEVICE, device)
 
 
-def _outcome(envelope: CommonAttributes, findings: Findings) -> Iterator[sr.ContentItem]:
+def _outcome(common: CommonAttributes, findings: Findings) -> Iterator[sr.ContentItem]:
     """What is said of the whole study. A measurement group without coordinates would break OHIF."""
-    yield _text(codes.CONCLUSION, f"{envelope.headline}. {wording.meaning(findings)}")
+    yield _text(codes.CONCLUSION, f"{common.headline}. {wording.meaning(findings)}")
     yield sr.CodeContentItem(codes.SUMMARY_OF_DETECTIONS, _OUTCOMES[findings.status], _CONTAINS)
     yield from (_text(codes.REASON, reason) for reason in findings.reasons)
-    remarks = [wording.replaces(envelope.predecessor), *findings.notes]
+    remarks = [wording.replaces(findings, common.predecessor), *findings.notes]
     if comparison := findings.comparison:
         yield _text(codes.COMPARISON, f"{changes.title(comparison)}. {changes.tally(findings, comparison)}")
         yield from (_text(codes.COMPARISON, each) for each in changes.absences(comparison))

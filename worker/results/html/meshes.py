@@ -14,7 +14,7 @@ from worker.cad.morphology import bounding_box
 from worker.cad.nodule import Nodule
 from worker.cad.volume import Volume
 from worker.results.pictures.overview import lung_bounds_mm
-from worker.results.pictures.surface import LEVEL, solid
+from worker.results.pictures.surface import LEVEL, smooth_mask
 from worker.results.text.wording import colour
 
 UNITS_PER_MM = 32
@@ -22,7 +22,7 @@ NODULE_STEPS = 25
 
 
 def scene(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> dict[str, Any]:
-    """Positions are patient coordinates from the middle of the lungs, in `UNITS_PER_MM`."""
+    """Build the meshes for the 3D view. Positions are from the middle of the lungs, in `UNITS_PER_MM`."""
     low, high = lung_bounds_mm(lungs)
     middle = (low + high) / 2
     shells = (
@@ -33,7 +33,7 @@ def scene(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> dict[str, An
         "half_size": ((high - low) / 2 * UNITS_PER_MM).tolist(),
         "shells": [_mesh(body, middle) | {"colour": ink} for body, ink in shells if body],
         "nodules": [
-            _mesh(solid(scan, nodule, np.eye(3), NODULE_STEPS), middle)
+            _mesh(smooth_mask(scan, nodule, np.eye(3), NODULE_STEPS), middle)
             | {
                 "colour": colour(nodule.number),
                 "number": nodule.number,

@@ -26,7 +26,7 @@ def report_html(
     lungs: Lungs | None,
     pictures: Illustrations | None = None,
 ) -> str:
-    """A caller that has `illustrate`d the findings already can pass the `pictures`."""
+    """Write the web page of a result. A caller that has called `illustrate` can pass the `pictures`."""
     solids = None
     if scan and lungs and findings.status is not AnalysisStatus.NOT_ANALYSED:
         pictures = pictures or illustrate(findings, scan, lungs)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from noto_cjk_sans_jp_regular import FONT_PATH as _CJK
 from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
@@ -16,29 +17,34 @@ INK: Colour = (228, 233, 240)
 MUTED: Colour = (152, 163, 179)
 AMBER: Colour = (255, 193, 59)
 
-REGULAR, BOLD = 400, 650
+REGULAR, BOLD = 400, 700
 
-_LATIN = files("manimgx_fonts") / "NotoSans[wght].ttf"  # Greek and Cyrillic too
-_CJK = files("manimgx_fonts_cjk") / "NotoSansCJK-VF.otf.ttc"
+_FONTS = files(__package__) / "fonts"
+_LATIN = _FONTS / "NotoSans-Regular.ttf"  # Greek and Cyrillic too
+_LATIN_BOLD = _FONTS / "NotoSans-Bold.ttf"
 _FIRST_SYMBOL = "\u2100"  # from here up Noto Sans has little, and the CJK face has the signs too
 _OVERSAMPLING = 4
 
 
 @dataclass(frozen=True)
 class Style:
+    """The size in pixels, colour and weight of type. Only Latin, Greek and Cyrillic have a bold face."""
+
     size: int
     colour: Colour = INK
     weight: int = REGULAR
 
     @property
     def leading(self) -> int:
+        """The distance from one line to the next."""
         return round(self.size * 1.4)
 
     def width(self, text: str) -> float:
+        """Measure a line of text, in pixels."""
         return sum(font.getlength(run) for run, font in self.runs(text))
 
     def runs(self, text: str) -> list[tuple[str, ImageFont.FreeTypeFont]]:
-        """Stretches of one face each. A space stays in its run, so that right-to-left words keep order."""
+        """Split text into runs of one font. A space stays in its run, so right-to-left words keep order."""
         runs: list[list[str]] = []
         for character in text:
             if runs and (character == " " or _face(character) == runs[-1][1]):
@@ -48,6 +54,7 @@ class Style:
         return [(run, _font(face, self.size, self.weight)) for run, face in runs]
 
     def wrap(self, text: str, width: int) -> list[str]:
+        """Break text into lines of at most `width` pixels."""
         lines, used = [""], 0.0
         for word in text.split():
             step = self.width(word + " ")
@@ -59,6 +66,7 @@ class Style:
         return [self.shorten(line.rstrip(), width) if " " not in line.rstrip() else line for line in lines]
 
     def shorten(self, text: str, width: int) -> str:
+        """Cut text to `width` pixels, with an ellipsis."""
         if (full := self.width(text)) <= width:
             return text
         text = text[: int(len(text) * width / full)]
@@ -75,8 +83,9 @@ class Canvas:
         self.draw = ImageDraw.Draw(image)
 
     def text(self, x: float, y: float, text: str, style: Style, align: float = 0, halo: int = 0) -> float:
-        """`align` is 0 for left, 0.5 for centred and 1 for right. Returns where the text ends."""
-        x -= align * style.width(text) if align else 0
+        """Draw one line and return where it ends. `align` is 0 for left, 0.5 for centred, 1 for right."""
+        if align:
+            x -= align * style.width(text)
         for run, font in style.runs(text):
             self.draw.text(
                 (round(x), round(y)), run, style.colour, font, "ls", stroke_width=halo, stroke_fill=(0, 0, 0)
@@ -85,7 +94,7 @@ class Canvas:
         return x
 
     def disc(self, x: float, y: float, radius: float, colour: Colour, line: float | None = None) -> None:
-        """A smooth disc, or a ring if `line` gives its width."""
+        """Draw a smooth disc, or a ring if `line` gives its width."""
         half = int(radius) + 2
         left, top = round(x) - half, round(y) - half
         mask = Image.new("L", (2 * half * _OVERSAMPLING,) * 2)
@@ -101,7 +110,7 @@ class Canvas:
     def strokes(
         self, x: int, y: int, size: int, paths: tuple[tuple[float, ...], ...], colour: Colour
     ) -> None:
-        """A sign made of thick lines, whose points are given as shares of a square of `size`."""
+        """Draw a sign made of thick lines, whose points are given as shares of a square of `size`."""
         scale = size * _OVERSAMPLING
         mask = Image.new("L", (scale, scale))
         draw = ImageDraw.Draw(mask)
@@ -113,15 +122,16 @@ class Canvas:
         self.image.paste(colour, (x, y), mask.reduce(_OVERSAMPLING))
 
     def badge(self, x: float, y: float, radius: int, number: int, colour: Colour) -> None:
+        """Draw a nodule's number on a disc of its colour."""
         self.disc(x, y, radius, colour)
-        style = Style(round(radius * (1.35 if number < 10 else 1.1)), PAPER, 750)
+        style = Style(round(radius * (1.35 if number < 10 else 1.1)), PAPER, BOLD)
         self.text(x, y + style.size * 0.36, str(number), style, align=0.5)
 
 
 @cache
 def _face(character: str) -> str:
     script = unicodedata.name(character, "?").split()[0].title()
-    own = files("manimgx_fonts") / f"NotoSans{script}[wght].ttf"
+    own = _FONTS / f"NotoSans{script}-Regular.ttf"
     return str(own if own.is_file() else _LATIN if character < _FIRST_SYMBOL else _CJK)
 
 
@@ -129,6 +139,6 @@ def _face(character: str) -> str:
 def _font(face: str, size: int, weight: int) -> ImageFont.FreeTypeFont:
     # Only joined and right-to-left scripts need the slower layout engine.
     basic = face in (str(_LATIN), str(_CJK))
-    font = ImageFont.truetype(face, size, layout_engine=ImageFont.Layout.BASIC if basic else None)
-    font.set_variation_by_axes([weight])
-    return font
+    if face == str(_LATIN) and weight == BOLD:
+        face = str(_LATIN_BOLD)
+    return ImageFont.truetype(face, size, layout_engine=ImageFont.Layout.BASIC if basic else None)

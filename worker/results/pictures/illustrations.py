@@ -13,6 +13,7 @@ from worker.results.text import wording
 
 
 def illustrate(findings: Findings, scan: Scan, lungs: Lungs) -> Illustrations:
+    """Draw the overview, each nodule's views, and the pairs with the prior."""
     pictured = findings.nodules[: wording.PICTURED]
     lungs_picture = overview(scan, lungs, pictured, overview_size(findings))
     views = {nodule.number: _views(scan, nodule) for nodule in pictured}

@@ -26,7 +26,7 @@ BADGE = 15
 
 
 @dataclass(frozen=True)
-class Frontal:
+class FrontalView:
     """The square picture of the chest from the front: the patient's right is on the left, the head on top."""
 
     center_mm: NDArray[np.float64]
@@ -34,16 +34,18 @@ class Frontal:
     size: int
 
     @classmethod
-    def of(cls, lungs: Lungs, size: int) -> "Frontal":
+    def of(cls, lungs: Lungs, size: int) -> "FrontalView":
+        """Frame both lungs in a square of `size` pixels."""
         low, high = lung_bounds_mm(lungs)
         return cls((low + high) / 2, size / ((high - low)[[0, 2]].max() + 2 * MARGIN_MM), size)
 
     def to_screen(self, points_mm: ArrayLike) -> NDArray[np.float64]:
+        """Convert patient positions to pixels."""
         offsets = (np.asarray(points_mm) - self.center_mm)[..., [0, 2]] * (1, -1)
         return offsets * self.pixels_per_mm + self.size / 2
 
     def show(self, projection: NDArray, grid: Volume, outside: float = 0) -> NDArray[np.float32]:
-        """An upright grid's projection along y, indexed (slice, column), on the screen."""
+        """Warp an upright grid's projection along y, indexed (slice, column), onto the screen."""
         corner, right, up = self.to_screen(grid.to_patient([(0, 0, 0), (0, 0, 1), (1, 0, 0)])) - 0.5
         matrix = np.column_stack([right - corner, up - corner, corner])
         shape = (self.size, self.size)
@@ -52,17 +54,19 @@ class Frontal:
         )
 
     def radiograph(self, lungs: Lungs) -> NDArray[np.float32]:
-        """A dim likeness of a chest film, 0 to 1, to give the lungs their surroundings."""
+        """Make a dim likeness of a chest film, 0 to 1, to give the lungs their surroundings."""
         film = (lungs.hu.clip(AIR_HU, None).mean(axis=1, dtype=np.float32) - AIR_HU) / 1000
         return self.show(film / max(np.quantile(film, 0.99), 1e-3), lungs.labels).clip(0, 1)
 
 
 def lung_bounds_mm(lungs: Lungs) -> NDArray[np.float64]:
+    """Return the lowest and the highest corner of the box round both lungs."""
     return bounds_mm(lungs.labels.crop(bounding_box(lungs.labels.voxels > 0)))
 
 
 def overview(scan: Scan, lungs: Lungs, nodules: Sequence[Nodule], size: int) -> Image.Image:
-    frontal = Frontal.of(lungs, size)
+    """Draw both lungs from the front, with the nodules marked."""
+    frontal = FrontalView.of(lungs, size)
     shadow = cv2.GaussianBlur((lungs.labels.voxels > 0).any(axis=1).astype(np.float32), (0, 0), 0.9)
     inside = (4 * frontal.show(shadow, lungs.labels) - 1.5).clip(0, 1)
     image = _projection(scan.volume, lungs, nodules)
@@ -71,15 +75,15 @@ def overview(scan: Scan, lungs: Lungs, nodules: Sequence[Nodule], size: int) -> 
     body = cv2.merge([cv2.convertScaleAbs(frontal.radiograph(lungs), alpha=tint) for tint in (62, 72, 90)])
     canvas = Canvas(Image.fromarray(cv2.blendLinear(vessels, body, inside, 1 - inside)))
     _cover_gaps(canvas, frontal, scan)
-    mark(canvas, frontal, nodules)
+    mark_nodules(canvas, frontal, nodules)
     label(canvas, "Coronal MIP", "")
     for letter, x, align in ("R", 12, 0), ("L", size - 12, 1):
         canvas.text(x, 76, letter, Style(34, INK, BOLD), align, halo=2)
     return canvas.image
 
 
-def mark(canvas: Canvas, frontal: Frontal, nodules: Sequence[Nodule]) -> None:
-    """Each number goes where it hides least: as far as can be from every ring and every other number."""
+def mark_nodules(canvas: Canvas, frontal: FrontalView, nodules: Sequence[Nodule]) -> None:
+    """Draw a numbered ring round each nodule. A number goes as far as can be from other rings and numbers."""
     rings = [
         (*frontal.to_screen(each.measurements.center_mm), max(10, _reach_mm(each) * frontal.pixels_per_mm))
         for each in nodules
@@ -106,7 +110,7 @@ def mark(canvas: Canvas, frontal: Frontal, nodules: Sequence[Nodule]) -> None:
         canvas.badge(x, y, BADGE, number, colour(number))
 
 
-def _cover_gaps(canvas: Canvas, frontal: Frontal, scan: Scan) -> None:
+def _cover_gaps(canvas: Canvas, frontal: FrontalView, scan: Scan) -> None:
     """What fills a gap in the images would pass for clear lung."""
     _, row, column = scan.volume.to_index(frontal.center_mm)
     for gap in np.flatnonzero(np.diff(scan.blank, prepend=False, append=False)).reshape(-1, 2):

@@ -7,15 +7,16 @@ from worker.cad.volume import Point
 from worker.intake.scan import Scan
 from worker.results.findings import Findings
 from worker.results.pictures.canvas import INK, Colour
-from worker.results.pictures.sections import Plane, close_up, empty_place, field_for
-from worker.results.pictures.summary import Pair
+from worker.results.pictures.sections import Plane, close_up, corresponding_view, field_for
+from worker.results.pictures.summary import PriorPair
 from worker.results.text import changes, wording
 
 SIZE = 332
 MOST_ABSENT = 3
 
 
-def then_and_now(findings: Findings, scan: Scan) -> list[Pair]:
+def then_and_now(findings: Findings, scan: Scan) -> list[PriorPair]:
+    """Draw each pictured nodule, and the first few that are gone, in both scans."""
     comparison = findings.comparison
     if not (comparison and (prior := comparison.scan)):
         return []
@@ -37,7 +38,7 @@ def then_and_now(findings: Findings, scan: Scan) -> list[Pair]:
                 f"{when}, im {wording.image(shown, each)}",
             )
             if shown
-            else empty_place(each.volume, place_mm, radius_mm, SIZE, field_mm, when)
+            else corresponding_view(each.volume, place_mm, radius_mm, SIZE, field_mm, when)
             for each, shown, when in sides
         ]
 
@@ -45,8 +46,8 @@ def then_and_now(findings: Findings, scan: Scan) -> list[Pair]:
     for nodule in findings.nodules[: wording.PICTURED]:
         assert nodule.history
         then, now = views(nodule.before, nodule, nodule.history.place_mm, wording.colour(nodule.number))
-        verdict, facts = wording.change(nodule).capitalize(), changes.facts(nodule, comparison.days)
-        pairs.append(Pair(nodule.number, verdict, wording.place(nodule), then, now, facts))
+        change, facts = wording.change(nodule).capitalize(), changes.facts(nodule, comparison.days)
+        pairs.append(PriorPair(nodule.number, change, wording.location(nodule), then, now, facts))
     for absent in [each for each in comparison.absent if each.gone][:MOST_ABSENT]:
         before, was = absent.before, absent.before.measurements
         then, now = views(before, None, absent.place_mm, INK)
@@ -55,5 +56,5 @@ def then_and_now(findings: Findings, scan: Scan) -> list[Pair]:
             "Confidence then": wording.confidence(before),
             "Now": "not there",
         }
-        pairs.append(Pair(None, "Gone", wording.place(before), then, now, facts))
+        pairs.append(PriorPair(None, "Gone", wording.location(before), then, now, facts))
     return pairs

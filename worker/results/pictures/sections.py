@@ -43,7 +43,10 @@ class Section:
 
     @classmethod
     def through(cls, scan: Volume, index: ArrayLike, plane: Plane, field_mm: float, size: int) -> "Section":
-        """An axial section is the scan's own slice, tilted or not, because the axes were measured on it."""
+        """Make the section in `plane` through a voxel.
+
+        An axial section is the scan's own slice, tilted or not, because the axes were measured on it.
+        """
         right, down = np.array(plane.value[:2], float)
         if plane is Plane.AXIAL:
             normal = _unit(np.cross(scan.affine[:3, 1], scan.affine[:3, 2]))
@@ -54,9 +57,11 @@ class Section:
 
     @property
     def pixels_per_mm(self) -> float:
+        """The scale on the screen."""
         return self.size / (self.steps * self.step_mm)
 
     def sample(self, volume: Volume, outside: float) -> NDArray[np.float32]:
+        """Interpolate a volume on the section, at the screen's size."""
         offsets = (np.arange(self.steps) - self.steps // 2) * self.step_mm
         center, right, down = volume.to_index(self.center_mm + np.array([(0, 0, 0), self.right, self.down]))
         indices = center[:, None, None] + np.multiply.outer(right - center, offsets)[:, None, :]
@@ -65,22 +70,24 @@ class Section:
         return cv2.resize(values, (self.size, self.size), interpolation=cv2.INTER_CUBIC)
 
     def to_screen(self, points_mm: ArrayLike) -> NDArray[np.float64]:
+        """Convert patient positions to pixels on the section."""
         offsets = np.asarray(points_mm) - self.center_mm
         return offsets @ np.array([self.right, self.down]).T * self.pixels_per_mm + (self.size - 1) / 2
 
 
 def field_for(scan: Volume, nodule: Nodule) -> float:
+    """Choose the field of view, in mm, for a nodule's close-ups."""
     return max(SMALLEST_FIELD_MM, 1.8 * (nodule.outline.mask.shape * scan.spacing_mm).max())
 
 
 def close_up(
     scan: Volume, nodule: Nodule, plane: Plane, size: int, field_mm: float, ink: Colour, caption: str
 ) -> Image.Image:
-    """The nodule with its outline, and on the axial view with its two axes."""
+    """Draw a nodule with its outline, and on the axial view with its two axes."""
     measured = nodule.measurements
-    section = Section.through(scan, _heart(nodule), plane, field_mm, size)
+    section = Section.through(scan, _central_voxel(nodule), plane, field_mm, size)
     pixels = grey(section.sample(scan, AIR_HU))
-    trace(pixels, section.sample(nodule.outline.on(scan), 0), ink)
+    draw_outline(pixels, section.sample(nodule.outline.on(scan), 0), ink)
     if plane is Plane.AXIAL:
         for axis in measured.long_axis, measured.short_axis:
             _polyline(pixels, section.to_screen([axis.start_mm, axis.end_mm]), _AXIS, 1, closed=False)
@@ -90,10 +97,10 @@ def close_up(
     return canvas.image
 
 
-def empty_place(
+def corresponding_view(
     scan: Volume, place_mm: Point, radius_mm: float, size: int, field_mm: float, caption: str
 ) -> Image.Image:
-    """An axial view of where the other scan has a nodule, with a ring."""
+    """Draw an axial view, with a ring, of the place where the other scan has a nodule."""
     section = Section.through(scan, scan.to_index(place_mm), Plane.AXIAL, field_mm, size)
     canvas = Canvas(Image.fromarray(grey(section.sample(scan, AIR_HU))))
     x, y = section.to_screen(place_mm) + 0.5
@@ -104,7 +111,7 @@ def empty_place(
 
 
 def whole_slice(scan: Volume, nodule: Nodule, caption: str, size: int) -> Image.Image:
-    """Where the nodule lies on the slice on which it was measured."""
+    """Draw the slice on which a nodule was measured, with a ring round the nodule."""
     shape = np.array(scan.voxels.shape[1:])
     middle = (nodule.measurements.slice_index, *(shape / 2))
     section = Section.through(scan, middle, Plane.AXIAL, (shape * scan.spacing_mm[1:]).max(), size)
@@ -117,14 +124,14 @@ def whole_slice(scan: Volume, nodule: Nodule, caption: str, size: int) -> Image.
 
 
 def grey(hu: NDArray, window_hu: tuple[int, int] = LUNG_WINDOW_HU) -> NDArray[np.uint8]:
-    """RGB pixels in a window given as (centre, width)."""
+    """Convert HU to RGB pixels, in a window given as (centre, width)."""
     center, width = window_hu
     levels = np.clip((hu - np.float32(center - width / 2)) * np.float32(255 / width), 0, 255)
     return cv2.cvtColor(levels.astype(np.uint8), cv2.COLOR_GRAY2RGB)
 
 
 def label(canvas: Canvas, caption: str, letters: str) -> None:
-    """A caption, and the patient's directions at the left, right and top edges."""
+    """Draw a caption, and the patient's directions at the left, right and top edges."""
     width, height = canvas.image.size
     canvas.text(10, 24, caption, LABEL, halo=2)
     places = (8, height / 2 + 6, 0), (width - 8, height / 2 + 6, 1), (width / 2, 24, 0.5)
@@ -133,13 +140,14 @@ def label(canvas: Canvas, caption: str, letters: str) -> None:
 
 
 def scale_bar(canvas: Canvas, pixels_per_mm: float, length_mm: int) -> None:
+    """Draw a bar of known length in the lower right corner."""
     right, bottom = canvas.image.width - 14, canvas.image.height - 14
     left = round(right - length_mm * pixels_per_mm)
     canvas.draw.rectangle((left - 1, bottom - 4, right, bottom), INK, (0, 0, 0))
     canvas.text(right, bottom - 10, f"{length_mm} mm", Style(15), align=1, halo=2)
 
 
-def _heart(nodule: Nodule) -> NDArray[np.int_]:
+def _central_voxel(nodule: Nodule) -> NDArray[np.int_]:
     """The nodule's voxel nearest to the middle of its measured section, so that every view cuts it."""
     corner, slice_index = nodule.outline.corner, nodule.measurements.slice_index
     inside = np.argwhere(nodule.outline.mask[slice_index - corner[0]])
@@ -147,7 +155,8 @@ def _heart(nodule: Nodule) -> NDArray[np.int_]:
     return np.array([slice_index, *(nearest + corner[1:])])
 
 
-def trace(pixels: NDArray[np.uint8], share: NDArray[np.float32], ink: Colour) -> None:
+def draw_outline(pixels: NDArray[np.uint8], share: NDArray[np.float32], ink: Colour) -> None:
+    """Draw the smoothed edge of a mask that was sampled at the picture's size."""
     contours, _ = cv2.findContours((share > 0.5).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     for contour in contours:
         smooth = ndimage.gaussian_filter1d(contour[:, 0].astype(float), 3, axis=0, mode="wrap")

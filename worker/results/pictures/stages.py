@@ -13,15 +13,15 @@ from worker.cad.volume import Volume
 from worker.intake.scan import Scan
 from worker.results.findings import Findings
 from worker.results.pictures.canvas import BOLD, INK, MUTED, PAPER, Canvas, Colour, Style
-from worker.results.pictures.overview import Frontal, lung_bounds_mm, mark, overview
+from worker.results.pictures.overview import FrontalView, lung_bounds_mm, mark_nodules, overview
 from worker.results.pictures.sections import (
     Plane,
     Section,
     close_up,
+    draw_outline,
     field_for,
     grey,
     label,
-    trace,
     whole_slice,
 )
 from worker.results.text import wording
@@ -34,7 +34,7 @@ _LISTED_MARKS = 14
 def stage_pictures(
     findings: Findings, scan: Scan, lungs: Lungs | None, marks: Sequence[Mark]
 ) -> dict[str, Image.Image]:
-    """By file name, for as many stages as ran."""
+    """Draw a picture, by file name, for each stage that ran."""
     volume = scan.volume
     grid = " × ".join(f"{mm:.2g}" for mm in volume.spacing_mm[::-1])
     middle = (
@@ -57,7 +57,7 @@ def stage_pictures(
         "2. Lungs", "Right lung in blue, left lung in green, trachea in yellow.", _cuts(volume, middle, masks)
     )
     mip = overview(scan, lungs, (), _size(2))
-    frontal = Frontal.of(lungs, mip.width)
+    frontal = FrontalView.of(lungs, mip.width)
     pictures["3-candidates"] = _sheet(
         "3. Candidates",
         f"{len(marks)} were judged. The brighter the ring, the likelier a nodule.",
@@ -80,7 +80,7 @@ def stage_pictures(
         ]
         caption = f"Each largest axial section, with both axes. {wording.not_pictured(findings)}"
         pictures["4-outlines"] = _sheet("4. Outlines", caption, views)
-    mark(Canvas(mip), frontal, pictured)
+    mark_nodules(Canvas(mip), frontal, pictured)
     first = [whole_slice(volume, nodule, wording.name(nodule), mip.width) for nodule in pictured[:1]]
     pictures["5-result"] = _sheet(
         f"5. Result: {wording.headline(findings)}", wording.meaning(findings), [mip, *first]
@@ -111,7 +111,7 @@ def _cuts(volume: Volume, index: np.ndarray, masks: dict[Colour, Volume]) -> lis
         )
         pixels = grey(section.sample(volume, AIR_HU))
         for ink, mask in masks.items():
-            trace(pixels, section.sample(mask, 0), ink)
+            draw_outline(pixels, section.sample(mask, 0), ink)
         canvas = Canvas(Image.fromarray(pixels))
         label(canvas, plane.name.title(), plane.value[2])
         panels.append(canvas.image)
@@ -123,7 +123,7 @@ def _ink(confidence: float) -> Colour:
     return round(red), round(green), round(blue)
 
 
-def _candidates(mip: Image.Image, frontal: Frontal, marks: Sequence[Mark]) -> Image.Image:
+def _candidates(mip: Image.Image, frontal: FrontalView, marks: Sequence[Mark]) -> Image.Image:
     canvas = Canvas(mip)
     for each in sorted(marks, key=lambda each: each.confidence):
         x, y = frontal.to_screen(each.center_mm)

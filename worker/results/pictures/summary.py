@@ -13,10 +13,22 @@ from worker.protocol.findings import AnalysisStatus
 from worker.protocol.identity import PRODUCT
 from worker.results.dicom.common_attributes import CommonAttributes
 from worker.results.findings import Findings
-from worker.results.pictures.canvas import AMBER, BOLD, INK, MUTED, PANEL, PAPER, RULE, Canvas, Colour, Style
+from worker.results.pictures.canvas import (
+    AMBER,
+    BOLD,
+    INK,
+    MUTED,
+    PANEL,
+    PAPER,
+    REGULAR,
+    RULE,
+    Canvas,
+    Colour,
+    Style,
+)
 from worker.results.subject import patient
 from worker.results.text import changes, wording
-from worker.results.text.statements import Tone, nodule_statements, study_statements
+from worker.results.text.statements import TextRole, nodule_statements, study_statements
 
 WIDTH, HEIGHT = 1280, 1280
 LEFT, RIGHT = 32, WIDTH - 32
@@ -29,11 +41,11 @@ TIGHT_ROW = 34
 GREEN, BLUE, RED = (88, 214, 141), (125, 190, 255), (200, 38, 45)
 BODY, ASIDE, SMALL, WARNING = Style(20), Style(18, MUTED), Style(16, MUTED), Style(22, AMBER, BOLD)
 _STYLES = {
-    Tone.WARNING: WARNING,
-    Tone.HEADING: Style(22, BLUE, BOLD),
-    Tone.LEAD: Style(23),
-    Tone.BODY: BODY,
-    Tone.ASIDE: ASIDE,
+    TextRole.WARNING: WARNING,
+    TextRole.HEADING: Style(22, BLUE, BOLD),
+    TextRole.LEAD: Style(23),
+    TextRole.BODY: BODY,
+    TextRole.ASIDE: ASIDE,
 }
 
 # Where each column of the table stands, and whether by its left or its right edge.
@@ -60,6 +72,8 @@ Paragraph = tuple[str, Style]
 
 
 class Views(NamedTuple):
+    """The pictures on one nodule's page."""
+
     axial: Image.Image
     coronal: Image.Image
     sagittal: Image.Image
@@ -67,11 +81,11 @@ class Views(NamedTuple):
     surface: Image.Image
 
 
-class Pair(NamedTuple):
-    """`number` is None for a nodule that only the prior has."""
+class PriorPair(NamedTuple):
+    """One nodule in the prior and in this scan. `number` is None for a nodule that only the prior has."""
 
     number: int | None
-    verdict: str
+    change: str
     place: str
     then: Image.Image
     now: Image.Image
@@ -80,31 +94,32 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Illustrations:
-    """`views` are by nodule number."""
+    """All the pictures of one result. `views` are by nodule number."""
 
     scan: Scan
     overview: Image.Image
     views: Mapping[int, Views]
-    pairs: Sequence[Pair] = ()
+    pairs: Sequence[PriorPair] = ()
 
 
 def summary(
-    envelope: CommonAttributes, findings: Findings, pictures: Illustrations | None = None
+    common: CommonAttributes, findings: Findings, pictures: Illustrations | None = None
 ) -> list[Image.Image]:
-    pages = _study_pages(envelope, findings, pictures)
+    """Lay out the pages of the summary. Without `pictures` they hold only text."""
+    pages = _study_pages(common, findings, pictures)
     if pictures:
         for first in range(0, len(pictures.pairs), _PAIRS_PER_PAGE):
             pages.append(_pairs_page(findings, pictures.pairs[first : first + _PAIRS_PER_PAGE]))
         for nodule in findings.nodules[: wording.PICTURED]:
             pages += _nodule_pages(findings, nodule, pictures)
     for number, page in enumerate(pages, 1):
-        _header(page, envelope, pictures)
-        _footer(page, envelope, findings, f"Page {number} of {len(pages)}")
+        _header(page, common, pictures)
+        _footer(page, common, findings, f"Page {number} of {len(pages)}")
     return [page.image for page in pages]
 
 
 def overview_size(findings: Findings) -> int:
-    """As large as the table below it and the words beside it allow."""
+    """Choose the overview's size: as large as the table below it and the words beside it allow."""
     crowded = len(findings.nodules) > 7 or (findings.comparison and findings.comparison.scan)
     return 740 if not findings.nodules else 560 if crowded else 660
 
@@ -113,8 +128,8 @@ def _page() -> Canvas:
     return Canvas(Image.new("RGB", (WIDTH, HEIGHT), PAPER))
 
 
-def _header(page: Canvas, envelope: CommonAttributes, pictures: Illustrations | None) -> None:
-    name, details = patient(envelope.subject)
+def _header(page: Canvas, common: CommonAttributes, pictures: Illustrations | None) -> None:
+    name, details = patient(common.subject)
     title = Style(26, INK, BOLD)
     page.text(LEFT, 48, title.shorten(name, 1000), title)
     page.text(RIGHT, 48, PRODUCT, Style(26, BLUE, BOLD), align=1)
@@ -126,27 +141,27 @@ def _header(page: Canvas, envelope: CommonAttributes, pictures: Illustrations | 
     page.draw.line((LEFT, 94, RIGHT, 94), RULE)
 
 
-def _footer(page: Canvas, envelope: CommonAttributes, findings: Findings, place: str) -> None:
+def _footer(page: Canvas, common: CommonAttributes, findings: Findings, place: str) -> None:
     page.draw.line((LEFT, HEIGHT - 66, RIGHT, HEIGHT - 66), RULE)
-    issued = f"Issued {envelope.issued:%Y-%m-%d %H:%M:%S}  ·  Version {__version__}  ·  {place}"
+    issued = f"Issued {common.issued:%Y-%m-%d %H:%M:%S}  ·  Version {__version__}  ·  {place}"
     page.text(LEFT, HEIGHT - 18, wording.DISCLAIMER, SMALL)
     page.text(RIGHT, HEIGHT - 18, issued, SMALL, align=1)
     if findings.nodules:
         page.text(LEFT, HEIGHT - 42, wording.SUSPICION_MEANS, SMALL)
-    if earlier := envelope.predecessor:
+    if earlier := common.predecessor:
         replaces = f"Replaces the result of {earlier.issued:%Y-%m-%d %H:%M:%S}"
         page.text(RIGHT, HEIGHT - 42, replaces, Style(SMALL.size, AMBER), align=1)
     else:
-        page.text(RIGHT, HEIGHT - 42, "Any update follows in this series.", SMALL, align=1)
+        page.text(RIGHT, HEIGHT - 42, "Any update goes in front of these pages.", SMALL, align=1)
 
 
 def _study_pages(
-    envelope: CommonAttributes, findings: Findings, pictures: Illustrations | None
+    common: CommonAttributes, findings: Findings, pictures: Illustrations | None
 ) -> list[Canvas]:
     page = _page()
     _banner(page, findings)
     top = TOP + BANNER_HEIGHT + GAP
-    paragraphs = [(text, _STYLES[tone]) for tone, text in study_statements(findings, envelope.predecessor)]
+    paragraphs = [(text, _STYLES[role]) for role, text in study_statements(findings, common.predecessor)]
     if pictures is None:
         larger = [(text, Style(style.size + 6, style.colour, style.weight)) for text, style in paragraphs]
         return _flow(page, larger, LEFT, top + GAP, BOTTOM)[0]
@@ -182,7 +197,7 @@ def _banner(page: Canvas, findings: Findings) -> None:
         page.disc(x, y, 38, BLUE, line=7)
         page.disc(x, y, 14, BLUE)
     text = wording.headline(findings)
-    style = next(s for size in range(54, 0, -2) if (s := Style(size, ink, 700)).width(text) < RIGHT - x - 84)
+    style = next(s for size in range(54, 0, -2) if (s := Style(size, ink, BOLD)).width(text) < RIGHT - x - 84)
     page.text(x + 64, TOP + 64, text, style)
     page.text(x + 66, TOP + 102, wording.meaning(findings), Style(23, ink))
 
@@ -197,7 +212,7 @@ def _flow(
         y += 16 if is_heading and y > top else 0
         while lines := style.wrap(text, RIGHT - left) if text.strip() else []:
             room = max(0, (bottom - ASIDE.leading - y) // style.leading)
-            if room < min(len(lines), 4) + 2 * is_heading:
+            if room < min(len(lines), 4) + (2 if is_heading else 0):
                 room = 0
             for line in lines[:room]:
                 y += style.leading
@@ -213,7 +228,7 @@ def _flow(
 
 def _table(page: Canvas, findings: Findings, scan: Scan, y: int) -> None:
     nodules, more = findings.nodules[: wording.PICTURED], wording.not_pictured(findings)
-    step = min(46, (BOTTOM - y - 22 * bool(more)) // (len(nodules) + 1))
+    step = min(46, (BOTTOM - y - (22 if more else 0)) // (len(nodules) + 1))
     y += step
     headings = wording.columns(findings)
     columns = _COLUMNS if headings == wording.COLUMNS else _COMPARED_COLUMNS
@@ -226,16 +241,16 @@ def _table(page: Canvas, findings: Findings, scan: Scan, y: int) -> None:
         page.badge(_COLUMNS[0][0], y + step / 2, 14, nodule.number, wording.colour(nodule.number))
         for text, column in zip(wording.row(nodule, scan)[1:], columns[1:], strict=True):
             if column:
-                page.text(column[0], y + step / 2 + 7, text, _stressed(text, BODY), column[1])
+                page.text(column[0], y + step / 2 + 7, text, _highlighted(text, BODY), column[1])
         y += step
     page.text(_COLUMNS[1][0], y + 22, more, Style(19, AMBER, BOLD))
 
 
-def _stressed(text: str, style: Style) -> Style:
+def _highlighted(text: str, style: Style) -> Style:
     return Style(style.size, AMBER, BOLD) if text.lower() in (Change.GROWING, Change.NEW) else style
 
 
-def _pairs_page(findings: Findings, pairs: Sequence[Pair]) -> Canvas:
+def _pairs_page(findings: Findings, pairs: Sequence[PriorPair]) -> Canvas:
     assert findings.comparison and findings.comparison.scan
     page, top = _page(), TOP + 44
     end = page.text(LEFT, TOP + 22, changes.title(findings.comparison), Style(28, BLUE, BOLD))
@@ -249,8 +264,8 @@ def _pairs_page(findings: Findings, pairs: Sequence[Pair]) -> Canvas:
         _facts(page, pair.facts, (left, top + 64, RIGHT, top + size))
         if pair.number:
             page.badge(left + 24, top + 28, 24, pair.number, wording.colour(pair.number))
-        start = left + 62 * bool(pair.number)
-        page.text(start, top + 39, pair.verdict, _stressed(pair.verdict, Style(32, INK, BOLD)))
+        start = left + 62 if pair.number else left
+        page.text(start, top + 39, pair.change, _highlighted(pair.change, Style(32, INK, BOLD)))
         page.text(RIGHT, top + 39, pair.place, Style(21, MUTED), align=1)
         top += size + 16
     return page
@@ -259,8 +274,8 @@ def _pairs_page(findings: Findings, pairs: Sequence[Pair]) -> Canvas:
 def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -> list[Canvas]:
     page, colour = _page(), wording.colour(nodule.number)
     page.badge(LEFT + 28, TOP + 30, 28, nodule.number, colour)
-    end = page.text(LEFT + 72, TOP + 44, wording.name(nodule), Style(40, colour, 700))
-    page.text(end + 24, TOP + 44, f"{wording.place(nodule)}  ·  {wording.kind(nodule)}", Style(28))
+    end = page.text(LEFT + 72, TOP + 44, wording.name(nodule), Style(40, colour, BOLD))
+    page.text(end + 24, TOP + 44, f"{wording.location(nodule)}  ·  {wording.appearance(nodule)}", Style(28))
     if findings.status is AnalysisStatus.PARTLY_ANALYSED:
         page.text(RIGHT, TOP + 42, "Partly analysed", WARNING, align=1)
     top, step = TOP + 78, VIEW_SIZE + GAP
@@ -268,7 +283,7 @@ def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -
         page.image.paste(view, (LEFT + index % 3 * step, top + index // 3 * step))
     box = LEFT + 2 * step, top + step, LEFT + 2 * step + VIEW_SIZE, top + step + VIEW_SIZE
     _facts(page, wording.facts(nodule, pictures.scan), box)
-    paragraphs = [(text, _STYLES[tone]) for tone, text in nodule_statements(findings, nodule)]
+    paragraphs = [(text, _STYLES[role]) for role, text in nodule_statements(findings, nodule)]
     return _flow(page, paragraphs, LEFT, top + 2 * step - 6, BOTTOM + ASIDE.leading)[0]
 
 
@@ -279,4 +294,4 @@ def _facts(page: Canvas, facts: Mapping[str, str], box: tuple[int, int, int, int
     for index, (name, value) in enumerate(facts.items()):
         baseline = top + 19 + (index + 0.5) * step
         page.text(left + 18, baseline, name, Style(19, MUTED))
-        page.text(right - 18, baseline, value, Style(21, INK, BOLD if index < 2 else 400), align=1)
+        page.text(right - 18, baseline, value, Style(21, INK, BOLD if index < 2 else REGULAR), align=1)

@@ -23,8 +23,11 @@ _VIEW = Rotation.from_euler("xz", [-20, 30], degrees=True).as_matrix() @ _FROM_F
 _LIGHT = np.array([-0.74, -0.52, -0.42])
 
 
-def solid(scan: Volume, nodule: Nodule, axes: ArrayLike, steps: int) -> Volume:
-    """The outline on a cube of `steps` along `axes`, with its corners rounded; inside is over `LEVEL`."""
+def smooth_mask(scan: Volume, nodule: Nodule, axes: ArrayLike, steps: int) -> Volume:
+    """Resample an outline, with rounded corners, on a cube of `steps` along `axes`.
+
+    Inside is over `LEVEL`.
+    """
     mask = nodule.outline.on(scan)
     points = mask.to_patient(np.argwhere(nodule.outline.mask))
     middle = (points.min(axis=0) + points.max(axis=0)) / 2
@@ -47,7 +50,8 @@ def solid(scan: Volume, nodule: Nodule, axes: ArrayLike, steps: int) -> Volume:
 
 
 def surface_view(scan: Volume, nodule: Nodule, size: int) -> Image.Image:
-    body = solid(scan, nodule, _VIEW, STEPS)
+    """Draw a nodule's surface, shaded, from the front and a little from the left and above."""
+    body = smooth_mask(scan, nodule, _VIEW, STEPS)
     share = body.voxels
     # Rays that miss take the place where they come nearest, which shades the silhouette's edge.
     peak = share.max(axis=0)

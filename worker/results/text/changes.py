@@ -19,20 +19,21 @@ _TITLES = {
 
 
 def title(comparison: Comparison) -> str:
+    """Head the comparison: with the prior's date, or with why there is none."""
     if comparison.status is not PriorStatus.COMPARED:
         return _TITLES[comparison.status]
     return f"Compared with {comparison.day}" if comparison.day else "Compared with the prior"
 
 
 def tally(findings: Findings, comparison: Comparison) -> str:
-    """Such as "1 growing, 2 stable, 1 gone after 183 days."; or why nothing was compared."""
+    """Count the changes, as in "1 growing, 1 gone after 183 days.", or say why nothing was compared."""
     if comparison.status is not PriorStatus.COMPARED:
         return comparison.reason
     counts = Counter(map(wording.change, findings.nodules))
     counts["gone"] = sum(each.gone for each in comparison.absent)
     parts = [f"{counts[word]} {word}" for word in (*Change, "gone", "not compared") if counts[word]]
     days = comparison.days
-    interval = "" if days is None else f" after {days} day{'s' * (days != 1)}"
+    interval = "" if days is None else f" after {days} {'day' if days == 1 else 'days'}"
     if not parts:
         return (
             f"Nothing to compare{interval}." if comparison.absent else f"No nodule in either scan{interval}."
@@ -41,18 +42,19 @@ def tally(findings: Findings, comparison: Comparison) -> str:
 
 
 def absences(comparison: Comparison, most: int | None = None) -> Iterator[str]:
-    """A sentence for each nodule of the prior that is not seen now."""
+    """Give a sentence for each nodule of the prior that is not seen now."""
     for each in comparison.absent[:most]:
         before = each.before
-        doubt = f", confidence {wording.confidence(before)}" * (before.confidence < LIKELY)
+        doubt = f", confidence {wording.confidence(before)}" if before.confidence < LIKELY else ""
         what = f"{before.character.texture}, {before.measurements.mean_diameter_mm:.1f} mm{doubt}"
-        yield f"{'Gone' if each.gone else 'Not shown by this scan'}: {wording.place(before).lower()}, {what}."
+        fate = "Gone" if each.gone else "Not shown by this scan"
+        yield f"{fate}: {wording.location(before).lower()}, {what}."
     if most and (more := len(comparison.absent[most:])):
         yield f"The structured report lists {more} more."
 
 
 def facts(nodule: Nodule, days: int | None) -> dict[str, str]:
-    """Then and now."""
+    """List a nodule's measurements then and now, by name."""
     now = nodule.measurements
     if not (nodule.history and nodule.before):
         then = "not there" if nodule.change else "its place is not shown"

@@ -4,7 +4,7 @@ from worker.cad.nodule import Nodule, Texture
 from worker.guidelines.advice import Advice, NoduleAdvice
 from worker.intake.scan import Scan
 from worker.protocol.findings import AnalysisStatus
-from worker.protocol.identity import Predecessor
+from worker.protocol.identity import PRODUCT, Predecessor
 from worker.results.findings import Findings
 from worker.results.placement import image_number
 
@@ -51,22 +51,26 @@ COLUMNS = (
 
 
 def colour(number: int) -> tuple[int, int, int]:
+    """Return the colour of the nodule with this number."""
     return _COLOURS[(number - 1) % len(_COLOURS)]
 
 
 def name(nodule: Nodule) -> str:
+    """Name a nodule, as in "Mass 1" or "Nodule 2"."""
     return f"{'Mass' if nodule.is_mass else 'Nodule'} {nodule.number}"
 
 
 def count(findings: Findings) -> str:
-    """Such as "1 mass and 2 nodules"."""
+    """Count what was found, as in "1 mass and 2 nodules"."""
     masses = sum(nodule.is_mass for nodule in findings.nodules)
-    kinds = (masses, "mass", "masses"), (len(findings.nodules) - masses, "nodule", "nodules")
-    return " and ".join(f"{n} {one if n == 1 else many}" for n, one, many in kinds if n)
+    counts = (masses, "mass", "masses"), (len(findings.nodules) - masses, "nodule", "nodules")
+    return " and ".join(f"{n} {one if n == 1 else many}" for n, one, many in counts if n)
 
 
 def headline(findings: Findings) -> str:
-    """Only a study that was analysed whole is ever said to have no nodules."""
+    """State the outcome in a few words. Only a study analysed whole is said to have no nodules."""
+    if findings.withdrawn:
+        return "Result withdrawn"
     if findings.status is AnalysisStatus.NOT_ANALYSED:
         return "Not analysed"
     if findings.status is AnalysisStatus.PARTLY_ANALYSED:
@@ -75,7 +79,9 @@ def headline(findings: Findings) -> str:
 
 
 def meaning(findings: Findings) -> str:
-    """The sentence under the headline."""
+    """Give the sentence under the headline."""
+    if findings.withdrawn:
+        return f"This is not a negative result. Do not use any earlier {PRODUCT} result in this study."
     if findings.status is AnalysisStatus.NOT_ANALYSED:
         return "This is not a negative result. The lungs were not searched for nodules."
     if findings.status is AnalysisStatus.PARTLY_ANALYSED:
@@ -87,69 +93,88 @@ def meaning(findings: Findings) -> str:
 
 
 def not_pictured(findings: Findings) -> str:
+    """Say how many nodules have no picture, if any."""
     more = len(findings.nodules) - PICTURED
-    return f"The {PICTURED} most significant are shown; the structured report lists {more} more." * (more > 0)
+    return (
+        f"The {PICTURED} most significant are shown; the structured report lists {more} more."
+        if more > 0
+        else ""
+    )
 
 
-def replaces(predecessor: Predecessor | None) -> str:
+def replaces(findings: Findings, predecessor: Predecessor | None) -> str:
+    """Say which earlier result this one replaces, if any."""
     if predecessor is None:
         return ""
-    return f"Replaces the result of {predecessor.issued:%Y-%m-%d %H:%M:%S} ({predecessor.headline})."
+    earlier = f"the result of {predecessor.issued:%Y-%m-%d %H:%M:%S}"
+    if findings.withdrawn:  # what it said may be another patient's
+        return f"Withdraws {earlier}, with its measurements, outlines and marks."
+    return f"Replaces {earlier} ({predecessor.headline})."
 
 
 def series(scan: Scan) -> str:
+    """Describe the analysed series: its number, description, images and slice thickness."""
     stack = scan.stack
     number = "Series" if stack.series_number is None else f"Series {stack.series_number}"
     title = f"{number} ({stack.description})" if stack.description else number
     return f"{title}, {len(stack.slices)} images of {stack.thickness_mm:.3g} mm"
 
 
-def place(nodule: Nodule) -> str:
+def location(nodule: Nodule) -> str:
+    """Say where in the lungs a nodule lies."""
     return f"{nodule.location.side.title()} {nodule.location.zone} zone"
 
 
-def kind(nodule: Nodule) -> str:
+def appearance(nodule: Nodule) -> str:
+    """Describe a nodule's texture and calcification."""
     character = nodule.character
-    return character.texture.capitalize() + " mass" * nodule.is_mass + ", calcified" * character.calcified
+    text = f"{character.texture.capitalize()} mass" if nodule.is_mass else character.texture.capitalize()
+    return f"{text}, calcified" if character.calcified else text
 
 
 def axes(nodule: Nodule) -> str:
+    """Give a nodule's long and short axes, in mm."""
     return f"{nodule.measurements.long_axis.length_mm:.1f} × {nodule.measurements.short_axis.length_mm:.1f}"
 
 
 def label(nodule: Nodule) -> str:
-    """Short enough to stand beside the nodule on an image."""
+    """Describe a nodule briefly enough to stand beside it on an image."""
     text = f"{name(nodule)}: {nodule.character.texture}, {nodule.measurements.mean_diameter_mm:.1f} mm"
     return f"{text}, {nodule.change}" if nodule.change else text
 
 
 def confidence(nodule: Nodule) -> str:
+    """Give the probability that a mark is a nodule."""
     return f"{min(100 * nodule.confidence, 99):.0f} %"  # no mark is certain
 
 
 def suspicion(nodule: Nodule) -> str:
+    """Give the predicted radiologists' suspicion."""
     return f"{nodule.character.suspicion:.1f} of 5"
 
 
 def degrees(nodule: Nodule) -> str:
+    """List the chance of each degree of suspicion."""
     chances = zip(DEGREES, nodule.character.suspicion_degrees, strict=True)
     return ", ".join(f"{degree} {100 * chance:.0f} %" for degree, chance in chances)
 
 
 def columns(findings: Findings) -> tuple[str, ...]:
+    """Give the headings of the table of nodules."""
     return (*COLUMNS, "Change") if any(nodule.history for nodule in findings.nodules) else COLUMNS
 
 
 def change(nodule: Nodule) -> str:
+    """Name a nodule's change since the prior."""
     return nodule.change or "not compared"
 
 
 def row(nodule: Nodule, scan: Scan) -> tuple[str, ...]:
-    """A line of the table whose headings are `columns`."""
+    """Give a nodule's cells in the table whose headings are `columns`."""
     return (
         str(nodule.number),
-        place(nodule),
-        kind(nodule),
+        location(nodule),
+        appearance(nodule),
         axes(nodule),
         f"{nodule.measurements.mean_diameter_mm:.1f}",
         f"{nodule.measurements.volume_mm3:.0f}",
@@ -161,6 +186,7 @@ def row(nodule: Nodule, scan: Scan) -> tuple[str, ...]:
 
 
 def facts(nodule: Nodule, scan: Scan) -> dict[str, str]:
+    """List a nodule's measurements, by name, for the panel beside its pictures."""
     measured, character = nodule.measurements, nodule.character
     solid_part = {"Solid part": f"{character.solid_part_mm:.1f} mm"}
     return {
@@ -178,11 +204,12 @@ def facts(nodule: Nodule, scan: Scan) -> dict[str, str]:
 
 
 def advice_title(advice: Advice) -> str:
+    """Name the guideline, and the study's category if it has one."""
     return f"{advice.guideline.label}: {advice.category}" if advice.category else advice.guideline.label
 
 
 def advice_basis(findings: Findings) -> str:
-    """The rule that fired, and the nodule that fired it."""
+    """Name the rule that set the study's advice, and the nodule that it applied to."""
     if (advice := findings.advice) is None:
         return ""
     drivers = [f" Set by {name(each).lower()}." for each in findings.nodules if each.number == advice.driver]
@@ -190,11 +217,13 @@ def advice_basis(findings: Findings) -> str:
 
 
 def advice_for(findings: Findings, nodule: Nodule) -> NoduleAdvice | None:
+    """Find the advice for one nodule."""
     entries = findings.advice.nodules if findings.advice else ()
     return next((entry for entry in entries if entry.number == nodule.number), None)
 
 
 def nodule_basis(advice: NoduleAdvice) -> str:
+    """Name the rule behind a nodule's advice, and its Brock risk."""
     sentences = [f"Rule: {advice.rule.rstrip('.')}."]
     if not advice.counted:
         sentences.append("This mark is too uncertain to bear on the advice for the study.")
@@ -205,5 +234,6 @@ def nodule_basis(advice: NoduleAdvice) -> str:
 
 
 def image(nodule: Nodule, scan: Scan) -> str:
+    """Give the number of a nodule's key image, or its z position if images are not numbered."""
     number = image_number(scan, nodule)
     return f"z {nodule.measurements.center_mm[2]:.0f}" if number is None else str(number)
