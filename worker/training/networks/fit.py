@@ -108,14 +108,20 @@ def as_network(net: nn.Module) -> Network:
     return run
 
 
-def export(net: nn.Module, size: int, path: Path, *, channels: int = 1, any_size: bool = False) -> None:
-    """Write a net as ONNX, for any batch of cubes of `size` or, with `any_size`, one volume of any shape."""
+def export(
+    net: nn.Module, size: int | tuple[int, ...], path: Path, *, channels: int = 1, any_size: bool = False
+) -> None:
+    """Write a net as ONNX, for any batch of cubes of `size` or, with `any_size`, one volume of any shape.
+
+    A tuple is the whole shape of an input, whose first axis, the batch, may then have any length.
+    """
+    shape = size if isinstance(size, tuple) else (1 if any_size else 2, channels, size, size, size)
     free = {2: "z", 3: "y", 4: "x"} if any_size else {0: "batch"}
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter, unlike its successor, writes none of this machine's paths into the file.
         torch.onnx.export(
             net.eval(),
-            (torch.zeros(1 if any_size else 2, channels, size, size, size),),
+            (torch.zeros(shape),),
             path.with_suffix(".partial"),
             input_names=["hu"],
             dynamic_axes={"hu": free},
