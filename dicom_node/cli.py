@@ -46,12 +46,12 @@ Out = Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Where t
 
 
 @contextmanager
-def plainly() -> Iterator[None]:
-    """Print a `Fault` without a traceback."""
+def user_errors() -> Iterator[None]:
+    """Print a `UserError` without a traceback, and exit with 1."""
     try:
         yield
-    except UserError as fault:
-        typer.echo(str(fault), err=True)
+    except UserError as error:
+        typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
 
 
@@ -76,6 +76,7 @@ def main(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
+    """Prepare the process for any command."""
     process_tuning.limit_library_threads()
 
 
@@ -89,19 +90,26 @@ def demo(
     """Send a study through the real service to a stand-in PACS."""
     from dicom_node.demo.tour import run
 
-    with plainly():
+    with user_errors():
         raise typer.Exit(run(folder, once))
 
 
 @app.command()
 def analyze(
     path: Annotated[
-        Path, typer.Argument(metavar="PATH", exists=True, help="A DICOM file, or a folder of any depth.")
+        Path,
+        typer.Argument(
+            metavar="PATH", exists=True, help="A DICOM file, a ZIP archive, or a folder of any depth."
+        ),
     ],
     out: Out,
     prior: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", exists=True, help="The patient's earlier CT, to compare with."),
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH",
+            exists=True,
+            help="An earlier CT of the patient, given as PATH is. May be repeated.",
+        ),
     ] = None,
     method: Method = None,
     min_confidence: Confidence = None,
@@ -119,7 +127,7 @@ def analyze(
     process_tuning.defer_garbage_collection()
     from worker.local.analyze import run
 
-    raise typer.Exit(run(path, out, options, stages, prior))
+    raise typer.Exit(run(path, out, options, stages, prior or ()))
 
 
 @app.command()
@@ -129,7 +137,7 @@ def init(
     """Write a commented configuration."""
     from dicom_node.config.loading import write_template
 
-    with plainly():
+    with user_errors():
         write_template(config)
     typer.echo(f"Wrote {config}. Fill in your PACS, then run: pulmonode check --config {config}")
 
@@ -140,7 +148,7 @@ def check(config: Config = None) -> None:
     from dicom_node.admin.check import run
     from dicom_node.config.loading import load
 
-    with plainly():
+    with user_errors():
         raise typer.Exit(0 if run(load(config), typer.echo) else 1)
 
 
@@ -149,7 +157,7 @@ def serve(config: Config = None) -> None:
     """Run the node, its broker and its local workers."""
     from dicom_node.config.loading import load
 
-    with plainly():
+    with user_errors():
         settings = load(config)
         from dicom_node import service
 
@@ -162,7 +170,7 @@ def worker(config: Config = None) -> None:
     from dicom_node.config.loading import load
     from dicom_node.schedule import worker_config
 
-    with plainly():
+    with user_errors():
         setup = worker_config.separate(load(config))
     from worker.tasks import run
 
@@ -182,7 +190,7 @@ def status(
     from dicom_node.admin.status import Health
     from dicom_node.config.loading import load
 
-    with plainly():
+    with user_errors():
         found = terminal.status(load(config))
     typer.echo(found.model_dump_json(indent=2) if as_json else "\n".join(terminal.lines(found)))
     raise typer.Exit(3 if found.health is Health.FAILING else 0)
@@ -197,7 +205,7 @@ def invite(name: Annotated[str, typer.Argument(metavar="NAME")], config: Config 
     from dicom_node.admin import terminal
     from dicom_node.config.loading import load
 
-    with plainly():
+    with user_errors():
         typer.echo(terminal.invite(load(config), name))
 
 
@@ -211,7 +219,7 @@ def backup(
     from dicom_node.config.loading import load
     from dicom_node.spool.backup import backup
 
-    with plainly():
+    with user_errors():
         count = backup(DataDirectory(load(config).data_dir), folder.absolute())
     typer.echo(f"Copied the ledger and {count:,} files to {folder}.")
 
@@ -249,7 +257,7 @@ def train(
 ) -> None:
     """Rebuild the shipped models, or train a site's own."""
     options = _options(method=method)
-    with plainly():
+    with user_errors():
         try:
             from worker.training.train import run
         except ModuleNotFoundError as error:

@@ -24,6 +24,7 @@ Trial = Callable[[], str]
 
 
 def run(settings: Settings, say: Callable[[str], None]) -> bool:
+    """Try each part that the settings name, `say` a line about it, and return whether all passed."""
     logs.set_up()
     passed = True
     for name, trial in _trials(settings):

@@ -1,31 +1,35 @@
 """The limit on failed logins. It lives in the ledger, so a restart does not lift it."""
 
 from dicom_node.admin.accounts import digest
+from dicom_node.ledger import accounts
 from dicom_node.ledger.database import Transaction
 
 WINDOW_SECONDS = 15 * 60
 
 # The tight limit needs both to match, so that a stranger's five guesses do not shut the owner out.
-_LIMITS = {"name_hash = ?1 AND address = ?2": 5, "address = ?2": 30, "name_hash = ?1": 50}
+MAX_FAILURES_BY_NAME_AND_ADDRESS = 5
+MAX_FAILURES_BY_ADDRESS = 30
+MAX_FAILURES_BY_NAME = 50
 
 
 def wait_seconds(db: Transaction, name: str, address: str) -> float:
-    """How long until this name may be tried from this address; 0 if it may now."""
-    waits = [0.0]
-    for matches, limit in _LIMITS.items():
-        sql = f"SELECT at FROM failed_logins WHERE {matches} ORDER BY at DESC LIMIT 1 OFFSET ?3"
-        if at := db.value(sql, _hashed(name), address, limit - 1):
-            waits.append(at + WINDOW_SECONDS - db.now)
-    return max(waits)
+    """Return how long it is until this name may be tried from this address; 0 if it may now."""
+    oldest_that_count = (
+        accounts.nth_latest_failed_login(db, MAX_FAILURES_BY_NAME_AND_ADDRESS, _hashed(name), address),
+        accounts.nth_latest_failed_login(db, MAX_FAILURES_BY_ADDRESS, None, address),
+        accounts.nth_latest_failed_login(db, MAX_FAILURES_BY_NAME, _hashed(name), None),
+    )
+    return max([0.0, *(at + WINDOW_SECONDS - db.now for at in oldest_that_count if at)])
 
 
 def count_failure(db: Transaction, name: str, address: str) -> None:
-    db.run("DELETE FROM failed_logins WHERE at < ?", db.now - WINDOW_SECONDS)
-    db.insert("failed_logins", name_hash=_hashed(name), address=address, at=db.now)
+    """Count a wrong name or password against the limits."""
+    accounts.add_failed_login(db, _hashed(name), address, forget_before=db.now - WINDOW_SECONDS)
 
 
-def forgive(db: Transaction, name: str, address: str) -> None:
-    db.run("DELETE FROM failed_logins WHERE name_hash = ? AND address = ?", _hashed(name), address)
+def reset(db: Transaction, name: str, address: str) -> None:
+    """Forget the failures of a name from an address, after it has logged in from there."""
+    accounts.delete_failed_logins(db, _hashed(name), address)
 
 
 def _hashed(name: str) -> str:

@@ -14,11 +14,12 @@ from dicom_node.config.settings import Settings
 
 
 def status(settings: Settings) -> NodeStatus:
+    """Ask the running node for its status."""
     return NodeStatus.model_validate(_ask(settings, "GET", "/api/status"))
 
 
 def invite(settings: Settings, name: str) -> str:
-    """A link that sets this user's password. A new name becomes an administrator."""
+    """Ask the running node for a link that sets a user's password. A new name becomes an administrator."""
     users = _ask(settings, "GET", "/api/users")
     if known := next((user for user in users if user["name"].lower() == name.lower()), None):
         return _ask(settings, "POST", f"/api/users/{known['id']}/invitation")["link"]
@@ -26,6 +27,7 @@ def invite(settings: Settings, name: str) -> str:
 
 
 def lines(found: NodeStatus) -> Iterator[str]:
+    """Lay a status out as the lines that `pulmonode status` prints."""
     yield " ".join([f"{words.HEALTH[found.health]}.", *found.problems])
     yield ""
     yield f"{'Studies':<12}{'Count':>9}  Oldest"

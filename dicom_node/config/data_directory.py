@@ -17,19 +17,23 @@ MAX_SOCKET_FOLDER_BYTES = 90  # a unix socket's whole path may have 104 bytes on
 
 @dataclass(frozen=True)
 class DataDirectory:
+    """The paths within a node's data folder, and the lock on it."""
+
     root: Path
 
     @property
     def ledger(self) -> Path:
+        """The ledger's SQLite file."""
         return self.root / "ledger.sqlite"
 
     @property
     def spool(self) -> Path:
+        """The folder of images and result objects."""
         return self.root / "spool"
 
     @property
     def run(self) -> Path:
-        """Sockets and the like; nothing in it needs a backup."""
+        """The folder of sockets and the like, made on first use. Nothing in it needs a backup."""
         folder = self.root / "run"
         if len(os.fsencode(folder)) > MAX_SOCKET_FOLDER_BYTES:
             name = hashlib.sha256(os.fsencode(self.root.resolve())).hexdigest()[:16]
@@ -42,18 +46,21 @@ class DataDirectory:
 
     @property
     def node_socket(self) -> Path:
+        """The unix socket on which local workers and commands reach the node."""
         return self.run / "node.sock"
 
     @property
     def command_token(self) -> Path:
-        """The running node leaves it for `pulmonode status` and its like."""
+        """The file in which the running node leaves a token for `pulmonode status` and its like."""
         return self.run / "command.token"
 
     @property
     def redis_socket(self) -> Path:
+        """The unix socket of the node's private Redis."""
         return self.run / "redis.sock"
 
     def create(self) -> None:
+        """Make the folder if it is missing, and check that it can be written."""
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.root).close()
@@ -61,7 +68,7 @@ class DataDirectory:
             raise UserError(f"data_dir: cannot write in {self.root}: {error.strerror}") from None
 
     def worker_token(self) -> str:
-        """The secret of this machine's workers, made on first use."""
+        """Return the secret of this machine's workers, which is made on first use."""
         path = self.root / "worker.token"
         path.touch(mode=0o600)
         if not path.read_text():
@@ -69,6 +76,7 @@ class DataDirectory:
         return path.read_text()
 
     def is_occupied(self) -> bool:
+        """Tell whether a node is running in this folder."""
         try:
             with (self.root / "node.lock").open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -78,7 +86,7 @@ class DataDirectory:
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
-        """Held by the one node that runs in this folder."""
+        """Hold the lock that lets only one node run in this folder."""
         with (self.root / "node.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

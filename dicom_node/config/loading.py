@@ -1,7 +1,6 @@
 """Reads the settings from one TOML file and from PULMONODE_* variables, and says what is wrong with them."""
 
 import difflib
-import json
 import os
 import re
 import secrets
@@ -9,10 +8,12 @@ import tomllib
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource
 
 from dicom_node.config.errors import UserError
 from dicom_node.config.settings import Settings
@@ -22,10 +23,14 @@ DEFAULT_FILE = Path("pulmonode.toml")
 
 
 def load(path: Path | None = None) -> Settings:
-    """Without a path: `pulmonode.toml` in the current folder if there is one, else the defaults."""
+    """Read and validate the settings. Raises `UserError`, with a line for each wrong key.
+
+    Without a path it reads `pulmonode.toml` in the current folder if there is one, else gives the defaults.
+    """
     if path is None and DEFAULT_FILE.exists():
         path = DEFAULT_FILE
-    values = _merge(_file(path) if path else {}, _environment())
+    _refuse_mistyped_variables()
+    values = _merge(_file(path) if path else {}, _Environment()())
     try:
         return Settings.model_validate(values, context={"folder": path.parent if path else Path()})
     except ValidationError as error:
@@ -49,27 +54,34 @@ def _file(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not valid TOML: {error}{hint}") from None
 
 
-def _environment() -> dict[str, Any]:
-    """PULMONODE_DICOM__PORT is dicom.port. A list is written as JSON."""
-    values: dict[str, Any] = {}
-    for name, text in sorted(os.environ.items()):
-        if not name.startswith(PREFIX):
+class _Environment(EnvSettingsSource):
+    """PULMONODE_DICOM__PORT is dicom.port, and a list is written as JSON."""
+
+    def __init__(self) -> None:
+        super().__init__(cast(Any, Settings), env_prefix=PREFIX, env_nested_delimiter="__")
+
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """Leave what is not JSON to validation, whose error names the key and does not quote the value."""
+        with suppress(ValueError):
+            return super().decode_complex_value(field_name, field, value)
+        return value
+
+
+def _refuse_mistyped_variables() -> None:
+    """pydantic-settings passes over a variable whose section it does not know.
+
+    So do we if it looks like no setting: PULMONODE_CONFIG, or what Kubernetes sets for a service of our name.
+    """
+    for name in sorted(name for name in os.environ if name.startswith(PREFIX)):
+        first, nested, _ = name.removeprefix(PREFIX).lower().partition("__")
+        if first in Settings.model_fields:
             continue
-        keys = name.removeprefix(PREFIX).lower().split("__")
-        if len(keys) == 1 and keys[0] not in Settings.model_fields:
-            section, _, key = keys[0].partition("_")
-            if section in Settings.model_fields and key in _keys_beside((section, key)):
-                meant = f"{PREFIX}{section}__{key}".upper()
-                raise UserError(f"{name}: two underscores follow the section, as in {meant}")
-            continue  # not a setting: PULMONODE_CONFIG, or what Kubernetes sets for a service of our name
-        value: Any = text
-        if text.startswith("["):
-            with suppress(ValueError):
-                value = json.loads(text)
-        for key in reversed(keys):
-            value = {key: value}
-        values = _merge(values, value)
-    return values
+        if nested:
+            raise UserError(f"{name}: {_unknown_key((first,))}")
+        section, _, key = first.partition("_")
+        if section in Settings.model_fields and key in _keys_beside((section, key)):
+            meant = f"{PREFIX}{section}__{key}".upper()
+            raise UserError(f"{name}: two underscores follow the section, as in {meant}")
 
 
 def _merge(base: Any, override: Any) -> Any:
@@ -83,11 +95,7 @@ def _explain(error: ErrorDetails) -> str:
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
     match error["type"]:
         case "extra_forbidden":
-            known = _keys_beside(error["loc"])
-            near = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, n=1)
-            return f"{key}: unknown key; " + (
-                f"did you mean {near[0]}?" if near else f"expected {', '.join(known)}"
-            )
+            return f"{key}: {_unknown_key(error['loc'])}"
         case "missing":
             return f"{key}: required"
         case "tuple_type" | "frozen_set_type":
@@ -95,6 +103,12 @@ def _explain(error: ErrorDetails) -> str:
         case "model_type":
             return f"{key}: expected a section with keys of its own"
     return f"{key}: {error['msg'].removeprefix('Value error, ').replace('Input should be', 'expected')}"
+
+
+def _unknown_key(location: tuple[int | str, ...]) -> str:
+    known = _keys_beside(location)
+    near = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
+    return "unknown key; " + (f"did you mean {near[0]}?" if near else f"expected {', '.join(known)}")
 
 
 def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
@@ -107,6 +121,7 @@ def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
 
 
 def write_template(path: Path) -> None:
+    """Write a commented configuration, with fresh tokens, to a file that must not exist yet."""
     template = Path(__file__).with_name("template.toml").read_text()
     text = template.format(client_token=secrets.token_urlsafe(24), worker_token=secrets.token_urlsafe(24))
     try:

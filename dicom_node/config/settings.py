@@ -1,4 +1,4 @@
-"""What can be configured, with its default. `configuration` reads it from a file and the environment."""
+"""What can be configured, with its default. `loading` reads it from a file and the environment."""
 
 import ipaddress
 import re
@@ -25,9 +25,8 @@ from worker.protocol.options import Options
 from worker.protocol.tls import Tls
 
 MIN_TOKEN_LENGTH = 16
-OUTCOME_OBJECT_TYPES = frozenset(
-    {ResultType.SR, ResultType.SC, ResultType.PDF}
-)  # the objects that exist for every outcome
+# The objects that exist for every outcome.
+OUTCOME_OBJECT_TYPES = frozenset({ResultType.SR, ResultType.SC, ResultType.PDF})
 
 
 def _beside_the_configuration(path: Path, info: ValidationInfo) -> Path:
@@ -59,37 +58,42 @@ def _listen_address(host: str) -> str:
         raise ValueError("expected an IP address of this machine, or 0.0.0.0 for all of them") from None
 
 
-def _not_a_truth_value(value: Any) -> Any:
+def _not_a_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
 
 
-Place = Annotated[Path, AfterValidator(_beside_the_configuration)]
-Existing = Annotated[Place, AfterValidator(_existing)]
+ConfigPath = Annotated[Path, AfterValidator(_beside_the_configuration)]
+ExistingPath = Annotated[ConfigPath, AfterValidator(_existing)]
 AeTitle = Annotated[str, AfterValidator(str.strip), AfterValidator(_ae_title)]
 Name = Annotated[str, Field(pattern=r"^\w[\w. -]{0,63}$")]
 Token = Annotated[SecretStr, AfterValidator(_long_enough)]
 ListenAddress = Annotated[str, AfterValidator(_listen_address)]
-Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_not_a_truth_value)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_truth_value)]
-Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_truth_value)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
+Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_not_a_boolean)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_boolean)]
+NonNegativeInt = Annotated[int, Field(ge=0), BeforeValidator(_not_a_boolean)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
 RedisUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["redis", "rediss"], host_required=True)]
 
 
 class Section(BaseModel):
+    """The base of every section: frozen, and an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
 class TlsFiles(Section):
-    certificate: Existing | None = None
-    key: Existing | None = None
-    authority: Existing | None = None
+    """A `tls` section for a connection that we open."""
+
+    certificate: ExistingPath | None = None
+    key: ExistingPath | None = None
+    authority: ExistingPath | None = None
 
     @property
     def files(self) -> Tls:
+        """The files, as the type that makes SSL contexts."""
         return Tls(self.certificate, self.key, self.authority)
 
     @model_validator(mode="after")
@@ -102,15 +106,21 @@ class TlsFiles(Section):
 
 
 class ServerTlsFiles(TlsFiles):
-    certificate: Existing
+    """A `tls` section for a port that we listen on, which needs a certificate."""
+
+    certificate: ExistingPath
 
 
 class Caller(Section):
+    """An AE title that may call from an address or network."""
+
     ae_title: AeTitle
     address: IPvAnyNetwork
 
 
 class DicomSettings(Section):
+    """`[dicom]`: our AE title and DICOM port, and who may call it."""
+
     ae_title: AeTitle = "PULMONODE"
     host: ListenAddress = "127.0.0.1"
     port: Port = 11112
@@ -127,12 +137,16 @@ class DicomSettings(Section):
 
 
 class Client(Section):
+    """A system that uses our DICOMweb services."""
+
     name: Name
     token: Token
     read: bool = False
 
 
 class WebSettings(Section):
+    """`[web]`: the port of the console, the API and DICOMweb."""
+
     host: ListenAddress = "127.0.0.1"
     port: Port = 8104
     public_url: HttpUrl | None = None
@@ -147,18 +161,20 @@ class WebSettings(Section):
         return url
 
     def link(self, path: str) -> str:
-        """As a browser reaches it."""
+        """Return the URL by which a browser reaches this path."""
         return str(self.public_url or self.url).rstrip("/") + path
 
     @property
     def url(self) -> str:
-        """As seen from this machine."""
+        """The web port's URL, as seen from this machine."""
         address = ipaddress.ip_address(self.host)
         host = "127.0.0.1" if address.is_unspecified else f"[{address}]" if address.version == 6 else address
         return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
 
 
 class DestinationSettings(Section):
+    """`[[destinations]]`: an archive that gets results, by C-STORE or STOW-RS."""
+
     name: Name
     ae_title: AeTitle | None = None
     host: str | None = None
@@ -196,16 +212,19 @@ class DestinationSettings(Section):
 
 
 class RuleSettings(Section):
+    """`[rules]`: which studies and series this site wants analysed, and which first."""
+
     callers: tuple[str, ...] = ()
     urgent_callers: tuple[str, ...] = ()
     description_includes: tuple[str, ...] = ()
     description_excludes: tuple[str, ...] = ()
     max_thickness_mm: Positive = SeriesRules.max_thickness_mm
-    min_patient_age_years: Amount | None = None
-    max_study_age_days: Whole | None = None
+    min_patient_age_years: NonNegative | None = None
+    max_study_age_days: NonNegativeInt | None = None
 
     @property
     def for_choice(self) -> SeriesRules:
+        """The rules that series selection applies."""
         return SeriesRules(**self.model_dump(exclude={"urgent_callers"}))
 
     @model_validator(mode="after")
@@ -215,13 +234,17 @@ class RuleSettings(Section):
 
 
 class TimingSettings(Section):
-    pause_seconds: Amount = 0.5
-    quiet_seconds: Amount = 5
-    long_wait_seconds: Amount = 120
+    """`[timing]`: how long to wait for more images, and for a worker."""
+
+    pause_seconds: NonNegative = 0.5
+    quiet_seconds: NonNegative = 5
+    long_wait_seconds: NonNegative = 120
     deadline_seconds: Positive = 1800
 
 
 class JobSettings(Section):
+    """`[jobs]`: the limits on one study's analysis."""
+
     attempts: Count = 3
     lease_seconds: Positive = 30
     time_limit_seconds: Positive = 600
@@ -229,6 +252,8 @@ class JobSettings(Section):
 
 
 class AnalysisSettings(Section):
+    """`[analysis]`: the method, its operating point and the guideline."""
+
     method: str = Options.method
     min_confidence: float = Options.min_confidence
     guideline: str = Options.guideline
@@ -240,15 +265,19 @@ class AnalysisSettings(Section):
 
 
 class PriorSettings(Section):
+    """`[priors]`: whether and where to look for a patient's earlier studies."""
+
     compare: bool = True
     ask: tuple[Name, ...] | None = None
     wait_seconds: Positive = 60
 
 
 class WorkerSettings(Section):
-    processes: Whole = 1
-    threads: Whole = 0
-    models: Existing | None = None
+    """`[worker]`: this machine's workers, and how those elsewhere reach the node."""
+
+    processes: NonNegativeInt = 1
+    threads: NonNegativeInt = 0
+    models: ExistingPath | None = None
     token: Token | None = None
     node_url: HttpUrl | None = None
     tls: TlsFiles | None = None
@@ -263,6 +292,8 @@ class WorkerSettings(Section):
 
 
 class BrokerSettings(Section):
+    """`[broker]`: the Redis through which workers are woken."""
+
     url: RedisUrl | None = Field(default=None, repr=False)
     tls: TlsFiles | None = None
 
@@ -274,13 +305,17 @@ class BrokerSettings(Section):
 
 
 class StorageSettings(Section):
-    keep_days: Amount = 7
-    record_days: Amount = 365
-    audit_days: Amount = 2190
+    """`[storage]`: how long things are kept, and how much of the disk stays free."""
+
+    keep_days: NonNegative = 7
+    record_days: NonNegative = 2190
+    audit_days: NonNegative = 2190
     min_free_mb: Count = 1024
 
 
 class LimitSettings(Section):
+    """`[limits]`: how much the node takes from senders."""
+
     object_mb: Count = 2048
     request_mb: Count = 16384
     images_per_study: Count = 20000
@@ -288,6 +323,8 @@ class LimitSettings(Section):
 
 
 class WebhookSettings(Section):
+    """`[webhook]`: where alarms are posted."""
+
     url: HttpUrl = Field(repr=False)
     token: Token | None = None
     tls: TlsFiles | None = None
@@ -300,7 +337,9 @@ class WebhookSettings(Section):
 
 
 class Settings(Section):
-    data_dir: Place = Field(Path("pulmonode-data"), validate_default=True)
+    """The whole configuration of a node or a worker."""
+
+    data_dir: ConfigPath = Field(Path("pulmonode-data"), validate_default=True)
     log_format: LogFormat = "text"
     dicom: DicomSettings = DicomSettings()
     web: WebSettings = WebSettings()
@@ -344,5 +383,5 @@ class Settings(Section):
 
     @property
     def kinds(self) -> frozenset[ResultType]:
-        """Every object type that some destination wants."""
+        """The object types that any destination wants."""
         return frozenset(kind for each in self.destinations for kind in each.objects) or DEFAULT_RESULT_TYPES

@@ -10,6 +10,8 @@ REST_AFTER_FAILURE_SECONDS = 2
 
 
 class PeriodicThread:
+    """Calls `step` until it is stopped, resting between calls. An exception is logged, and it goes on."""
+
     def __init__(self, name: str, step: Callable[[], bool | None], rest_seconds: float) -> None:
         """`step` returns True if there may be more to do at once."""
         self._step = step
@@ -19,6 +21,7 @@ class PeriodicThread:
         self._thread.start()
 
     def stop(self, grace_seconds: float = 5) -> None:
+        """Stop after the step in hand, and wait at most `grace_seconds` for it."""
         self._stopping.set()
         self._thread.join(grace_seconds)
 

@@ -9,6 +9,7 @@ from dicom_node.config.errors import UserError
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open a listening TCP socket on an IPv4 or IPv6 address."""
     listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -16,6 +17,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 @contextmanager
 def claiming(section: str, host: str, port: int) -> Iterator[None]:
+    """Turn a failure to open the port of a settings section into a `UserError` that names the key."""
     try:
         yield
     except OSError as error:

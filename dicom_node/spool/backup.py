@@ -2,18 +2,16 @@
 
 import os
 import shutil
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from dicom_node.config.data_directory import DataDirectory
 from dicom_node.config.errors import UserError
-
-_FILES = "SELECT file FROM images WHERE file NOT NULL UNION ALL SELECT file FROM objects WHERE file NOT NULL"
+from dicom_node.ledger import snapshot
 
 
 def backup(home: DataDirectory, target: Path) -> int:
-    """The number of files copied. `target` appears only once the copy is whole."""
+    """Copy a data folder, and return the number of files. `target` appears only once the copy is whole."""
     draft = DataDirectory(target.with_name(f"{target.name}.partial"))
     try:
         if not home.ledger.exists():
@@ -28,7 +26,7 @@ def backup(home: DataDirectory, target: Path) -> int:
         count = _copy(home, draft)
         os.sync()
         draft.root.rename(target)
-    except (OSError, sqlite3.Error) as error:
+    except OSError as error:
         raise UserError(f"The backup failed: {error}") from None
     finally:
         shutil.rmtree(draft.root, ignore_errors=True)
@@ -38,11 +36,10 @@ def backup(home: DataDirectory, target: Path) -> int:
 def _copy(home: DataDirectory, copy: DataDirectory) -> int:
     """The ledger first: a file is on the disk before the ledger names it, and never changes afterwards."""
     count = 0
-    with closing(sqlite3.connect(home.ledger)) as live, closing(sqlite3.connect(copy.ledger)) as snapshot:
-        live.backup(snapshot)
-        for (name,) in snapshot.execute(_FILES):
-            (copy.spool / name).parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileNotFoundError):  # retention has removed it since, so nothing was owed of it
-                shutil.copy2(home.spool / name, copy.spool / name)
-                count += 1
+    snapshot.copy_ledger(home.ledger, copy.ledger)
+    for name in snapshot.spool_files(copy.ledger):
+        (copy.spool / name).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # retention has removed it since, so nothing was owed of it
+            shutil.copy2(home.spool / name, copy.spool / name)
+            count += 1
     return count

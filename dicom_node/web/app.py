@@ -14,6 +14,7 @@ from worker import __version__
 
 
 def create_app(node: Node) -> FastAPI:
+    """Build the web application of a node: DICOMweb, the API, the console and the workers' routes."""
     app = FastAPI(
         title="Pulmonode",
         version=__version__,

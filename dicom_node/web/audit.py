@@ -7,22 +7,26 @@ from datetime import datetime
 from fastapi import Request
 from pydantic import Field
 
-from dicom_node.admin.record import Record, newest_first
+from dicom_node.admin.record import Record
 from dicom_node.admin.studies import Paging
+from dicom_node.ledger import audit
 from dicom_node.ledger.database import Ledger, Transaction
 from dicom_node.web.auth.access import Principal, address_of
 
 # A viewer asks for each slice by itself, and an open page asks for itself again and again.
 SAME_LOOK_SECONDS = 300
-RECENT_ENTRIES = 20
 
 
 class Filters(Paging):
+    """Which entries of the audit trail to show."""
+
     actor: str = Field("", max_length=100)
     study_uid: str = Field("", max_length=64)
 
 
 class Entry(Record):
+    """One thing that someone saw or did."""
+
     id: int
     at: datetime
     actor: str
@@ -34,6 +38,8 @@ class Entry(Record):
 
 
 class Trail(Record):
+    """One page of the audit trail."""
+
     entries: list[Entry]
     next_before: int | None
 
@@ -41,13 +47,13 @@ class Trail(Record):
 def record(
     db: Transaction, request: Request, actor: str, action: str, study_uid: str | None = None, detail: str = ""
 ) -> None:
-    what = {"action": action, "study_uid": study_uid, "detail": detail}
-    db.insert("audit", at=db.now, actor=actor, address=address_of(request), **what)
+    """Add an entry for an action, in the transaction that carries it out."""
+    audit.add(db, audit.Access(actor, address_of(request), action, study_uid, detail))
 
 
 @contextmanager
 def acting(request: Request, who: Principal, action: str, detail: str = "") -> Iterator[Transaction]:
-    """The action and its entry are committed together, or neither is."""
+    """Open a transaction for an action, so that the action and its entry are committed together."""
     with request.app.state.node.ledger.write() as db:
         yield db
         record(db, request, who.name, action, detail=detail)
@@ -61,34 +67,22 @@ def record_look(
     study_uid: str | None = None,
     detail: str = "",
 ) -> None:
-    """A worker's look is left out: the study's attempts record it."""
+    """Add an entry for reading patient data, unless the same was entered a moment ago.
+
+    A worker's reading is left out: the study's attempts record it.
+    """
     if who.study_uids:
         return
-    look = address_of(request), action, study_uid, detail
-
-    def is_new(db: Transaction) -> bool:
-        return not db.one(
-            """SELECT 1 FROM (SELECT * FROM audit WHERE actor = ? ORDER BY id DESC LIMIT ?)
-               WHERE at > ? AND (address, action, study_uid, detail) IS (?, ?, ?, ?)""",
-            *(who.name, RECENT_ENTRIES, db.now - SAME_LOOK_SECONDS, *look),
-        )
-
+    access = audit.Access(who.name, address_of(request), action, study_uid, detail)
     with ledger.read() as db:
-        if not is_new(db):
+        if audit.is_recorded_since(db, access, db.now - SAME_LOOK_SECONDS):
             return
     with ledger.write() as db:
-        if is_new(db):
-            record(db, request, who.name, action, study_uid, detail)
+        if not audit.is_recorded_since(db, access, db.now - SAME_LOOK_SECONDS):
+            audit.add(db, access)
 
 
 def trail(db: Transaction, filters: Filters) -> Trail:
-    # A study has few entries and an actor many, which SQLite cannot know.
-    index = "INDEXED BY audit_by_study" if filters.study_uid else ""
-    select = f"SELECT *, (SELECT id FROM studies WHERE uid = study_uid) AS study_id FROM audit {index}"
-    conditions = [
-        ("id < ?", filters.before),
-        ("actor = ?", filters.actor),
-        ("study_uid = ?", filters.study_uid),
-    ]
-    rows, next_before = newest_first(db.all, select, conditions, filters.limit)
-    return Trail(entries=Entry.each(rows), next_before=next_before)
+    """Return one page of the entries that match, newest first."""
+    entries, next_before = audit.page(db, filters.limit, filters.before, filters.actor, filters.study_uid)
+    return Trail(entries=Entry.each(entries), next_before=next_before)

@@ -15,7 +15,10 @@ _LIMIT = "pulmonode.body_limit"
 
 
 class BodyLimit:
-    """FastAPI reads a JSON or form body before it asks who is calling, so the limit must lie below it."""
+    """ASGI middleware that refuses a body that is too large or has stalled.
+
+    FastAPI reads a JSON or form body before it asks who is calling, so the limit must lie below it.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -47,12 +50,12 @@ class BodyLimit:
 
 
 def allow(request: Request, limit_bytes: int) -> None:
-    """Call it once the caller is known, and before the body is read."""
+    """Raise the limit on this request's body. Call it once the caller is known, and before reading."""
     request.scope[_LIMIT][0] = limit_bytes
 
 
 async def blocks(request: Request) -> AsyncIterator[bytes]:
-    """The body in pieces that are worth the trip to another thread."""
+    """Yield the body in pieces that are worth the trip to another thread."""
     chunks, size = [], 0
     async for chunk in request.stream():
         chunks.append(chunk)

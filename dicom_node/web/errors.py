@@ -1,17 +1,18 @@
 """What an error looks like: one sentence in JSON, or on the console a page."""
 
 import logging
-import sqlite3
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
+from fastapi import HTTPException as RouteError
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from dicom_node.ledger.database import LedgerUnavailable
 from dicom_node.schedule.actions import NotPossible
 from dicom_node.schedule.leases import LeaseGone
 from dicom_node.web.console.render import render
@@ -22,9 +23,13 @@ _FOR_PROGRAMS = ("/api/", "/dicom-web/", "/work/", "/metrics", "/static/")
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Install the handlers that turn each kind of exception into an answer."""
+
     @app.exception_handler(HTTPException)
     def refused(request: Request, error: HTTPException) -> Response:
-        return _answer(request, error.status_code, error.detail, error.headers)
+        from_router = not isinstance(error, RouteError)  # it knows no such path or method
+        text = "There is no such page." if from_router and not _is_for_program(request) else error.detail
+        return _answer(request, error.status_code, text, error.headers)
 
     @app.exception_handler(NotPossible)
     def not_possible(request: Request, error: NotPossible) -> Response:
@@ -43,7 +48,7 @@ def handle_errors(app: FastAPI) -> None:
         (LeaseGone, 410, "The lease has ended."),
         (ClientDisconnect, 400, "The request broke off."),
         (OSError, 503, "The node cannot use its disk just now."),
-        (sqlite3.OperationalError, 503, "The node cannot use its ledger just now."),
+        (LedgerUnavailable, 503, "The node cannot use its ledger just now."),
     ):
         app.add_exception_handler(kind, _answer_with(status, text))
 
@@ -57,13 +62,16 @@ def _answer_with(status: int, text: str) -> Callable[[Request, Exception], Respo
     return answer
 
 
+def _is_for_program(request: Request) -> bool:
+    return f"{request.url.path}/".startswith(_FOR_PROGRAMS)
+
+
 def _answer(request: Request, status: int, text: str, headers: Mapping[str, str] | None = None) -> Response:
     path, query = request.url.path, request.url.query
-    if f"{path}/".startswith(_FOR_PROGRAMS):
+    if _is_for_program(request):
         return JSONResponse({"detail": text}, status, headers)
     if status == HTTPStatus.UNAUTHORIZED:
         wanted = f"{path}?{query}" if query else path
         return RedirectResponse("/login" if wanted == "/" else f"/login?{urlencode({'next': wanted})}", 303)
     heading = HTTPStatus(status).phrase
-    text = "There is no such page." if text == heading else text
     return render(request, "error", status_code=status, heading=heading.capitalize(), text=text)

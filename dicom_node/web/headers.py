@@ -14,6 +14,8 @@ _HEADERS = {
 
 
 class SafeHeaders:
+    """ASGI middleware that adds the security and caching headers to every response."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

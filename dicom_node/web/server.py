@@ -12,6 +12,8 @@ GRACE_SECONDS = 5
 
 
 class WebServer:
+    """Runs uvicorn in a thread of its own, from construction until `stop`."""
+
     def __init__(self, app: FastAPI, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         config = uvicorn.Config(
             app,
@@ -23,13 +25,13 @@ class WebServer:
             proxy_headers=False,
             limit_concurrency=MAX_CONNECTIONS,
             timeout_graceful_shutdown=GRACE_SECONDS,
+            ssl_context_factory=(lambda config, default: tls) if tls else None,
         )
-        config.load()
-        config.ssl = tls
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), name="web", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
+        """Take no new requests, and give the open ones time to end."""
         self._server.should_exit = True
         self._thread.join(2 * GRACE_SECONDS)

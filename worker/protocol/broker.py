@@ -17,13 +17,14 @@ NETWORK_SECONDS = 5
 
 @dataclass(frozen=True)
 class BrokerConfig:
-    """Redis at `url`, or Celery's filesystem transport in `folder`."""
+    """Where tasks are queued: Redis at `url`, or Celery's filesystem transport in `folder`."""
 
     url: str = field(default=FILESYSTEM, repr=False)
     tls: Tls | None = None
     folder: Path | None = None
 
     def celery(self) -> Celery:
+        """Build a Celery application that uses this broker."""
         app = Celery("pulmonode", set_as_current=False)
         app.conf.update(
             # Unlike broker_url, these are not overridden by another program's CELERY_BROKER_URL.

@@ -39,6 +39,7 @@ class _Json(_Text):
 
 
 def set_up(level: int = logging.INFO, log_format: Format = "text") -> None:
+    """Send this process's log to standard error, and silence the libraries that quote patient data."""
     handler = logging.StreamHandler()
     text = _Text("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
     handler.setFormatter(_Json() if log_format == "json" else text)

@@ -13,18 +13,23 @@ AS_KEPT = {"Accept": f'multipart/related; type="{DICOM}"; transfer-syntax=*'}
 
 
 class Sink(Protocol):
-    def write(self, data: memoryview, /) -> object: ...
+    """Anything that the bytes of a part can be written to."""
+
+    def write(self, data: memoryview, /) -> object:
+        """Append bytes to the part."""
 
 
 S = TypeVar("S", bound=Sink)
 
 
 class BadMultipart(ValueError):
+    """A multipart body or its content type is malformed, or over a limit."""
+
     pass
 
 
 class Splitter(Generic[S]):
-    """Writes each part of a body to a sink of its own."""
+    """Splits a multipart/related body as it streams by, and writes each part to a sink of its own."""
 
     def __init__(self, content_type: str, new_sink: Callable[[], S]) -> None:
         media_type, parameters = parse_options_header(content_type)
@@ -47,7 +52,7 @@ class Splitter(Generic[S]):
             raise BadMultipart(str(error)) from error
 
     def feed(self, chunk: bytes) -> list[S]:
-        """The parts that this chunk completes."""
+        """Take the next bytes of the body, and return the parts that they complete."""
         try:
             self._parser.write(chunk)
         except FormParserError as error:
@@ -57,6 +62,7 @@ class Splitter(Generic[S]):
         return finished
 
     def finish(self) -> None:
+        """Check that the body has ended with its closing boundary."""
         if not self._ended:
             raise BadMultipart("the multipart body ends before its closing boundary")
 
@@ -68,7 +74,7 @@ class Splitter(Generic[S]):
 
 
 def join(parts: Iterable[tuple[str, Iterable[bytes]]], root_type: str = DICOM) -> tuple[str, Iterator[bytes]]:
-    """The content type and the body for parts that are each a media type and its chunks."""
+    """Build a multipart/related body from (media type, chunks) pairs. Return its content type and its chunks."""
     boundary = secrets.token_hex(16)
 
     def body() -> Iterator[bytes]:

@@ -22,11 +22,13 @@ Secret = Annotated[str, StringConstraints(max_length=1024)]
 
 
 class Body(BaseModel):
+    """The base of every request body: an unknown field is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Trial(Record):
-    """Whether another system answered, and how."""
+    """The outcome of testing a connection to another system."""
 
     ok: bool
     detail: str

@@ -6,6 +6,7 @@ from starlette.concurrency import run_in_threadpool
 from dicom_node.admin.record import Record
 from dicom_node.admin.words import sentence
 from dicom_node.dicom.refusal import Refusal, StoreStatus
+from dicom_node.ledger import studies
 from dicom_node.node import Node
 from dicom_node.receive.files import take_file
 from dicom_node.schedule.arrivals import Sender
@@ -20,11 +21,15 @@ _BODY = {"requestBody": {"required": True, "content": {"application/dicom": _FIL
 
 
 class NotTaken(Record):
+    """A file of an archive that was not stored, and why."""
+
     name: str
     reason: str
 
 
 class Uploaded(Record):
+    """What became of an upload."""
+
     study_ids: list[int]
     taken: int
     not_taken: list[NotTaken]
@@ -32,7 +37,7 @@ class Uploaded(Record):
 
 @router.post("/studies", openapi_extra=_BODY)
 async def upload(request: Request, node: TheNode, who: Administrator) -> Uploaded:
-    """The body is one DICOM file, or a ZIP archive of them."""
+    """Store one DICOM file, or a ZIP archive of them, sent as the body."""
     if request.headers.get("Content-Type", "").lower().startswith("multipart/"):
         raise HTTPException(415, "Send the file itself as the body. Multipart goes to /dicom-web/studies.")
     if request.app.state.uploads.locked():
@@ -66,5 +71,5 @@ def _take(request: Request, node: Node, who: Principal, file: Incoming) -> Uploa
             study_uids.append(study_uid)
             audit.record_look(node.ledger, request, who, "upload", study_uid)
     with node.ledger.read() as db:
-        numbers = [db.value("SELECT id FROM studies WHERE uid = ?", uid) for uid in study_uids]
-    return Uploaded(study_ids=list(filter(None, numbers)), taken=taken, not_taken=not_taken)
+        numbers = [study.id for uid in study_uids if (study := studies.with_uid(db, uid))]
+    return Uploaded(study_ids=numbers, taken=taken, not_taken=not_taken)

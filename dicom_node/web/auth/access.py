@@ -14,6 +14,8 @@ from dicom_node.node import Node
 
 
 class Right(Enum):
+    """One thing that a caller may do."""
+
     SEND = auto()  # STOW-RS
     READ = auto()  # QIDO-RS and WADO-RS
     WORK = auto()  # claim jobs
@@ -25,6 +27,8 @@ class Right(Enum):
 
 @dataclass(frozen=True)
 class Principal:
+    """An authenticated caller and their rights."""
+
     name: str
     rights: frozenset[Right]
     study_uids: frozenset[str] = frozenset()  # go with a lease
@@ -42,7 +46,7 @@ TheNode = Annotated[Node, Depends(_node)]
 
 
 def needs(*rights: Right) -> Any:
-    """A dependency that gives the caller, who must have one of these rights."""
+    """Make a FastAPI dependency that gives the caller, who must have one of these rights."""
 
     def caller(request: Request) -> Principal:
         authenticators: Sequence[Authenticator] = request.app.state.authenticators
@@ -73,11 +77,12 @@ def row_or_404(db: Transaction, table: str, row_id: int) -> Row:
 
 
 def address_of(request: Request) -> str:
+    """Return the IP address that a request came from; it is empty on the unix socket."""
     return request.client.host if request.client else ""
 
 
 def secret_of(request: Request) -> str:
-    """A bearer token, or the password of basic credentials."""
+    """Return the request's bearer token, or the password of its basic credentials."""
     scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "basic":
         try:
@@ -88,7 +93,7 @@ def secret_of(request: Request) -> str:
 
 
 def by_settings(node: Node) -> Authenticator:
-    """The workers' token, and `web.clients`."""
+    """Make the authenticator for the workers' token and for `web.clients`."""
     workers = Principal("worker", frozenset({Right.WORK}))
     known = [(node.home.worker_token(), workers)]
     if node.settings.worker.token:
@@ -105,6 +110,8 @@ def by_settings(node: Node) -> Authenticator:
 
 
 def by_lease(node: Node) -> Authenticator:
+    """Make the authenticator for a worker's lease, which opens one study and its priors."""
+
     def authenticate(request: Request) -> Principal | None:
         uids = node.leases.studies_of(secret) if (secret := secret_of(request)) else None
         return Principal("worker", frozenset({Right.LEASE}), uids) if uids else None

@@ -2,13 +2,14 @@
 
 import hmac
 import secrets
-import sqlite3
 from contextlib import suppress
 
 from fastapi import HTTPException, Request, Response
 
-from dicom_node.admin import accounts
-from dicom_node.admin.accounts import Role
+from dicom_node.admin.accounts import TOKEN_PREFIX, digest
+from dicom_node.ledger import accounts
+from dicom_node.ledger.accounts import Role
+from dicom_node.ledger.database import LedgerUnavailable
 from dicom_node.node import Node
 from dicom_node.web.auth.access import Authenticator, Principal, Right, secret_of
 
@@ -23,15 +24,17 @@ RIGHTS = {
 
 
 def session_secret(request: Request) -> str:
+    """Return the secret in the request's session cookie, or an empty string."""
     return request.cookies.get(_cookie_name(request.app.state.node), "")
 
 
 def csrf_token(secret: str) -> str:
+    """Derive the token that a page must send with each change, to show that it is our own page."""
     return hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
 
 
 def set_cookie(response: Response, node: Node, secret: str | None) -> None:
-    """It ends with the browser, or at once if there is no secret."""
+    """Set the session's cookie, which ends with the browser; or, without a secret, delete it."""
     web = node.settings.web
     response.set_cookie(
         _cookie_name(node),
@@ -49,40 +52,47 @@ def _cookie_name(node: Node) -> str:
 
 
 def by_session(node: Node) -> Authenticator:
+    """Make the authenticator for session cookies. It demands the CSRF token for all but GET."""
+
     def authenticate(request: Request) -> Principal | None:
         if not (secret := session_secret(request)):
             return None
         with node.ledger.read() as db:
-            user = accounts.user_of_session(db, secret)
+            user = accounts.user_of_session(db, digest(secret))
         if not user:
             return None
         given = request.headers.get(CSRF_HEADER, "").encode()
         if request.method != "GET" and not hmac.compare_digest(given, csrf_token(secret).encode()):
             raise HTTPException(403, f"The {CSRF_HEADER} header is missing or out of date. Reload the page.")
-        return Principal(user["name"], RIGHTS[user["role"]], user_id=user["id"])
+        return Principal(user.name, RIGHTS[user.role], user_id=user.id)
 
     return authenticate
 
 
 def by_token(node: Node) -> Authenticator:
+    """Make the authenticator for API tokens."""
+
     def authenticate(request: Request) -> Principal | None:
-        if not (secret := secret_of(request)).startswith(accounts.TOKEN_PREFIX):
+        if not (secret := secret_of(request)).startswith(TOKEN_PREFIX):
             return None
         with node.ledger.read() as db:
-            token = accounts.token_of(db, secret)
+            token = accounts.token_with_secret(db, digest(secret))
         if not token:
             return None
-        if db.now - (token["used_at"] or 0) >= TOKEN_USE_SECONDS:
+        if db.now - (token.used_at or 0) >= TOKEN_USE_SECONDS:
             # A full disk must not silence the metrics that would tell of it.
-            with suppress(sqlite3.OperationalError), node.ledger.write() as db:
-                db.update("tokens", token["id"], used_at=db.now)
-        return Principal(f"token:{token['name']}", RIGHTS[token["role"]])
+            with suppress(LedgerUnavailable), node.ledger.write() as db:
+                accounts.record_token_use(db, token.id)
+        return Principal(f"token:{token.name}", RIGHTS[token.role])
 
     return authenticate
 
 
 def by_command_line(node: Node) -> Authenticator:
-    """Whoever can read the data folder holds everything already. Each start makes a new token."""
+    """Make the authenticator for commands such as `pulmonode status`, and write its token.
+
+    Whoever can read the data folder holds everything already. Each start makes a new token.
+    """
     token = secrets.token_urlsafe(32)
     node.home.command_token.touch(mode=0o600)
     node.home.command_token.write_text(token)

@@ -7,11 +7,13 @@ from pydicom.datadict import dictionary_VR, tag_for_keyword
 
 
 class DicomJsonResponse(JSONResponse):
+    """A response whose body is DICOM JSON."""
+
     media_type = "application/dicom+json"
 
 
 def attributes(**values: Any) -> dict[str, Any]:
-    """By keyword. A list gives several values, or the items of a sequence."""
+    """Build a DICOM JSON data set from values by keyword. A list gives several values, or a sequence's items."""
     made = {}
     for keyword, value in values.items():
         tag = tag_for_keyword(keyword)

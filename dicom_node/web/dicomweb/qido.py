@@ -1,6 +1,5 @@
 """QIDO-RS: searching what is kept."""
 
-import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -10,11 +9,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydicom.datadict import keyword_for_tag
 
-from dicom_node.ledger.database import Row, Transaction
+from dicom_node.ledger import dicomweb
+from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.images import STUDY_ATTRIBUTES
 from dicom_node.web import audit
 from dicom_node.web.auth.access import Principal, Right, TheNode, needs
-from dicom_node.web.dicomweb import holdings
 from dicom_node.web.dicomweb.dicom_json import DicomJsonResponse, attributes
 from worker.protocol.identity import PRODUCT
 
@@ -45,6 +44,7 @@ def search(
     limit: Annotated[int, Query(ge=0)] = MAX_INSTANCES,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
+    """Search for studies, series or instances: the last word of the path says which."""
     level = request.url.path.rpartition("/")[2]
     keys = _matching_keys(request, KEYS[level])
     limit = min(limit, MAX_INSTANCES if level == "instances" else MAX_STUDIES)
@@ -79,18 +79,16 @@ def _matching_keys(request: Request, supported: Collection[str]) -> dict[str, st
 def _records(db: Transaction, level: str, keys: dict[str, str], base_url: str) -> Iterator[Record]:
     """The newest study first."""
     uids = keys.get("StudyInstanceUID", "").replace("\\", ",").split(",")
-    only = "AND uid IN (SELECT value FROM json_each(?))" if any(uids) else ""
-    sql = f"SELECT * FROM studies WHERE files_removed_at IS NULL {only} ORDER BY last_image_at DESC"
-    for row in db.run(sql, *([json.dumps(uids)] if only else [])):
-        study = {keyword: row[column] for column, keyword in STUDY_ATTRIBUTES.items()}
+    for row in dicomweb.kept_studies(db, uids if any(uids) else ()):
+        study = {keyword: getattr(row, column) for column, keyword in STUDY_ATTRIBUTES.items()}
         if not _matches(study, keys):
             continue
-        series = _series(db, row)
+        series = _series(db, row.id)
         study |= {
             "ModalitiesInStudy": sorted({each["Modality"] for each in series}),
             "NumberOfStudyRelatedSeries": len(series),
             "NumberOfStudyRelatedInstances": sum(each["NumberOfSeriesRelatedInstances"] for each in series),
-            "RetrieveURL": f"{base_url}/studies/{row['uid']}",
+            "RetrieveURL": f"{base_url}/studies/{row.uid}",
         }
         if not _matches(study, keys):
             continue
@@ -102,32 +100,29 @@ def _records(db: Transaction, level: str, keys: dict[str, str], base_url: str) -
             if level == "series":
                 yield study | each | {"RetrieveURL": url}
                 continue
-            for image in holdings.instances(db, row["uid"], each["SeriesInstanceUID"]):
+            for image in dicomweb.instances(db, row.uid, each["SeriesInstanceUID"]):
                 instance = {
-                    "StudyInstanceUID": row["uid"],
-                    "SeriesInstanceUID": image["series_uid"],
-                    "SOPInstanceUID": image["uid"],
-                    "SOPClassUID": image["sop_class"],
-                    "InstanceNumber": image["number"],
-                    "AvailableTransferSyntaxUID": image["syntax"],
-                    "RetrieveURL": f"{url}/instances/{image['uid']}",
+                    "StudyInstanceUID": row.uid,
+                    "SeriesInstanceUID": image.series_uid,
+                    "SOPInstanceUID": image.uid,
+                    "SOPClassUID": image.sop_class,
+                    "InstanceNumber": image.number,
+                    "AvailableTransferSyntaxUID": image.syntax,
+                    "RetrieveURL": f"{url}/instances/{image.uid}",
                 }
                 if _matches(instance, keys):
                     yield instance
 
 
-def _series(db: Transaction, study: Row) -> list[Record]:
-    received = db.all(
-        "SELECT uid, modality, number, description, image_count FROM series WHERE study_id = ?", study["id"]
-    )
-    ours = db.all(
-        """SELECT series_uid, kind, count(*) FROM results JOIN objects ON result_id = results.id
-           WHERE study_id = ? AND state = 'current' AND file IS NOT NULL GROUP BY series_uid""",
-        study["id"],
-    )
+def _series(db: Transaction, study_id: int) -> list[Record]:
+    received = [
+        (each.uid, each.modality, each.number, each.description, each.image_count)
+        for each in dicomweb.received_series(db, study_id)
+    ]
     made = [
-        (uid, _RESULT_MODALITIES.get(kind, kind.upper()), None, f"{PRODUCT} {kind.upper()}", count)
-        for uid, kind, count in ours
+        (each.uid, _RESULT_MODALITIES.get(each.kind, kind), None, f"{PRODUCT} {kind}", each.object_count)
+        for each in dicomweb.result_series(db, study_id)
+        for kind in [each.kind.upper()]
     ]
     names = (
         "SeriesInstanceUID",

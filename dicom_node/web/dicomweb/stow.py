@@ -22,11 +22,13 @@ TheSender = Annotated[Principal, needs(Right.SEND)]
 
 @router.post("/studies")
 async def store(request: Request, node: TheNode, who: TheSender) -> Response:
+    """Store the instances of a multipart request."""
     return await _store(request, node, who, "")
 
 
 @router.post("/studies/{study_uid}")
 async def store_in_study(request: Request, node: TheNode, who: TheSender, study_uid: str) -> Response:
+    """Store the instances of a multipart request, which must all belong to this study."""
     return await _store(request, node, who, study_uid)
 
 

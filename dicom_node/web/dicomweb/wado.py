@@ -16,11 +16,11 @@ from pydicom.pixels import pack_bits, pixel_array
 from pydicom.pixels.utils import get_expected_length, get_nr_frames
 
 from dicom_node.dicom.reading import MAX_HEADER_BYTES
-from dicom_node.ledger.database import Row
+from dicom_node.ledger import dicomweb
+from dicom_node.ledger.dicomweb import Instance
 from dicom_node.spool.files import MB
 from dicom_node.web import audit
 from dicom_node.web.auth.access import Principal, Right, TheNode, needs
-from dicom_node.web.dicomweb import holdings
 from dicom_node.web.dicomweb.dicom_json import DicomJsonResponse
 from worker.protocol import multipart
 
@@ -42,31 +42,32 @@ _FRAME_TYPES = {
 }
 
 
-def _wanted(
+def _requested(
     request: Request, node: TheNode, who: Annotated[Principal, needs(Right.READ, Right.LEASE)]
-) -> list[Row]:
+) -> list[Instance]:
     named = request.path_params
     if Right.LEASE in who.rights and named["study_uid"] not in who.study_uids:
         raise HTTPException(403, "The lease is for another study.")
     with node.ledger.read() as db:
-        rows = holdings.instances(db, named["study_uid"], named.get("series_uid"), named.get("sop_uid"))
-    if not rows:
+        instances = dicomweb.instances(db, named["study_uid"], named.get("series_uid"), named.get("sop_uid"))
+    if not instances:
         raise HTTPException(404, "Nothing of that is kept here.")
     audit.record_look(node.ledger, request, who, "retrieve", named["study_uid"])
-    return rows
+    return instances
 
 
-Wanted = Annotated[list[Row], Depends(_wanted)]
+Requested = Annotated[list[Instance], Depends(_requested)]
 
 
 @router.get(STUDY)
 @router.get(SERIES)
 @router.get(INSTANCE)
-def objects(request: Request, node: TheNode, rows: Wanted) -> Response:
-    _check_accept(request, multipart.DICOM, {row["syntax"] for row in rows})
+def objects(request: Request, node: TheNode, instances: Requested) -> Response:
+    """Retrieve the instances of a study or series, or one instance, as DICOM files."""
+    _check_accept(request, multipart.DICOM, {instance.syntax for instance in instances})
     parts = (
-        (f"{multipart.DICOM}; transfer-syntax={row['syntax']}", _chunks(node.spool.path(row["file"])))
-        for row in rows
+        (f"{multipart.DICOM}; transfer-syntax={instance.syntax}", _chunks(node.spool.path(instance.file)))
+        for instance in instances
     )
     content_type, body = multipart.join(parts)
     return StreamingResponse(_gathered(body), media_type=content_type)
@@ -75,11 +76,13 @@ def objects(request: Request, node: TheNode, rows: Wanted) -> Response:
 @router.get(STUDY + "/metadata")
 @router.get(SERIES + "/metadata")
 @router.get(INSTANCE + "/metadata")
-def metadata(node: TheNode, rows: Wanted) -> Response:
+def metadata(node: TheNode, instances: Requested) -> Response:
+    """Retrieve the attributes of each instance as DICOM JSON, without pixels and bulk data."""
+
     def body() -> Iterator[bytes]:
-        for number, row in enumerate(rows):
+        for number, instance in enumerate(instances):
             dataset = dcmread(
-                node.spool.path(row["file"]), stop_before_pixels=True, defer_size=MAX_HEADER_BYTES
+                node.spool.path(instance.file), stop_before_pixels=True, defer_size=MAX_HEADER_BYTES
             )
             for tag in [tag for tag, element in dataset.items() if _is_unread(element)]:
                 del dataset[tag]
@@ -93,16 +96,17 @@ def metadata(node: TheNode, rows: Wanted) -> Response:
 
 
 @router.get(INSTANCE + "/frames/{numbers}")
-def frames(request: Request, node: TheNode, rows: Wanted, numbers: str) -> Response:
+def frames(request: Request, node: TheNode, instances: Requested, numbers: str) -> Response:
+    """Retrieve frames of an instance, by their numbers from 1."""
     if not re.fullmatch(r"[0-9]{1,6}(,[0-9]{1,6})*", numbers):
         raise HTTPException(400, "Frames are numbers from 1, separated by commas.")
-    syntax = syntax_of_file = uid.UID(rows[0]["syntax"])
+    syntax = syntax_of_file = uid.UID(instances[0].syntax)
     if syntax.is_encapsulated:
         media_type = next(each for name, each in _FRAME_TYPES.items() if syntax.name.startswith(name))
     else:
         media_type, syntax = OCTETS, uid.ExplicitVRLittleEndian if syntax.is_little_endian else syntax
     _check_accept(request, media_type, {syntax})
-    path = node.spool.path(rows[0]["file"])
+    path = node.spool.path(instances[0].file)
     dataset = dcmread(path, defer_size=None if syntax_of_file.is_deflated else BULK_BYTES)
     indices = [int(number) - 1 for number in numbers.split(",")]
     if "PixelData" not in dataset or not all(

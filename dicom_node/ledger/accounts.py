@@ -1,0 +1,178 @@
+"""The tables of users, invitations, sessions, API tokens and failed logins. Secrets come here as hashes."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from dicom_node.ledger.database import Transaction
+
+
+class Role(StrEnum):
+    """What a user or an API token may do."""
+
+    ADMINISTRATOR = "administrator"
+    READ_ONLY = "read-only"
+    MONITOR = "monitor"  # sees no patient data
+
+
+@dataclass(frozen=True)
+class User:
+    """A person who can log in, once an invitation has set `password_hash`."""
+
+    id: int
+    name: str
+    role: Role
+    password_hash: str | None
+    created_at: float
+    logged_in_at: float | None
+
+
+@dataclass(frozen=True)
+class Invitation:
+    """A one-time link that sets a user's password or, without a user, makes the first administrator."""
+
+    user_id: int | None
+
+
+@dataclass(frozen=True)
+class Token:
+    """An API token, without its secret."""
+
+    id: int
+    name: str
+    role: Role
+    created_at: float
+    used_at: float | None
+
+
+def users(db: Transaction) -> list[User]:
+    """Return all users, by name."""
+    return db.records(User, "SELECT * FROM users ORDER BY name")
+
+
+def find_user(db: Transaction, user_id: int) -> User | None:
+    """Return the user with this number, if there is one."""
+    return db.record(User, "SELECT * FROM users WHERE id = ?", user_id)
+
+
+def user_named(db: Transaction, name: str) -> User | None:
+    """Return the user with this name, in any case."""
+    return db.record(User, "SELECT * FROM users WHERE name = ?", name)
+
+
+def has_administrator(db: Transaction) -> bool:
+    """Tell whether any administrator can log in."""
+    return bool(db.one("SELECT 1 FROM users WHERE role = ? AND password_hash NOT NULL", Role.ADMINISTRATOR))
+
+
+def add_user(db: Transaction, name: str, role: Role) -> int:
+    """Add a user without a password, and return their number."""
+    return db.insert("users", name=name, role=role, created_at=db.now)
+
+
+def set_role(db: Transaction, user_id: int, role: Role) -> None:
+    """Give a user another role."""
+    db.update("users", user_id, role=role)
+
+
+def set_password(db: Transaction, user_id: int, password_hash: str) -> None:
+    """Set a user's password, and shut out whoever got in by the old one or could by a link."""
+    db.update("users", user_id, password_hash=password_hash)
+    db.run("DELETE FROM sessions WHERE user_id = ?", user_id)
+    db.run("DELETE FROM invitations WHERE user_id = ?", user_id)
+
+
+def delete_user(db: Transaction, user_id: int) -> None:
+    """Delete a user, with their sessions and invitations."""
+    db.run("DELETE FROM users WHERE id = ?", user_id)
+
+
+def replace_invitation(db: Transaction, user_id: int | None, secret_hash: str, expires_at: float) -> None:
+    """Add an invitation in place of any earlier one for the same user. Expired ones go too."""
+    db.run("DELETE FROM invitations WHERE user_id IS ? OR expires_at <= ?", user_id, db.now)
+    db.insert("invitations", secret_hash=secret_hash, user_id=user_id, expires_at=expires_at)
+
+
+def find_invitation(db: Transaction, secret_hash: str) -> Invitation | None:
+    """Return the invitation with this secret, unless it has expired."""
+    sql = "SELECT user_id FROM invitations WHERE secret_hash = ? AND expires_at > ?"
+    return db.record(Invitation, sql, secret_hash, db.now)
+
+
+def delete_invitation(db: Transaction, secret_hash: str) -> None:
+    """Delete an invitation that has been used."""
+    db.run("DELETE FROM invitations WHERE secret_hash = ?", secret_hash)
+
+
+def add_session(db: Transaction, user_id: int, secret_hash: str, expires_at: float) -> None:
+    """Record a login. Expired sessions go."""
+    db.run("DELETE FROM sessions WHERE expires_at <= ?", db.now)
+    db.insert("sessions", secret_hash=secret_hash, user_id=user_id, expires_at=expires_at)
+    db.update("users", user_id, logged_in_at=db.now)
+
+
+def delete_session(db: Transaction, secret_hash: str) -> None:
+    """Delete the session with this secret, if there is one."""
+    db.run("DELETE FROM sessions WHERE secret_hash = ?", secret_hash)
+
+
+def user_of_session(db: Transaction, secret_hash: str) -> User | None:
+    """Return the user of the session with this secret, unless it has expired."""
+    sql = "SELECT users.* FROM sessions JOIN users ON id = user_id WHERE secret_hash = ? AND expires_at > ?"
+    return db.record(User, sql, secret_hash, db.now)
+
+
+def tokens(db: Transaction) -> list[Token]:
+    """Return all API tokens, by name."""
+    return db.records(Token, "SELECT * FROM tokens ORDER BY name")
+
+
+def find_token(db: Transaction, token_id: int) -> Token | None:
+    """Return the token with this number, if there is one."""
+    return db.record(Token, "SELECT * FROM tokens WHERE id = ?", token_id)
+
+
+def token_named(db: Transaction, name: str) -> Token | None:
+    """Return the token with this name, in any case."""
+    return db.record(Token, "SELECT * FROM tokens WHERE name = ?", name)
+
+
+def token_with_secret(db: Transaction, secret_hash: str) -> Token | None:
+    """Return the token with this secret, if there is one."""
+    return db.record(Token, "SELECT * FROM tokens WHERE secret_hash = ?", secret_hash)
+
+
+def add_token(db: Transaction, name: str, role: Role, secret_hash: str) -> int:
+    """Add a token, and return its number."""
+    return db.insert("tokens", name=name, role=role, secret_hash=secret_hash, created_at=db.now)
+
+
+def record_token_use(db: Transaction, token_id: int) -> None:
+    """Record that a token has just been used."""
+    db.update("tokens", token_id, used_at=db.now)
+
+
+def delete_token(db: Transaction, token_id: int) -> None:
+    """Delete a token, which stops working at once."""
+    db.run("DELETE FROM tokens WHERE id = ?", token_id)
+
+
+def nth_latest_failed_login(
+    db: Transaction, count: int, name_hash: str | None, address: str | None
+) -> float | None:
+    """Return the time of the `count`th latest failed login by this name and address. None matches any."""
+    return db.value(
+        """SELECT at FROM failed_logins WHERE (?1 IS NULL OR name_hash = ?1) AND (?2 IS NULL OR address = ?2)
+           ORDER BY at DESC LIMIT 1 OFFSET ?3""",
+        *(name_hash, address, count - 1),
+    )
+
+
+def add_failed_login(db: Transaction, name_hash: str, address: str, forget_before: float) -> None:
+    """Record a failed login, and delete those that no longer count."""
+    db.run("DELETE FROM failed_logins WHERE at < ?", forget_before)
+    db.insert("failed_logins", name_hash=name_hash, address=address, at=db.now)
+
+
+def delete_failed_logins(db: Transaction, name_hash: str, address: str) -> None:
+    """Delete the failed logins of one name from one address."""
+    db.run("DELETE FROM failed_logins WHERE name_hash = ? AND address = ?", name_hash, address)
