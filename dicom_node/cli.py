@@ -108,7 +108,7 @@ def analyze(
         typer.Option(
             metavar="PATH",
             exists=True,
-            help="An earlier CT of the patient, given as PATH is. May be repeated.",
+            help="An earlier CT of the patient, like PATH. May be repeated.",
         ),
     ] = None,
     method: Method = None,

@@ -74,7 +74,7 @@ class Splitter(Generic[S]):
 
 
 def join(parts: Iterable[tuple[str, Iterable[bytes]]], root_type: str = DICOM) -> tuple[str, Iterator[bytes]]:
-    """Build a multipart/related body from (media type, chunks) pairs. Return its content type and its chunks."""
+    """Build a multipart/related body from (media type, chunks) pairs. Return its type and its chunks."""
     boundary = secrets.token_hex(16)
 
     def body() -> Iterator[bytes]:

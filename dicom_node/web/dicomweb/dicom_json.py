@@ -13,7 +13,7 @@ class DicomJsonResponse(JSONResponse):
 
 
 def attributes(**values: Any) -> dict[str, Any]:
-    """Build a DICOM JSON data set from values by keyword. A list gives several values, or a sequence's items."""
+    """Build a DICOM JSON data set from values by keyword. A list gives several values or items."""
     made = {}
     for keyword, value in values.items():
         tag = tag_for_keyword(keyword)

@@ -1,7 +1,7 @@
 """Logins, invitations, tokens and the audit trail."""
 
 from dicom_node.admin import accounts, lockout
-from dicom_node.admin.accounts import Role
+from dicom_node.ledger.accounts import Role
 from tests.cheap import series
 from tests.web import PASSWORD, Web
 
