@@ -19,11 +19,11 @@ from scipy import special
 
 from worker.cad.anatomy.lungs import Lungs, segment_lungs
 from worker.cad.detection.detect import Mark, lung_region
+from worker.cad.detection.operating_point import DEFAULT_MIN_CONFIDENCE
 from worker.cad.methods import DEFAULT, METHODS, PUBLISHED
 from worker.cad.methods.method import Searched
 from worker.cad.networks import Models
 from worker.cad.volume import Volume
-from worker.protocol.options import Options
 from worker.training.data.images import read_cube, read_scan
 from worker.training.data.labels import Cube, Labels, read_points
 from worker.training.evaluation.froc import RATES, match_marks, within
@@ -189,9 +189,9 @@ def operating_point(marked: Marked) -> list[object]:
     own = np.hstack(
         [match_marks(rows(marks), nodules[u], nodules[u])[0] for u, marks in marked.scans.items()]
     )
-    false = np.sum(np.hstack(curve.false_positives) >= Options.min_confidence) / len(curve.false_positives)
+    false = np.sum(np.hstack(curve.false_positives) >= DEFAULT_MIN_CONFIDENCE) / len(curve.false_positives)
     found = f"{np.sum(own > curve.thresholds([8]))} of {len(own)}"
-    return [np.mean(curve.scores >= Options.min_confidence), f"{false:.1f}", found]
+    return [np.mean(curve.scores >= DEFAULT_MIN_CONFIDENCE), f"{false:.1f}", found]
 
 
 def print_table(head: list[str], lines: Iterable[Iterable[object]]) -> None:

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from worker.cad.detection.operating_point import DEFAULT_MIN_CONFIDENCE
 from worker.cad.measurement.characterise import texture_of
 from worker.cad.methods import METHODS
 from worker.cad.networks import ModelError, Models
@@ -43,7 +44,8 @@ def run(data: Path, split: str, out: Path, options: Options) -> int:
     marked.write_csv(out / "marks.csv")
     scope = f"{split}: {len(marked.cubes)} nodules in cubes, false marks from {len(marked.scans)} whole scans"
     plot_froc(curves, scope, out / "froc.png")
-    report = _detection(marked, curves, options.min_confidence) | _description(marked, models, console)
+    report = _detection(marked, curves, options.min_confidence or DEFAULT_MIN_CONFIDENCE)
+    report |= _description(marked, models, console)
     console.print(Text(scope))
     for title, table in report.items():
         console.print(_table(title, table))

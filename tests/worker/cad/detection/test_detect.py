@@ -10,13 +10,12 @@ from worker.cad.measurement.describe import describe_nodules
 from worker.cad.networks import ModelError, Models
 from worker.cad.nodule import Side
 from worker.cad.volume import Volume
-from worker.protocol.options import Options
 from worker.training.data.augment import thickened
 from worker.training.data.images import read_cube
 from worker.training.data.labels import Labels
 from worker.training.evaluation.marking import best_hit
 
-REPORTED = Options().min_confidence
+REPORTED = 0.04
 
 
 def marks_in(scan, models):
