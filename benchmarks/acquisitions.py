@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from worker.cad.detection.detect import mark_nodules
+from worker.cad.detection.operating_point import is_reported
 from worker.cad.networks import Models
 from worker.cad.volume import Volume
 from worker.protocol.options import Options
@@ -39,7 +40,7 @@ def main(data: Path) -> None:
         for number, (nodule, image) in enumerate(cubes):
             voxels = np.rint(rescan(np.maximum(image.voxels, -1024).astype(np.float32))).astype(np.int16)
             hit = best_hit(mark_nodules(Volume(voxels, image.affine), None, Models()), nodule)
-            found[number] = hit is not None and hit.confidence >= Options().min_confidence
+            found[number] = hit is not None and is_reported(hit, Options())
         print(f"| {name} | {found.mean():.2f} | {found[large].mean():.2f} |")
 
 

@@ -9,6 +9,7 @@ from pydicom import Dataset
 from worker.cad.anatomy.lungs import Lungs
 from worker.cad.anatomy.opacities import find_opacities, poorly_aerated
 from worker.cad.detection.detect import Mark, detect
+from worker.cad.detection.operating_point import is_reported
 from worker.cad.measurement.describe import describe_nodules
 from worker.cad.methods import METHODS
 from worker.cad.networks import COMMON, SHIPPED, Models
@@ -92,7 +93,7 @@ def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
     opacities = find_opacities(lungs, models["opacities"])
     marks = detect(scan.volume, lungs, opacities, models, method.mark)
     marks = [mark for mark in marks if _is_imaged(mark, scan)]
-    reported = (mark for mark in marks if mark.confidence >= options.min_confidence)
+    reported = (mark for mark in marks if is_reported(mark, options))
     nodules = describe_nodules(scan.volume, lungs, reported, models, method)
     airless = poorly_aerated(lungs, opacities)
     return AnalysedScan(scan.volume, ~scan.blank, scan.stack.thickness_mm, lungs, airless, marks, nodules)

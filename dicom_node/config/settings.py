@@ -255,7 +255,7 @@ class AnalysisSettings(Section):
     """`[analysis]`: the method, its operating point and the guideline."""
 
     method: str = Options.method
-    min_confidence: float = Options.min_confidence
+    min_confidence: float | None = Options.min_confidence
     guideline: str = Options.guideline
 
     @model_validator(mode="after")

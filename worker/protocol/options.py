@@ -41,7 +41,7 @@ class Options:
     """
 
     method: str = "default"
-    min_confidence: float = 0.04  # gives about one false positive per scan on the validation split
+    min_confidence: float | None = None  # None stands for the default operating point
     guideline: str = "fleischner"
     default_guideline: str = "fleischner"
     screening_words: Sequence[str] = ()
@@ -57,5 +57,5 @@ class Options:
         ):
             if value not in allowed:
                 raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
-        if not 0 < self.min_confidence < 1:
+        if self.min_confidence is not None and not 0 < self.min_confidence < 1:
             raise ValueError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
