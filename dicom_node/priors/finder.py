@@ -1,31 +1,36 @@
-"""Holds each job back, for a limited time, while its prior is sought."""
+"""Holds each job back, for a limited time, while its priors are sought."""
 
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 from dicom_node.config.settings import Settings
 from dicom_node.dicom.remote import Remote
-from dicom_node.ledger.database import Ledger, Row, Transaction
+from dicom_node.ledger import events, priors
+from dicom_node.ledger.database import Ledger, Transaction
+from dicom_node.ledger.priors import SearchingJob
 from dicom_node.priors.prior_search import PriorSearch
 from dicom_node.receive.reception import Reception
 from dicom_node.spool.files import Spool
 from worker.priors.selection import PriorCandidates
 
 SEARCHES_AT_ONCE = 4
-_SEARCHING = "searching AND jobs.state = 'queued'"
 
 
 def start(db: Transaction, job_id: int, settings: Settings) -> None:
-    """What the job is told if the search does not end in time."""
+    """Hold a new job back for the search, and record what it is told if the search does not end in time."""
     if settings.priors.compare:
         wait = settings.priors.wait_seconds
-        priors = PriorCandidates(reason=f"The search for it took more than {wait:g} s.")
-        db.update("jobs", job_id, priors=priors.to_json(), searching=True, offered_at=db.now + wait)
+        timed_out = PriorCandidates(reason=f"The search for it took more than {wait:g} s.")
+        priors.begin_search(db, job_id, timed_out.to_json(), wait)
 
 
 class PriorFinder:
-    """Several threads may call `step`, so that one slow transfer does not hold up the others."""
+    """Runs the search for each job that waits for one.
+
+    Several threads may call `step`, so that one slow transfer does not hold up the others.
+    """
 
     def __init__(
         self,
@@ -37,45 +42,49 @@ class PriorFinder:
     ) -> None:
         self.remotes = dict(remotes)
         self._wait_seconds = settings.priors.wait_seconds
-        self._parts = ledger, spool, reception
-        self._ledger = ledger
-        self._taken: set[int] = set()
+        self._ledger, self._spool, self._reception = ledger, spool, reception
+        self._in_progress: set[int] = set()
         self._lock = threading.Lock()
         with ledger.write() as db:  # nothing was sought while the node was down
-            db.run(f"UPDATE jobs SET offered_at = ? WHERE {_SEARCHING}", db.now + self._wait_seconds)
+            priors.restart_searches(db, self._wait_seconds)
 
     def step(self) -> bool:
+        """Search for the priors of the most urgent job that waits. Returns false if there is none."""
         with self._lock, self._ledger.read() as db:
-            jobs = db.run(
-                f"""SELECT jobs.* FROM jobs INDEXED BY jobs_searching JOIN studies ON studies.id = study_id
-                    WHERE {_SEARCHING} ORDER BY priority DESC, jobs.id LIMIT ?""",
-                SEARCHES_AT_ONCE,
-            ).fetchall()
-            if not (job := next((each for each in jobs if each["id"] not in self._taken), None)):
+            jobs = priors.searching_jobs(db, SEARCHES_AT_ONCE)
+            if not (job := next((each for each in jobs if each.id not in self._in_progress), None)):
                 return False
-            self._taken.add(job["id"])
-        priors = PriorCandidates(reason="The search for it failed.")
+            self._in_progress.add(job.id)
+        found = PriorCandidates(reason="The search for it failed.")
         try:
-            search = PriorSearch(*self._parts, job)
-            if self.remotes and (held := search.run({}, 0)).stacks:
-                late = "The PACS did not answer in time, so there may be a later prior."
-                self._record(
-                    job, PriorCandidates(held.stacks, reason=late, reported=held.reported), final=False
-                )
-            priors = search.run(self.remotes, time.monotonic() + self._wait_seconds)
+            found = self._search(job)
         finally:
             try:
-                self._record(job, priors, final=True)
+                self._finish(job, found)
             finally:
-                self._taken.discard(job["id"])
+                self._in_progress.discard(job.id)
         return True
 
-    def _record(self, job: Row, priors: PriorCandidates, final: bool) -> None:
+    def _search(self, job: SearchingJob) -> PriorCandidates:
+        """The job may start at any moment, so whatever is at hand is recorded as the search goes on."""
+        deadline = time.monotonic() + self._wait_seconds
+        search = PriorSearch(self._ledger, self._spool, self._reception, job)
+
+        def record(so_far: PriorCandidates, caution: str) -> None:
+            with self._ledger.write() as db:
+                priors.record_search(db, job.id, replace(so_far, reason=caution).to_json())
+
+        if not self.remotes:
+            return search.run([], deadline)
+        if (held := search.run([], deadline)).stacks:
+            record(held, "The PACS did not answer in time, so there may be a later prior.")
+        unfinished = "The PACS did not send every earlier scan in time, so the history may be incomplete."
+        return search.run(list(self.remotes.values()), deadline, lambda so_far: record(so_far, unfinished))
+
+    def _finish(self, job: SearchingJob, found: PriorCandidates) -> None:
         with self._ledger.write() as db:
-            if not db.one(f"SELECT 1 FROM jobs WHERE id = ? AND {_SEARCHING}", job["id"]):
-                return
-            db.update("jobs", job["id"], priors=priors.to_json())
-            if final:
-                db.update("jobs", job["id"], searching=False, offered_at=db.now)
-                found = "A prior is at hand." if priors.stacks else "No prior is at hand."
-                db.note(job["study_id"], "prior-sought", f"{found} {priors.reason}".strip())
+            if priors.record_search(db, job.id, found.to_json()):
+                priors.end_search(db, job.id)
+                outcome = "A prior is at hand." if found.stacks else "No prior is at hand."
+                text = " ".join(filter(None, (outcome, found.reason, *found.passed_over)))
+                events.add(db, job.study_id, "prior-sought", text)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from typing import NamedTuple, Self
 
-from worker.cad.nodule import Nodule, Texture
+from worker.cad.nodule import Certainty, Nodule, Texture
+
+ALWAYS_COUNTED_MM = 8.0  # from here every guideline asks for an early scan or a work-up
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class Ruling(NamedTuple):
     category: str
     rule: str
     action: str
+
+
+def is_counted(nodule: Nodule) -> bool:
+    """Tell whether a mark bears on the study's category: it is likely, or too large to leave out."""
+    longest_mm = rounded(nodule.measurements.longest_diameter_mm, 1)
+    return nodule.certainty is Certainty.LIKELY or longest_mm >= ALWAYS_COUNTED_MM
 
 
 def rounded(value: float, decimals: int = 0) -> float:

@@ -1,97 +1,223 @@
-"""A study beside its prior: whether the two may be compared, and what to bear in mind if they are."""
+"""A study beside its earlier scans: which may be compared, and what to bear in mind if they are."""
 
 import logging
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import date
 
 from pydicom import Dataset
 
+from worker import __version__
 from worker.cad.anatomy.lungs import Lungs
+from worker.cad.measurement.describe import number_by_priority
+from worker.cad.measurement.growth import MIN_INTERVAL_DAYS
+from worker.cad.methods import METHODS
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
-from worker.cad.nodule import Nodule
-from worker.cad.registration.match import AnalysedScan, match_nodules
-from worker.cad.registration.register import RegistrationError
+from worker.cad.nodule import Change, Nodule, Observation
+from worker.cad.registration.match import AnalysedScan, find_histories, match_nodules
+from worker.cad.registration.register import Registration, RegistrationError, register
+from worker.guidelines.lesion import is_counted
 from worker.intake.coverage import NoUsableSeries, load_covering_series
 from worker.intake.header import date_of, text_of
 from worker.intake.scan import Scan
 from worker.intake.stack import ROUNDING_MM, Stack
+from worker.priors import timeline
 from worker.priors.outcome import Comparison
-from worker.priors.selection import PriorCandidates, ReportedNodule, patient_mismatch
-from worker.priors.tracking import tracking_uid
+from worker.priors.reported import ReportedNodule
+from worker.priors.selection import SAME_VISIT_DAYS, PriorCandidates, interval_days, patient_mismatch
 from worker.protocol.findings import PriorStatus
 
 log = logging.getLogger(__name__)
 
-SHORTEST_DAYS = 42  # in less, even a fast cancer grows by no more than the error of measuring it
+MIN_LUNG_SHARE = 0.6  # of the current lungs, for a scan that cuts them off to be the prior before a whole one
+
+
+class _Unusable(Exception):
+    """An earlier study cannot be compared. The message is a sentence for the reader of the result."""
+
+    def __init__(self, reason: str, status: PriorStatus = PriorStatus.NOT_COMPARED) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    """An earlier scan that is this patient's, loaded and registered."""
+
+    scan: Scan
+    lungs: Lungs
+    registration: Registration
+    day: date | None
+    days: int | None
 
 
 def compare_with_prior(
     scan: Scan,
-    now: AnalysedScan,
+    current: AnalysedScan,
     priors: PriorCandidates,
     fetch: Callable[[Stack], Iterable[Dataset]],
     examine: Callable[[Scan, Lungs], AnalysedScan],
     models: Models,
     method: Method,
 ) -> tuple[tuple[Nodule, ...], Comparison]:
-    """Whatever goes wrong with the prior, the current study keeps its findings."""
+    """Give the current nodules with their histories, and the outcome of the comparison.
 
-    def without_prior(status: PriorStatus, reason: str) -> tuple[tuple[Nodule, ...], Comparison]:
-        return now.nodules, Comparison(status, reason)
-
-    stacks = [stack for stack in priors.stacks if stack.study_uid != scan.stack.study_uid]
-    if not priors.stacks:
-        return without_prior(priors.otherwise, priors.reason)
-    if not stacks:
-        return without_prior(PriorStatus.NOT_COMPARED, "A series of the same study is no prior.")
-    try:
-        found = load_covering_series(stacks, fetch, lambda stage: None)
-        if isinstance(found, NoUsableSeries):
-            return without_prior(PriorStatus.NOT_AVAILABLE, f"Its images cannot be used. {found.reasons[0]}")
-        prior, lungs, _ = found
-        source, earlier = scan.sources[0].dataset, prior.sources[0].dataset
-        today, day = date_of(source, "StudyDate"), date_of(earlier, "StudyDate")
-        days = (today - day).days if today and day else None
-        if why := patient_mismatch(source, earlier):
-            return without_prior(PriorStatus.NOT_COMPARED, why)
-        if days is not None and days < 0:
-            return without_prior(PriorStatus.NOT_COMPARED, f"The other study, of {day}, is the later one.")
-        nodules, absent = match_nodules(now, examine(prior, lungs), models, method)
-    except RegistrationError as error:
-        return without_prior(PriorStatus.NOT_COMPARED, str(error))
-    except Exception as error:
-        log.exception("the comparison failed")
-        return without_prior(PriorStatus.NOT_COMPARED, f"The comparison failed ({type(error).__name__}).")
-    cautions = tuple(filter(None, (priors.reason, *_cautions(scan, prior, lungs, days))))
-    comparison = Comparison(PriorStatus.COMPARED, "", prior, day, days, cautions, absent)
-    return _tracked(nodules, prior, priors.reported), comparison
+    Whatever goes wrong with an earlier scan, the next is tried, and the current study keeps its findings.
+    """
+    return _Comparer(scan, current, priors, fetch, examine, models, method).run()
 
 
-def _tracked(
-    nodules: Sequence[Nodule], prior: Scan, reported: Sequence[ReportedNodule]
-) -> tuple[Nodule, ...]:
-    """With the UID and the category that each had in the prior's result, or would get in one."""
-    theirs = [each for each in reported if each.study_uid == prior.stack.study_uid]
-    tracked, taken = [], set()
-    for nodule in nodules:
-        if nodule.history and (before := nodule.before):
-            center, reach_mm = before.measurements.center_mm, before.measurements.mean_diameter_mm / 2 + 1
-            same = min(theirs, key=lambda each: math.dist(each.center_mm, center), default=None)
-            if same and math.dist(same.center_mm, center) < reach_mm:
-                history = replace(nodule.history, tracking_uid=same.tracking_uid, category=same.category)
+@dataclass
+class _Comparer:
+    scan: Scan
+    current: AnalysedScan
+    priors: PriorCandidates
+    fetch: Callable[[Stack], Iterable[Dataset]]
+    examine: Callable[[Scan, Lungs], AnalysedScan]
+    models: Models
+    method: Method
+    failures: dict[str, _Unusable] = field(default_factory=dict)  # by study UID
+
+    def run(self) -> tuple[tuple[Nodule, ...], Comparison]:
+        studies = list(dict.fromkeys(stack.study_uid for stack in self.priors.stacks))
+        for prior in self._possible_priors(studies):
+            with self._trying(prior.scan.stack.study_uid):
+                return self._compare(prior, studies)
+        status, reason = self.priors.otherwise, self.priors.reason
+        if self.failures:
+            first = self.failures.pop(next(iter(self.failures)))
+            status, reason = first.status, str(first)
+        return self.current.nodules, Comparison(status, reason, cautions=self._passed_over())
+
+    def _possible_priors(self, studies: Sequence[str]) -> Iterator[_Earlier]:
+        """Latest first; but a scan of the same visit, or of a small part of the lungs, is a last resort."""
+        last_resort = []
+        for study_uid in studies:
+            if not (earlier := self._load(study_uid)):
+                continue
+            share = earlier.lungs.aerated.sum() / self.current.lungs.aerated.sum()
+            is_fragment = bool(earlier.lungs.cut_off) and share < MIN_LUNG_SHARE
+            if is_fragment or (earlier.days is not None and earlier.days < SAME_VISIT_DAYS):
+                last_resort.append(earlier)
             else:
-                history = replace(nodule.history, tracking_uid=tracking_uid(prior.stack.series_uid, before))
-            if history.tracking_uid not in taken:  # one lesion then can be two marks now
-                nodule = replace(nodule, history=history)
-            taken.add(history.tracking_uid)
-        tracked.append(nodule)
-    return tuple(tracked)
+                yield earlier
+        yield from sorted(last_resort, key=lambda each: bool(each.lungs.cut_off))
+
+    def _compare(self, prior: _Earlier, studies: Sequence[str]) -> tuple[tuple[Nodule, ...], Comparison]:
+        stack, analysed = prior.scan.stack, self.examine(prior.scan, prior.lungs)
+        matched, absent = match_nodules(self.current, analysed, self.models, self.method, prior.registration)
+        own_result = [each for each in self.priors.reported if each.study_uid == stack.study_uid]
+        reported = [timeline.find_reported(nodule, own_result) for nodule in matched]
+        nodules = timeline.with_tracking(matched, reported, stack.series_uid)
+        seen = [
+            self._recall(nodule, same, prior)
+            + timeline.observe(nodule.history, stack.study_uid, prior.day, prior.days)
+            for nodule, same in zip(nodules, reported, strict=True)
+        ]
+        for study_uid in studies:
+            if study_uid != stack.study_uid and prior.day and _adds_sizes(study_uid, nodules, seen):
+                self._measure(study_uid, nodules, seen)
+        nodules = [
+            timeline.with_observations(*each, stack.study_uid) for each in zip(nodules, seen, strict=True)
+        ]
+        others = {each.study_uid: each.day for n in nodules for each in n.observations}
+        others.pop(stack.study_uid, None)
+        cautions = self.priors.reason, *_cautions(self.scan, prior, nodules), *self._passed_over()
+        return number_by_priority(nodules), Comparison(
+            PriorStatus.COMPARED,
+            scan=prior.scan,
+            day=prior.day,
+            days=prior.days,
+            cautions=tuple(filter(None, cautions)),
+            absent=absent,
+            other_days=tuple(sorted(filter(None, others.values()))),
+            both_clear=_is_clear(self.scan, self.current) and _is_clear(prior.scan, analysed),
+        )
+
+    def _recall(self, nodule: Nodule, reported: ReportedNodule | None, prior: _Earlier) -> list[Observation]:
+        today = date_of(self.scan.sources[0].dataset, "StudyDate")
+        if not (reported and today):
+            return []
+        same_models = (
+            reported.software_version == __version__
+            and METHODS.get(reported.method or "") is self.method
+            and reported.model_digest == self.models.digest
+        )
+        thickness_mm = max(self.scan.stack.thickness_mm, prior.scan.stack.thickness_mm)
+        return timeline.recall(nodule, reported, today, thickness_mm, same_models)
+
+    def _measure(self, study_uid: str, nodules: Sequence[Nodule], seen: Sequence[list[Observation]]) -> None:
+        """Add what one more earlier scan shows to each nodule's observations."""
+        if not (earlier := self._load(study_uid)) or not earlier.day:
+            return
+        with self._trying(study_uid):
+            current = replace(self.current, nodules=tuple(nodules))
+            analysed = self.examine(earlier.scan, earlier.lungs)
+            histories = find_histories(current, analysed, self.models, self.method, earlier.registration)
+            for observations, history in zip(seen, histories, strict=True):
+                observations.extend(timeline.observe(history, study_uid, earlier.day, earlier.days))
+
+    def _load(self, study_uid: str) -> _Earlier | None:
+        if study_uid in self.failures:
+            return None
+        with self._trying(study_uid):
+            if study_uid == self.scan.stack.study_uid:
+                raise _Unusable("A series of the same study is no prior.")
+            stacks = [stack for stack in self.priors.stacks if stack.study_uid == study_uid]
+            found = load_covering_series(stacks, self.fetch, lambda stage: None)
+            if isinstance(found, NoUsableSeries):
+                raise _Unusable(f"Its images cannot be used. {found.reasons[0]}", PriorStatus.NOT_AVAILABLE)
+            scan, lungs, _ = found
+            # The choice was made on a query's answer, perhaps; the images have the last word.
+            source, header = self.scan.sources[0].dataset, scan.sources[0].dataset
+            day, days = date_of(header, "StudyDate"), interval_days(source, header)
+            if why := patient_mismatch(source, header):
+                raise _Unusable(why)
+            if days is not None and days < 0:
+                raise _Unusable(f"The other study, of {day}, is the later one.")
+            return _Earlier(scan, lungs, register(self.current.lungs, lungs), day, days)
+        return None
+
+    @contextmanager
+    def _trying(self, study_uid: str) -> Iterator[None]:
+        """Record why an earlier study could not be used, and go on."""
+        try:
+            yield
+        except _Unusable as error:
+            self.failures[study_uid] = error.with_traceback(None)
+        except RegistrationError as error:
+            self.failures[study_uid] = _Unusable(str(error))
+        except Exception as error:
+            log.exception("the comparison failed")
+            self.failures[study_uid] = _Unusable(f"The comparison failed ({type(error).__name__}).")
+
+    def _passed_over(self) -> tuple[str, ...]:
+        names = {uid: f"study of {day}" for uid, day in self.priors.study_dates.items()}
+        said = (
+            f"Passed over: the {names.get(uid, 'other study')}. {why}" for uid, why in self.failures.items()
+        )
+        return (*said, *self.priors.passed_over)
 
 
-def _cautions(scan: Scan, prior: Scan, lungs: Lungs, days: int | None) -> Iterator[str]:
-    now, then = scan.stack, prior.stack
+def _adds_sizes(study_uid: str, nodules: Sequence[Nodule], seen: Sequence[Sequence[Observation]]) -> bool:
+    """A study need not be measured if the prior's result has its size of every nodule that counts."""
+    known = [any(each.study_uid == study_uid and each.same_models for each in of_one) for of_one in seen]
+    if not any(known):
+        return bool(nodules)
+    return any(
+        is_counted(nodule) and nodule.change is not Change.NEW and not is_known
+        for nodule, is_known in zip(nodules, known, strict=True)
+    )
+
+
+def _is_clear(scan: Scan, analysed: AnalysedScan) -> bool:
+    return not (analysed.nodules or analysed.airless or analysed.lungs.cut_off or scan.stack.reasons)
+
+
+def _cautions(scan: Scan, prior: _Earlier, nodules: Sequence[Nodule]) -> Iterator[str]:
+    now, then = scan.stack, prior.scan.stack
     differences = []
     if abs(now.thickness_mm - then.thickness_mm) > ROUNDING_MM:
         differences.append(
@@ -99,13 +225,15 @@ def _cautions(scan: Scan, prior: Scan, lungs: Lungs, days: int | None) -> Iterat
         )
     if now.kernel and then.kernel and now.kernel != then.kernel:
         differences.append(f"kernel ({then.kernel} then, {now.kernel} now)")
-    if len({bool(text_of(each.sources[0].dataset, "ContrastBolusAgent")) for each in (scan, prior)}) > 1:
+    if len({bool(text_of(each.sources[0].dataset, "ContrastBolusAgent")) for each in (scan, prior.scan)}) > 1:
         differences.append("contrast agent")
     if differences:
         yield f"The scans differ in {' and '.join(differences)}, so small changes are less certain."
-    if lungs.cut_off or then.reasons:
+    if prior.lungs.cut_off or then.reasons:
         yield "The prior shows only a part of the lungs."
-    if days is None:
+    if prior.days is None:
         yield "A study has no date, so there are no doubling times."
-    elif days < SHORTEST_DAYS:
+    elif prior.days < MIN_INTERVAL_DAYS:
         yield "The interval is too short to rule out growth."
+    if any(not each.same_models for nodule in nodules for each in nodule.observations):
+        yield "Some older sizes were measured by other models, and growth is not judged against them."

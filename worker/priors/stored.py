@@ -25,5 +25,6 @@ def _observation_json(observation: Observation) -> dict[str, Any]:
         "solid_part_mean_diameter_mm": size and round(size.solid_mean_diameter_mm, 1),
         "volume_mm3": size and round(size.volume_mm3),
         "change_since": observation.change.value,
+        "volume_error_percent": size and round(100 * (observation.error - 1)),
         "same_models": observation.same_models,
     }

@@ -56,14 +56,14 @@ def patient(request):
     return {"PatientID": f"Jö {abs(hash(request.node.name))}", "SpecificCharacterSet": "ISO_IR 100"}
 
 
-def test_only_the_best_series_of_the_latest_earlier_chest_is_fetched(asking, orthanc, patient):
-    wanted = earlier("0601", **patient)
+def test_only_the_best_series_of_each_earlier_chest_is_fetched(asking, orthanc, patient):
+    wanted, baseline = earlier("0601", **patient), earlier("0101", **patient)
     study = wanted[0].StudyInstanceUID
     for images in (
         wanted,
         earlier("0601", study_uid=study, spacing_mm=1, SeriesDescription="Coronal", **patient),
         earlier("0601", study_uid=study, spacing_mm=5, **patient),
-        earlier("0101", **patient),
+        baseline,
         earlier("0901", StudyDescription="CT abdomen", **patient),
         earlier("1001", Modality="MR", **patient),
         earlier("1101", **patient | {"PatientID": patient["PatientID"].upper()}),
@@ -72,11 +72,48 @@ def test_only_the_best_series_of_the_latest_earlier_chest_is_fetched(asking, ort
     ):
         orthanc.store(images)
     priors = offered(asking, PatientSex="F", **patient)
-    assert (uids(priors), priors.reason) == ([wanted[0].SeriesInstanceUID], "")
+    assert (uids(priors), priors.reason) == ([wanted[0].SeriesInstanceUID, baseline[0].SeriesInstanceUID], "")
+    assert "differs in sex" in priors.passed_over[0]
+    assert "2025-09-01, as the description names another region" in priors.passed_over[1]
     asking.wait(600)
-    assert (asking.study["uid"], asking.study["image_count"]) == (study, len(wanted))
+    assert [row["image_count"] for row in asking.rows("SELECT image_count FROM studies")] == [len(wanted)] * 3
     assert (asking.study["state"], asking.study["reason"]) == ("ignored", AS_PRIOR)
     assert len(asking.jobs) == 1
+
+
+@pytest.mark.parametrize("description", ["CT SKULL BASE TO MID THIGH", "CT C/A/P"])
+def test_a_study_whose_range_includes_the_chest_is_a_prior(asking, orthanc, patient, description):
+    orthanc.store(prior := earlier("0601", StudyDescription=description, **patient))
+    assert uids(offered(asking, **patient)) == [prior[0].SeriesInstanceUID]
+
+
+@pytest.mark.parametrize("names", [("Chest", "Abdomen"), ("Lung 2.5", "Portal venous"), ("Axial", "Axial")])
+def test_the_chest_is_offered_beside_a_longer_abdomen(asking, orthanc, patient, names):
+    both = patient | {"StudyDescription": "CT chest abdomen pelvis", "BodyPartExamined": "CHEST"}
+    chest = earlier("0601", SeriesDescription=names[0], **both)
+    study = chest[0].StudyInstanceUID
+    orthanc.store(chest)
+    orthanc.store(
+        earlier("0601", study_uid=study, from_mm=-300, to_mm=40, SeriesDescription=names[1], **both)
+    )
+    found = uids(offered(asking, **patient))
+    # Where the labels do not tell, both are offered and the pixels decide.
+    assert chest[0].SeriesInstanceUID in found
+    assert len(found) == (2 if names[0] == "Axial" else 1)
+
+
+def test_last_years_scan_is_offered_beside_one_from_ten_minutes_ago(asking, orthanc, patient):
+    orthanc.store(recent := earlier("", StudyDate="20260105", StudyTime="095000", **patient))
+    orthanc.store(last_year := earlier("0105", **patient))
+    priors = offered(asking, StudyTime="100000", **patient)
+    assert uids(priors) == [recent[0].SeriesInstanceUID, last_year[0].SeriesInstanceUID]
+
+
+def test_the_pacs_is_asked_for_ct_alone(rig):
+    queries = []
+    rig.pacs.find = lambda level, keys: queries.append(keys) or []
+    offered(rig)
+    assert [keys["ModalitiesInStudy"] for keys in queries] == ["CT"]
 
 
 def test_no_prior_is_said_only_when_the_pacs_has_answered(asking, patient):

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from dicom_node.cli import app
 from dicom_node.demo import phantom
-from tests.needs import beyond_the_core, real_data
+from tests.needs import real_data
 from tests.peers import save
 from tests.worker import pairs
 from tests.worker.results.spheres import errors
@@ -102,9 +102,9 @@ def test_registration_follows_the_breath_to_within_millimetres(pair, lidc_0003):
     lungs = segment_lungs(visit.scan)
     places = lungs.labels.to_patient(np.argwhere(lungs.aerated)[::2000])
     found = register(lungs, lidc_0003[2])
-    misses_mm = np.linalg.norm(found.there(places) - [visit.first(each) for each in places], axis=1)
+    misses_mm = np.linalg.norm(found.transform(places) - [visit.first(each) for each in places], axis=1)
     assert np.percentile(misses_mm, 95) < 2
-    assert np.abs(found.reversed().there(found.there(places)) - places).max() < 2
+    assert np.abs(found.inverse().transform(found.transform(places)) - places).max() < 2
 
 
 def test_another_patients_lungs_do_not_register(lidc_0003):
@@ -214,14 +214,3 @@ def test_a_prior_that_cannot_be_read_is_not_available(chest, tmp_path):
     now = save(phantom.datasets(chest, **NOW), tmp_path / "now")
     findings, _, _ = analyze(now, tmp_path, "--prior", save(images, tmp_path / "then"))
     assert (findings["status"], findings["comparison"]["headline"]) == ("analysed", "Prior not available")
-
-
-@beyond_the_core("chest/petctdx-a0001-philips-B")
-def test_two_kernels_of_one_scan_are_stable(folder, tmp_path):
-    images = [dcmread(path) for path in real_data(folder.replace("-B", "-L")).rglob("*.dcm")]
-    for image in images:
-        image.StudyInstanceUID, image.StudyDate = "2.25.1", "19990101"
-    findings, _, _ = analyze(real_data(folder), tmp_path, "--prior", save(images, tmp_path / "then"))
-    assert {each["change"] for each in findings["nodules"]} == {"stable"}
-    assert findings["comparison"]["gone"] == []
-    assert "kernel" in findings["comparison"]["cautions"][0]

@@ -15,20 +15,24 @@ from worker.cad.measurement.describe import describe_nodules, number_by_priority
 from worker.cad.measurement.measure import outlines_overlap
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
-from worker.cad.nodule import LIKELY, AbsentNodule, Change, History, Nodule, Side
+from worker.cad.nodule import AbsentNodule, Change, History, Nodule, Side
 from worker.cad.registration.overlay import overlay
 from worker.cad.registration.register import Registration, register
 from worker.cad.volume import Point, Volume, point
 
 SAME_PLACE_MM = 5.0  # between two centres, besides half the larger nodule's radius
-FARTHEST_ANCHOR_MM = 40  # blocks lie some 25 mm apart; where none matched, the lung itself has changed
-WEAKEST_MARK = 0.002
-TRACE, STILL_THERE = 0.15, 0.5  # of a nodule's density, seen at its place in the other scan
+MAX_ANCHOR_DISTANCE_MM = 40  # blocks lie some 25 mm apart; where none matched, the lung itself has changed
+MIN_CONFIDENCE = 0.002  # of a mark that the second look takes up
+# How much of a nodule's density the other scan must show at its place, for it to be there too.
+MIN_SHARE_WITH_MARK, MIN_SHARE_WITHOUT_MARK = 0.15, 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class AnalysedScan:
-    """`marks` include those too weak to be among `nodules`. `imaged` is false for slices that fill a gap."""
+    """One scan with what was found in it.
+
+    `marks` include those too weak to be among `nodules`. `imaged` is false for slices that fill a gap.
+    """
 
     scan: Volume
     imaged: NDArray[np.bool_]
@@ -39,7 +43,7 @@ class AnalysedScan:
     nodules: tuple[Nodule, ...]
 
     def shows(self, place_mm: Point, radius_mm: float) -> bool:
-        """Whether a nodule there would lie in imaged slices, and in lung that holds air."""
+        """Tell whether a nodule there would lie in imaged slices, and in lung that holds air."""
         index, reach = self.scan.to_index(place_mm)[0], radius_mm / self.scan.spacing_mm[0]
         first, last = round(index - reach), round(index + reach)
         if first < 0 or last >= len(self.imaged) or not self.imaged[first : last + 1].all():
@@ -49,53 +53,75 @@ class AnalysedScan:
 
 
 def match_nodules(
-    now: AnalysedScan, then: AnalysedScan, models: Models, method: Method
+    current: AnalysedScan,
+    prior: AnalysedScan,
+    models: Models,
+    method: Method,
+    registration: Registration | None = None,
 ) -> tuple[tuple[Nodule, ...], tuple[AbsentNodule, ...]]:
-    """The current nodules with their histories, and any that only the prior led to.
+    """Give the current nodules with their histories, and the prior's nodules that are not seen now.
 
-    Raises `RegistrationError`.
+    A mark of the prior that is still there joins the nodules, however doubtful. `registration` maps the
+    current scan to the prior; without one it is worked out, which may raise `RegistrationError`.
     """
-    back = register(now.lungs, then.lungs)
-    forth = back.reversed()
-    pairs = _pairs(now.nodules, then.nodules, back)
-    thickness_mm = max(now.thickness_mm, then.thickness_mm)
-
-    def with_history(nodule: Nodule, before: Nodule) -> Nodule:
-        seen = overlay(now.scan, then.scan, nodule, back.there(nodule.measurements.center_mm)[0], before)
-        change, error = growth.classify_change(before, nodule, thickness_mm, seen.gain)
-        return replace(nodule, history=History(change, before.measurements.center_mm, before, error))
-
-    nodules = []
-    for index, nodule in enumerate(now.nodules):
-        if index in pairs:
-            nodules.append(with_history(nodule, then.nodules[pairs[index]]))
+    registration = registration or register(current.lungs, prior.lungs)
+    histories = find_histories(current, prior, models, method, registration)
+    nodules = [
+        replace(each, history=history) for each, history in zip(current.nodules, histories, strict=True)
+    ]
+    inverse, absent = registration.inverse(), []
+    for before in prior.nodules:
+        if any(history.before is before for history in histories):
             continue
-        place, shown, before = _look_again(nodule, now, then, back, models, method)
-        if before:
-            nodules.append(with_history(nodule, before))
-        else:
-            nodules.append(replace(nodule, history=History(Change.NEW if shown else None, place)))
-
-    absent = []
-    for lost in (each for index, each in enumerate(then.nodules) if index not in pairs.values()):
-        place, shown, found = _look_again(lost, then, now, forth, models, method)
+        place, shown, found = _second_look(before, prior, current, inverse, models, method)
         if not found:
-            absent.append(AbsentNodule(lost, place, shown))
-        elif lost.confidence >= LIKELY and all(
-            not outlines_overlap(found.outline, each.outline) for each in nodules
-        ):
-            confidence = (lost.confidence + found.confidence) / 2
-            nodules.append(with_history(replace(found, confidence=confidence), lost))
+            absent.append(AbsentNodule(before, place, shown))
+            continue
+        overlapping = [i for i, each in enumerate(nodules) if outlines_overlap(found.outline, each.outline)]
+        if not overlapping:
+            found = replace(found, confidence=(before.confidence + found.confidence) / 2)
+            nodules.append(replace(found, history=_history(found, before, current, prior, registration)))
+        elif not (same := nodules[overlapping[0]]).before:
+            nodules[overlapping[0]] = replace(
+                same, history=_history(same, before, current, prior, registration)
+            )
     return number_by_priority(nodules), tuple(absent)
 
 
-def _pairs(nodules: Sequence[Nodule], priors: Sequence[Nodule], back: Registration) -> dict[int, int]:
+def find_histories(
+    current: AnalysedScan, earlier: AnalysedScan, models: Models, method: Method, registration: Registration
+) -> list[History]:
+    """Say, for each current nodule in order, what one earlier scan shows at its place."""
+    pairs, histories = _pairs(current.nodules, earlier.nodules, registration), []
+    for index, nodule in enumerate(current.nodules):
+        if index in pairs:
+            histories.append(_history(nodule, earlier.nodules[pairs[index]], current, earlier, registration))
+            continue
+        place, shown, before = _second_look(nodule, current, earlier, registration, models, method)
+        if before:
+            histories.append(_history(nodule, before, current, earlier, registration))
+        else:
+            histories.append(History(Change.NEW if shown else None, place))
+    return histories
+
+
+def _history(
+    nodule: Nodule, before: Nodule, current: AnalysedScan, earlier: AnalysedScan, registration: Registration
+) -> History:
+    place_mm = registration.transform(nodule.measurements.center_mm)[0]
+    gain = overlay(current.scan, earlier.scan, nodule, place_mm, before).gain
+    error = growth.volume_error(before.size, nodule.size, max(current.thickness_mm, earlier.thickness_mm))
+    change = growth.classify_change(before.size, nodule.size, error, gain)
+    return History(change, before.measurements.center_mm, before, error)
+
+
+def _pairs(nodules: Sequence[Nodule], priors: Sequence[Nodule], registration: Registration) -> dict[int, int]:
     """The nearest pairs, each nodule in one at most."""
     from scipy.optimize import linear_sum_assignment  # slow to load, and most studies have no prior
 
     if not (nodules and priors):
         return {}
-    places = back.there([each.measurements.center_mm for each in nodules])
+    places = registration.transform([each.measurements.center_mm for each in nodules])
     apart = distance.cdist(places, [each.measurements.center_mm for each in priors])
     radii = np.maximum.outer(*([_radius_mm(each) for each in group] for group in (nodules, priors)))
     # A small nodule may lie anywhere within the large one that it has become.
@@ -103,31 +129,36 @@ def _pairs(nodules: Sequence[Nodule], priors: Sequence[Nodule], back: Registrati
     return {int(a): int(b) for a, b in zip(*linear_sum_assignment(cost), strict=True) if cost[a, b] < 1}
 
 
-def _look_again(
-    nodule: Nodule, own: AnalysedScan, other: AnalysedScan, way: Registration, models: Models, method: Method
+def _second_look(
+    nodule: Nodule,
+    fixed: AnalysedScan,
+    moving: AnalysedScan,
+    registration: Registration,
+    models: Models,
+    method: Method,
 ) -> tuple[Point, bool, Nodule | None]:
-    """A nodule's place in the other scan, whether that scan shows the place, and what is there."""
+    """A nodule's place in the moving scan, whether that scan shows the place, and what is there."""
     center, radius_mm = nodule.measurements.center_mm, _radius_mm(nodule)
-    place = point(way.there(center)[0])
-    if way.unanchored_mm(center) > FARTHEST_ANCHOR_MM + radius_mm or not other.shows(place, radius_mm):
+    place = point(registration.transform(center)[0])
+    is_anchored = registration.anchor_distance_mm(center) <= MAX_ANCHOR_DISTANCE_MM + radius_mm
+    if not (is_anchored and moving.shows(place, radius_mm)):
         return place, False, None
-    seen = overlay(own.scan, other.scan, nodule, np.array(place))
+    seen = overlay(fixed.scan, moving.scan, nodule, np.array(place))
     place, reach_mm = point(seen.place_mm), max(radius_mm, SAME_PLACE_MM - 1)
     near = [
-        m for m in other.marks if m.confidence >= WEAKEST_MARK and math.dist(m.center_mm, place) < reach_mm
+        mark
+        for mark in moving.marks
+        if mark.confidence >= MIN_CONFIDENCE and math.dist(mark.center_mm, place) < reach_mm
     ]
-    mark = (
-        min(near, key=lambda m: math.dist(m.center_mm, place)) if near else mark_at(other.scan, place, models)
-    )
-    if mark.confidence < WEAKEST_MARK:  # the detector has no opinion of its size either
-        mark = replace(mark, diameter_mm=2 * radius_mm)
-    if seen.share <= (STILL_THERE if mark.confidence < WEAKEST_MARK else TRACE):
+    nearest = min(near, key=lambda each: math.dist(each.center_mm, place), default=None)
+    mark = nearest or mark_at(moving.scan, place, models)
+    is_marked = mark.confidence >= MIN_CONFIDENCE
+    if seen.share <= (MIN_SHARE_WITH_MARK if is_marked else MIN_SHARE_WITHOUT_MARK):
         return place, True, None
-    return (
-        place,
-        True,
-        replace(describe_nodules(other.scan, other.lungs, [mark], models, method)[0], number=0),
-    )
+    if not is_marked:  # the detector has no opinion of its size either
+        mark = replace(mark, diameter_mm=2 * radius_mm)
+    (found,) = describe_nodules(moving.scan, moving.lungs, [mark], models, method)
+    return place, True, replace(found, number=0)
 
 
 def _radius_mm(nodule: Nodule) -> float:

@@ -8,21 +8,21 @@ from numpy.typing import NDArray
 from worker.cad.anatomy.lungs import AERATED_HU
 from worker.cad.morphology import dilated
 from worker.cad.nodule import Nodule
-from worker.cad.registration.register import DENSEST_HU, block_shifts
+from worker.cad.registration.register import MAX_HU, block_shifts
 from worker.cad.resample import AIR_HU, onto
 from worker.cad.volume import Volume
 
 SIDE = 40  # voxels, which are larger for a larger nodule
 REACH = 3
 MARGIN = 2  # takes in what a thicker slice smears out
-LEAST_CONTRAST_HU = 60
+MIN_CONTRAST_HU = 60
 
 
 class Overlay(NamedTuple):
-    """`place_mm` is the nodule's centre in the other scan.
+    """What the voxels say of one nodule in two scans. `place_mm` is its centre in the moving scan.
 
     `share` is how much of its density over the lung's shows there too. `gain` is how much more tissue
-    this scan holds round it than the other, as a share of the larger of the two nodules.
+    the fixed scan holds round it than the moving one, as a share of the larger of the two nodules.
     """
 
     place_mm: NDArray
@@ -31,8 +31,9 @@ class Overlay(NamedTuple):
 
 
 def overlay(
-    scan: Volume, other: Volume, nodule: Nodule, place_mm: NDArray, counterpart: Nodule | None = None
+    fixed: Volume, moving: Volume, nodule: Nodule, place_mm: NDArray, counterpart: Nodule | None = None
 ) -> Overlay:
+    """Align the surroundings of a nodule of `fixed` with `moving` near `place_mm`, and compare the tissue."""
     largest_mm = max(each.measurements.long_axis.length_mm for each in (nodule, counterpart or nodule))
     step_mm = max(1.0, 2.2 * largest_mm / SIDE)
 
@@ -41,29 +42,31 @@ def overlay(
         return onto(volume, grid, outside, smooth=step_mm > 1).voxels.astype(np.float32)
 
     def hu(volume: Volume, center_mm: NDArray) -> NDArray[np.float32]:
-        return cube(volume, center_mm, AIR_HU).clip(AIR_HU, DENSEST_HU + 100)
+        return cube(volume, center_mm, AIR_HU).clip(AIR_HU, MAX_HU + 100)
 
     center_mm = np.array(nodule.measurements.center_mm)
-    here, own = hu(scan, center_mm), cube(nodule.outline.on(scan), center_mm, 0)
-    around = dilated(own > 0.3, MARGIN)
+    fixed_hu, fixed_mask = hu(fixed, center_mm), cube(nodule.outline.on(fixed), center_mm, 0)
+    around = dilated(fixed_mask > 0.3, MARGIN)
     # The nodule is left out of the match, since it may be all that has changed.
-    surroundings = np.where(around, here[~around].mean(), here)
+    surroundings = np.where(around, fixed_hu[~around].mean(), fixed_hu)
     shift = block_shifts(
-        surroundings, hu(other, place_mm), np.full((1, 3), SIDE // 2), SIDE - 2 * REACH, REACH
+        surroundings, hu(moving, place_mm), np.full((1, 3), SIDE // 2), SIDE - 2 * REACH, REACH
     )
     place_mm = place_mm + step_mm * shift[0, ::-1]
-    there = hu(other, place_mm)
-    theirs = cube(counterpart.outline.on(other), place_mm, 0) if counterpart else own
-    around |= dilated(theirs > 0.3, MARGIN)
+    moving_hu = hu(moving, place_mm)
+    moving_mask = cube(counterpart.outline.on(moving), place_mm, 0) if counterpart else fixed_mask
+    around |= dilated(moving_mask > 0.3, MARGIN)
 
     shell = dilated(around, 3) & ~around
     # A mean over the same voxels, because a sharper kernel shifts every percentile.
-    both = here + there
+    both = fixed_hu + moving_hu
     lung = shell & (both <= max(2 * AERATED_HU, float(np.percentile(both[shell], 10))))
-    here, there = (each - each[lung].mean() for each in (here, there))
-    least = LEAST_CONTRAST_HU * own.sum() + 1e-6
-    tissue = max((here * own).sum(), least)
-    larger = max(here[own > 0.3].sum(), there[theirs > 0.3].sum(), least)
+    fixed_hu, moving_hu = (each - each[lung].mean() for each in (fixed_hu, moving_hu))
+    min_tissue = MIN_CONTRAST_HU * fixed_mask.sum() + 1e-6
+    tissue = max((fixed_hu * fixed_mask).sum(), min_tissue)
+    larger = max(fixed_hu[fixed_mask > 0.3].sum(), moving_hu[moving_mask > 0.3].sum(), min_tissue)
     return Overlay(
-        place_mm, float((there * own).sum() / tissue), float((here - there)[around].sum() / larger)
+        place_mm,
+        float((moving_hu * fixed_mask).sum() / tissue),
+        float((fixed_hu - moving_hu)[around].sum() / larger),
     )

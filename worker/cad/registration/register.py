@@ -18,23 +18,26 @@ from worker.cad.morphology import bounding_box, eroded
 from worker.cad.resample import downsample_by_two
 from worker.cad.volume import Volume
 
-DENSEST_HU = 0  # bone slides past the lung, and contrast comes and goes
+MAX_HU = 0  # bone slides past the lung, and contrast comes and goes
 FIELD_STEP = 4  # voxels between the places at which the field is worked out for warping
 NEIGHBOURS = 12
-LEAST_BLOCKS = 12
-LEAST_AGREEMENT = 0.25  # pairs made from one scan gave 0.87 and up, two patients' scans 0.02 at most
+MIN_BLOCKS = 12
+MIN_AGREEMENT = 0.25  # pairs made from one scan gave 0.87 and up, two patients' scans 0.02 at most
 
 _TOO_LITTLE = "The two scans have too little lung in common."
 _OTHER_LUNGS = "The lungs in the earlier scan do not match these. Check that it is this patient's."
 
 
 class RegistrationError(Exception):
-    """The message is a sentence for the reader of the result."""
+    """Two scans cannot be registered. The message is a sentence for the reader of the result."""
 
 
 @dataclass(frozen=True)
 class Level:
-    """In voxels of the level's grid: a block's side, how far it is sought, and how far it may stray."""
+    """One resolution of the block matching, with about `count` blocks.
+
+    In voxels of its grid: a block's side, how far it is sought, and how far it may stray from its neighbours.
+    """
 
     block: int
     reach: int
@@ -47,65 +50,65 @@ FINE = Level(block=14, reach=5, tolerance=1.0, count=260)  # at 2 mm
 
 
 class Registration:
-    """A smooth map through pairs of places. `agreement` is the share of blocks that bear it out."""
+    """A smooth map from the fixed scan to the moving one. `agreement` is the share of blocks that fit it."""
 
-    def __init__(self, here_mm: NDArray, there_mm: NDArray, agreement: float) -> None:
+    def __init__(self, fixed_mm: NDArray, moving_mm: NDArray, agreement: float) -> None:
         self.agreement = agreement
-        self._anchors_mm = here_mm, there_mm
-        self._forward = _spline(here_mm, there_mm - here_mm)
+        self._anchors_mm = fixed_mm, moving_mm
+        self._forward = _spline(fixed_mm, moving_mm - fixed_mm)
 
-    def there(self, points_mm: ArrayLike) -> NDArray[np.float64]:
-        """(n, 3) places of the first scan, in the second."""
+    def transform(self, points_mm: ArrayLike) -> NDArray[np.float64]:
+        """Map (n, 3) places of the fixed scan into the moving one."""
         points = np.reshape(points_mm, (-1, 3))
         return points + self._forward(points)
 
-    def reversed(self) -> "Registration":
+    def inverse(self) -> "Registration":
+        """Give the map from the moving scan to the fixed one."""
         return Registration(self._anchors_mm[1], self._anchors_mm[0], self.agreement)
 
-    def unanchored_mm(self, point_mm: ArrayLike) -> float:
-        """How far a place of the first scan lies from the nearest block that matched."""
+    def anchor_distance_mm(self, point_mm: ArrayLike) -> float:
+        """Give how far a place of the fixed scan lies from the nearest block that matched."""
         return float(np.linalg.norm(self._anchors_mm[0] - point_mm, axis=1).min())
 
 
-def register(first: Lungs, second: Lungs) -> Registration:
-    here, there = (
-        Volume(np.clip(each.hu, -1000, DENSEST_HU), each.labels.affine) for each in (first, second)
+def register(fixed: Lungs, moving: Lungs) -> Registration:
+    """Find the map from one scan's lungs to another's. Raises `RegistrationError` if they do not match."""
+    fixed_hu, moving_hu = (
+        Volume(np.clip(each.hu, -1000, MAX_HU), each.labels.affine) for each in (fixed, moving)
     )
-    coarse_here, coarse_there = downsample_by_two(here), downsample_by_two(there)
-    lung_here, lung_there = (
-        downsample_by_two(Volume(each.aerated, each.labels.affine)) for each in (first, second)
+    fixed_mask, moving_mask = (
+        downsample_by_two(Volume(each.aerated, each.labels.affine)) for each in (fixed, moving)
     )
-    shift_mm = _shift_mm(downsample_by_two(lung_here), downsample_by_two(lung_there))
-    corners = here.corners_mm
-    found = Registration(corners, corners + shift_mm, 1)
+    shift_mm = _translation_mm(downsample_by_two(fixed_mask), downsample_by_two(moving_mask))
+    registration = Registration(fixed_hu.corners_mm, fixed_hu.corners_mm + shift_mm, 1)
 
-    box = bounding_box(lung_here.voxels > 0, COARSE.reach)
-    fixed = coarse_here.crop(box)
-    moved = _warped(coarse_there, fixed, found)
-    found = _refined(found, fixed, moved, (lung_here.voxels[box] > 0.5) & np.isfinite(moved), COARSE)
+    box = bounding_box(fixed_mask.voxels > 0, COARSE.reach)
+    coarse = downsample_by_two(fixed_hu).crop(box)
+    warped = _warped(downsample_by_two(moving_hu), coarse, registration)
+    inside = fixed_mask.voxels[box] > 0.5
+    registration = _refined(registration, coarse, warped, inside & np.isfinite(warped), COARSE)
 
-    box = bounding_box(first.aerated, FINE.reach)
-    fixed = Volume(_vessels(here.voxels[box], first.labels.voxels[box]), here.crop(box).affine)
-    other = bounding_box(second.aerated)
-    vessels = Volume(_vessels(there.voxels[other], second.labels.voxels[other]), there.crop(other).affine)
-    inside = eroded(first.aerated[box], 2)
+    box = bounding_box(fixed.aerated, FINE.reach)
+    fixed_vessels = _vessels(fixed_hu, fixed, box)
+    moving_vessels = _vessels(moving_hu, moving, bounding_box(moving.aerated))
+    inside = eroded(fixed.aerated[box], 2)
     for _ in range(2):  # the second time, with the stretch of the breath taken out of each block
-        moved = _warped(vessels, fixed, found)
-        found = _refined(found, fixed, moved, inside & np.isfinite(moved), FINE)
-    if found.agreement < LEAST_AGREEMENT:
+        warped = _warped(moving_vessels, fixed_vessels, registration)
+        registration = _refined(registration, fixed_vessels, warped, inside & np.isfinite(warped), FINE)
+    if registration.agreement < MIN_AGREEMENT:
         raise RegistrationError(_OTHER_LUNGS)
-    return found
+    return registration
 
 
-def _shift_mm(here: Volume, there: Volume) -> NDArray[np.float64]:
+def _translation_mm(fixed: Volume, moving: Volume) -> NDArray[np.float64]:
     """Where the two lung masks fit best, judged on the slices that both scans have."""
     shape = [
         fft.next_fast_len(a + b, real=True)
-        for a, b in zip(here.voxels.shape, there.voxels.shape, strict=True)
+        for a, b in zip(fixed.voxels.shape, moving.voxels.shape, strict=True)
     ]
-    spectrum = fft.rfftn(there.voxels, shape) * fft.rfftn(here.voxels, shape).conj()
+    spectrum = fft.rfftn(moving.voxels, shape) * fft.rfftn(fixed.voxels, shape).conj()
     shared = fft.irfftn(spectrum, shape)
-    sizes = [(each.voxels**2).sum(axis=(1, 2)) for each in (here, there)]
+    sizes = [(each.voxels**2).sum(axis=(1, 2)) for each in (fixed, moving)]
     rises = np.arange(1 - len(sizes[0]), len(sizes[1]))
     in_range = np.correlate(np.ones(len(sizes[1])), sizes[0], "full") + np.correlate(
         sizes[1], np.ones(len(sizes[0])), "full"
@@ -115,24 +118,24 @@ def _shift_mm(here: Volume, there: Volume) -> NDArray[np.float64]:
     rise, *across = np.unravel_index(dice.argmax(), dice.shape)
     steps = [
         step if step < n else step - size
-        for step, n, size in zip(across, there.voxels.shape[1:], shape[1:], strict=True)
+        for step, n, size in zip(across, moving.voxels.shape[1:], shape[1:], strict=True)
     ]
-    return there.to_patient([rises[rise], *steps]) - here.to_patient([0, 0, 0])
+    return moving.to_patient([rises[rise], *steps]) - fixed.to_patient([0, 0, 0])
 
 
-def _vessels(hu: NDArray, labels: NDArray) -> NDArray[np.float32]:
+def _vessels(hu: Volume, lungs: Lungs, box: tuple[slice, ...]) -> Volume:
     """The fine pattern within the lungs, whatever their density, with the large vessels toned down."""
-    inside = eroded(labels > 0, 1).astype(np.float32)
-    density = np.log(hu + np.float32(1150)) * inside
+    inside = eroded(lungs.labels.voxels[box] > 0, 1).astype(np.float32)
+    density = np.log(hu.voxels[box] + np.float32(1150)) * inside
     mean = ndimage.uniform_filter(density, 7) / np.maximum(ndimage.uniform_filter(inside, 7), 0.01)
-    return ndimage.gaussian_filter((density - mean) * inside, 0.6, radius=1)
+    return Volume(ndimage.gaussian_filter((density - mean) * inside, 0.6, radius=1), hu.crop(box).affine)
 
 
 def _warped(volume: Volume, grid: Volume, registration: Registration) -> NDArray[np.float32]:
     """`volume` on `grid`, and NaN where it has nothing."""
     axes = [np.arange(0, n + FIELD_STEP, FIELD_STEP) for n in grid.voxels.shape]
     knots = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
-    indices = volume.to_index(registration.there(grid.to_patient(knots))).reshape(knots.shape)
+    indices = volume.to_index(registration.transform(grid.to_patient(knots))).reshape(knots.shape)
     indices = indices.astype(np.float32)
     for axis, size in zip(axes, grid.voxels.shape, strict=True):  # each turn moves the axis to the end
         weights = np.clip(1 - np.abs(axis[:, None] - np.arange(size)) / FIELD_STEP, 0, 1)
@@ -141,33 +144,33 @@ def _warped(volume: Volume, grid: Volume, registration: Registration) -> NDArray
 
 
 def _refined(
-    before: Registration, fixed: Volume, moved: NDArray, where: NDArray, level: Level
+    before: Registration, fixed: Volume, warped: NDArray, where: NDArray, level: Level
 ) -> Registration:
     step = max(2, round((np.count_nonzero(where) / level.count) ** (1 / 3)))
     centers = np.argwhere(where[::step, ::step, ::step]) * step
-    if len(centers) < LEAST_BLOCKS:
+    if len(centers) < MIN_BLOCKS:
         raise RegistrationError(_TOO_LITTLE)
-    shifts = block_shifts(fixed.voxels, moved, centers, level.block, level.reach)
+    shifts = block_shifts(fixed.voxels, warped, centers, level.block, level.reach)
     agree = _agreeing(centers, shifts, level.tolerance)
-    if agree.sum() < LEAST_BLOCKS:
+    if agree.sum() < MIN_BLOCKS:
         raise RegistrationError(_OTHER_LUNGS)
-    places = fixed.to_patient(centers[agree]), before.there(fixed.to_patient((centers + shifts)[agree]))
+    places = fixed.to_patient(centers[agree]), before.transform(fixed.to_patient((centers + shifts)[agree]))
     return Registration(*places, float(agree.mean()))
 
 
 def block_shifts(
-    fixed: NDArray, moved: NDArray, centers: NDArray, block: int, reach: int
+    fixed: NDArray, warped: NDArray, centers: NDArray, block: int, reach: int
 ) -> NDArray[np.float64]:
-    """For each block of `fixed`, the shift at which its normalised correlation with `moved` peaks."""
+    """Find, for each block of `fixed`, the shift at which its normalised correlation with `warped` peaks."""
     side, span = block + 2 * reach, 2 * reach + 1
-    moved = np.pad(np.nan_to_num(moved, nan=np.nanmean(moved)), side // 2, "edge")
-    mean = ndimage.uniform_filter(moved, block)
-    spread = np.sqrt(np.maximum(ndimage.uniform_filter(moved**2, block) - mean**2, 0))
+    warped = np.pad(np.nan_to_num(warped, nan=np.nanmean(warped)), side // 2, "edge")
+    mean = ndimage.uniform_filter(warped, block)
+    spread = np.sqrt(np.maximum(ndimage.uniform_filter(warped**2, block) - mean**2, 0))
     spread = (spread + 0.2 * spread.mean() + 1e-6)[(np.s_[block // 2 :],) * 3]
     at = tuple(centers.T)
     blocks = sliding_window_view(np.pad(fixed, block // 2, "edge"), (block,) * 3)[at]
     blocks -= blocks.mean(axis=(1, 2, 3), keepdims=True)
-    spectrum = fft.rfftn(sliding_window_view(moved, (side,) * 3)[at], axes=(1, 2, 3))
+    spectrum = fft.rfftn(sliding_window_view(warped, (side,) * 3)[at], axes=(1, 2, 3))
     spectrum *= fft.rfftn(blocks, (side,) * 3, axes=(1, 2, 3)).conj()
     scores = fft.irfftn(spectrum, (side,) * 3, axes=(1, 2, 3))[:, :span, :span, :span]
     scores /= sliding_window_view(spread, (span,) * 3)[at]

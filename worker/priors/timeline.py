@@ -1,0 +1,96 @@
+"""Each nodule's dated sizes, gathered from the scans that were measured and from the prior's own result."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import date
+
+from worker.cad.measurement import growth
+from worker.cad.nodule import Change, History, Nodule, Observation, Size, Texture
+from worker.priors.reported import ReportedNodule, ReportedSize
+from worker.priors.selection import SAME_VISIT_DAYS
+from worker.priors.tracking import tracking_uid
+
+
+def observe(history: History | None, study_uid: str, day: date | None, days: int | None) -> list[Observation]:
+    """Date what one scan shows of a nodule. The list is empty if that scan does not show its place."""
+    if not (history and history.change):
+        return []
+    size = history.before.size if history.before else None
+    return [Observation(study_uid, day, days, size, history.change, history.error)]
+
+
+def find_reported(nodule: Nodule, reported: Iterable[ReportedNodule]) -> ReportedNodule | None:
+    """Find a nodule's counterpart in the prior among those of the prior's own result."""
+    if not nodule.before:
+        return None
+    center, reach_mm = nodule.before.measurements.center_mm, nodule.before.size.mean_diameter_mm / 2 + 1
+    nearest = min(reported, key=lambda each: math.dist(each.center_mm, center), default=None)
+    return nearest if nearest and math.dist(nearest.center_mm, center) < reach_mm else None
+
+
+def with_tracking(
+    nodules: Sequence[Nodule], reported: Sequence[ReportedNodule | None], prior_series_uid: str
+) -> list[Nodule]:
+    """Give each matched nodule the UID and category that the prior's result gave it, or would give it."""
+    tracked, taken = [], set()
+    for nodule, same in zip(nodules, reported, strict=True):
+        if nodule.history and nodule.before:
+            uid = same.tracking_uid if same else tracking_uid(prior_series_uid, nodule.before)
+            if uid not in taken:  # one lesion then can be two marks now
+                category = same.category if same else None
+                nodule = replace(nodule, history=replace(nodule.history, tracking_uid=uid, category=category))
+            taken.add(uid)
+        tracked.append(nodule)
+    return tracked
+
+
+def recall(
+    nodule: Nodule, reported: ReportedNodule, today: date, thickness_mm: float, same_models: bool
+) -> list[Observation]:
+    """Take over the dated sizes that the prior's own result holds for a nodule.
+
+    Their voxels are not at hand, so doubt at either step, to the prior or since, leaves growth in doubt.
+    """
+    observations = []
+    for entry in reported.history:
+        if not entry.study_date:
+            continue
+        size, change, error = _size(entry), Change.NEW, 1.0
+        if size:
+            error = max(growth.volume_error(size, nodule.size, thickness_mm), entry.error)
+            change = growth.classify_change(size, nodule.size, error)
+            if change is not Change.STABLE and Change.INDETERMINATE in (entry.change_since, nodule.change):
+                change = Change.INDETERMINATE
+        days, alike = (today - entry.study_date).days, same_models and entry.same_models
+        observations.append(Observation(entry.study_uid, entry.study_date, days, size, change, error, alike))
+    return observations
+
+
+def with_observations(nodule: Nodule, observations: Iterable[Observation], prior_uid: str) -> Nodule:
+    """Complete a nodule's history, and state its change over all of it.
+
+    Of two observations of one study, the later in `observations` holds.
+    """
+    by_study = {each.study_uid: each for each in observations}
+    if not (nodule.history and by_study):
+        return nodule
+    oldest_first = tuple(sorted(by_study.values(), key=lambda each: -(each.days or 0)))
+    nearest = min(oldest_first, key=lambda each: ((each.days or 0) < SAME_VISIT_DAYS, each.days or 0))
+    since = growth.decisive_observation(nodule.size, by_study.get(prior_uid, nearest), oldest_first)
+    history = replace(nodule.history, change=since.change, observations=oldest_first, since=since)
+    return replace(nodule, history=history)
+
+
+def _size(entry: ReportedSize) -> Size | None:
+    """The short axes are worked back from the means, which the guidelines read, so as not to round twice."""
+    if not entry.texture:
+        return None
+    return Size(
+        Texture(entry.texture),
+        entry.long_axis_mm,
+        2 * entry.mean_diameter_mm - entry.long_axis_mm,
+        max(entry.volume_mm3, 1),
+        entry.solid_part_mm,
+        2 * entry.solid_part_mean_diameter_mm - entry.solid_part_mm,
+    )
