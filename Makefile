@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 
-.PHONY: run test bench
+.PHONY: run test test-oldest bench lock
 
 run: .venv/run
 	$(BIN)/pulmonode demo
@@ -13,11 +14,23 @@ test: .venv/test
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
+# The tests, with each of the product's own dependencies at the lowest version that pyproject.toml allows.
+test-oldest: .venv/test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps pyproject.toml > .venv/oldest.txt
+	$(BIN)/uv pip install --quiet --python .venv/oldest --constraint .venv/oldest.txt --editable ".[test]"
+	.venv/oldest/bin/pytest --numprocesses 3 --dist loadfile
+
+# Keeps each pinned version that pyproject.toml still allows. To renew all: make lock LOCK_OPTIONS=--upgrade
+lock: | .venv/test
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate $(LOCK_OPTIONS) \
+		--custom-compile-command "make lock" pyproject.toml --output-file requirements.lock
+
 # Every table of docs/performance.md. Needs the full data, the peers that the tests use, and an hour.
 SCAN = $(PULMONODE_DATA)/chest/radiogenomics-r01-001
 bench: .venv/test
 	@test -d "$(SCAN)" || { echo "Set PULMONODE_DATA to the full data: see docs/training.md."; exit 1; }
-	$(BIN)/pip install --quiet --editable ".[test,train]" monai
+	$(INSTALL) --editable ".[test,train]" monai
 	for name in compute results receive memory console; do $(BIN)/python -m benchmarks.$$name "$(SCAN)" || exit; done
 	$(BIN)/python -m benchmarks.scale "$(PULMONODE_DATA)"
 	$(BIN)/python -m benchmarks.load "$(SCAN)" 50
@@ -27,10 +40,10 @@ bench: .venv/test
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/run: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+.venv/run: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/test: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[test]"
+.venv/test: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) --editable ".[test]"
 	touch $@ .venv/run

@@ -1,6 +1,25 @@
 import pytest
 
-from tests.needs import real_data
+from tests.needs import may_skip, real_data
+
+pytest_plugins = ["pytester"]
+
+
+def _fail_if_dropped(report):
+    if report.skipped and not may_skip(reason := str(report.longrepr)):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped in CI: {reason}"
+        vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_if_dropped((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_if_dropped((yield))
 
 
 @pytest.fixture(scope="session")

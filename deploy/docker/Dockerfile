@@ -1,7 +1,8 @@
 # From the root of the checkout: docker build --file deploy/docker/Dockerfile --tag pulmonode .
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/pulmonode && /opt/pulmonode/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/pulmonode \
+    && /opt/pulmonode/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source
 
 FROM python:3.11-slim
 RUN useradd --uid 10104 --user-group --no-create-home --shell /usr/sbin/nologin pulmonode \
