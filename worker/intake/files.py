@@ -78,14 +78,14 @@ class FolderContents:
 
 
 def find_studies(
-    root: Path,
+    *roots: Path,
     ignore: Callable[[Dataset], bool] = lambda _: False,
     progress: Callable[[int], None] = lambda _: None,
 ) -> FolderContents:
-    """Read the header of every file at or under `root`. `progress` is told how many have been read."""
+    """Read the header of every file at or under `roots`. `progress` is told how many have been read."""
     studies: dict[str, LocalStudy] = {}
     skipped: dict[Path, str] = {}
-    for count, path in enumerate(_walk(root, skipped), 1):
+    for count, path in enumerate((path for root in roots for path in _walk(root, skipped)), 1):
         progress(count)
         try:
             dataset = read_file(path, pixels=False)

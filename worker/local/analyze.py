@@ -5,9 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date
 from pathlib import Path
 
 from pydicom import Dataset
@@ -18,14 +16,8 @@ from worker.intake.scan import Scan
 from worker.intake.selection import SeriesSelection, Verdict, select_series
 from worker.intake.stack import Stack
 from worker.local.terminal import StatusLine, print_result, print_skipped, printable
-from worker.priors.selection import (
-    PriorCandidates,
-    ReportedNodule,
-    patient_mismatch,
-    preferred_stack,
-    study_time,
-)
-from worker.protocol.findings import AnalysisStatus, PriorStatus
+from worker.priors.on_disk import priors_on_disk
+from worker.protocol.findings import AnalysisStatus
 from worker.protocol.identity import ResultType, is_ours
 from worker.protocol.options import Options
 from worker.results.findings import Findings
@@ -54,35 +46,8 @@ class _PriorFolders:
     studies: Sequence[LocalStudy]
     out: Path
 
-    def priors_for(self, study: LocalStudy, current: Stack) -> PriorCandidates:
-        """The latest chest CT that may be this patient's and earlier; else the one that comes nearest."""
 
-        def fitness(other: LocalStudy) -> tuple[object, ...]:
-            same, (day, _) = not patient_mismatch(study.source, other.source), study_time(study.source)
-            later = day > date.min and study_time(other.source) > study_time(study.source)
-            return other.uid != study.uid, same, not later, study_time(other.source)
-
-        reason = "No DICOM study was found under --prior."
-        for other in sorted(self.studies, key=fitness, reverse=True):
-            if why := patient_mismatch(study.source, other.source):
-                return PriorCandidates(otherwise=PriorStatus.NOT_COMPARED, reason=why)
-            selection = select_series(other.headers)
-            if stack := preferred_stack(selection.stacks, current):
-                return PriorCandidates((stack,), reported=self._reported(other))
-            reason = selection.reasons[0]
-        return PriorCandidates(reason=reason)
-
-    def _reported(self, study: LocalStudy) -> tuple[ReportedNodule, ...]:
-        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            return tuple(
-                ReportedNodule.all_in(json.loads((self.out / study.uid / "findings.json").read_bytes()))
-            )
-        return ()
-
-
-def run(
-    path: Path, out: Path, options: Options, stages: bool = False, priors: Sequence[Path] | Path | None = ()
-) -> int:
+def run(path: Path, out: Path, options: Options, stages: bool = False, priors: Sequence[Path] = ()) -> int:
     """Analyse every study under `path` into a folder of its own in `out`, and return the exit status."""
     console = Console(markup=False, highlight=False, emoji=False)
     errors = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
@@ -90,20 +55,16 @@ def run(
         # Real headers break rules all the time. What bears on a result is said in the result.
         warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
         with StatusLine(errors) as progress:
-            found = find_studies(path, is_ours, lambda count: progress(f"Reading headers: file {count:,}"))
-            earlier = [
-                find_studies(each, is_ours)
-                for each in ([priors] if isinstance(priors, Path) else priors or ())
-            ]
-        for contents in (found, *earlier):
-            print_skipped(errors, contents.skipped)
+            found = find_studies(
+                path, ignore=is_ours, progress=lambda count: progress(f"Reading headers: file {count:,}")
+            )
+            earlier = find_studies(*priors, ignore=is_ours)
+        print_skipped(errors, found.skipped | earlier.skipped)
         if not found.studies:
             errors.print(f"No DICOM study was found in {printable(path)}.", style="bold red")
             return EXIT_NOT_ANALYSED
 
-        others = (
-            _PriorFolders([study for each in earlier for study in each.studies], out) if earlier else None
-        )
+        others = _PriorFolders(earlier.studies, out) if priors else None
         statuses = []
         for number, study in enumerate(found.studies, 1):
             folder, result = out / study.uid, None
@@ -165,7 +126,7 @@ def _analysed(
         lambda stack: by_uid[stack.study_uid].fetch(stack),
         options,
         progress,
-        others.priors_for(study, selection.stacks[0]) if others else None,
+        priors_on_disk(study, selection.stacks[0], others.studies, others.out) if others else None,
     )
     findings, scan, lungs, source = analysis.findings, analysis.scan, analysis.lungs, analysis.source
     if scan is None or lungs is None or source is None:
