@@ -103,7 +103,7 @@ def _models(settings: Settings) -> str:
 
 def _destination(settings: Settings, destination: DestinationSettings) -> str:
     remote = outbox.connect(destination, settings)
-    text = remote.echo()
+    text = remote.echo(strict=True)
     if destination.wait_for_study:
         remote.has_study(NO_STUDY)
     return text

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -172,6 +172,18 @@ class WebSettings(Section):
         return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
 
 
+class OAuthSettings(Section):
+    """A destination's `oauth`: the client credentials with which we ask for its access tokens."""
+
+    token_url: HttpUrl
+    client_id: str
+    client_secret: SecretStr
+    scope: str | None = None
+    audience: str | None = None
+    auth_method: Literal["client_secret_basic", "client_secret_post"] = "client_secret_basic"
+    tls: TlsFiles | None = None
+
+
 class DestinationSettings(Section):
     """`[[destinations]]`: an archive that gets results, by C-STORE or STOW-RS."""
 
@@ -183,6 +195,7 @@ class DestinationSettings(Section):
     username: str | None = None
     password: SecretStr | None = None
     token: SecretStr | None = None
+    oauth: OAuthSettings | None = None
     tls: TlsFiles | None = None
     objects: frozenset[ResultType] = DEFAULT_RESULT_TYPES
     wait_for_study: bool = False
@@ -200,10 +213,13 @@ class DestinationSettings(Section):
         dimse = (self.ae_title, self.host, self.port)
         if any(dimse) if self.url else not all(dimse):
             raise ValueError("expected either ae_title, host and port (C-STORE), or url (STOW-RS)")
-        if not self.url and (self.username or self.password or self.token):
-            raise ValueError("username, password and token go with url")
-        if bool(self.username) != bool(self.password) or (self.username and self.token):
-            raise ValueError("expected either username and password, or token")
+        if not self.url and (self.username or self.password or self.token or self.oauth):
+            raise ValueError("username, password, token and oauth go with url")
+        logins = [each for each in (self.username, self.token, self.oauth) if each]
+        if bool(self.username) != bool(self.password) or len(logins) > 1:
+            raise ValueError("expected either username and password, or token, or oauth")
+        if self.oauth and self.url and (self.url.scheme, self.oauth.token_url.scheme) == ("https", "http"):
+            raise ValueError("oauth.token_url must start with https://, as url does")
         if self.url and (self.url.username or self.url.password):
             raise ValueError("expected credentials as username and password, not inside url")
         if self.url and self.tls and self.url.scheme != "https":
@@ -320,6 +336,12 @@ class LimitSettings(Section):
     request_mb: Count = 16384
     images_per_study: Count = 20000
     associations: Count = 64
+    associations_per_caller: Count | None = None
+
+    @property
+    def per_caller(self) -> int:
+        """The most associations that one caller may hold. By default a quarter is left for the others."""
+        return self.associations_per_caller or self.associations - self.associations // 4
 
 
 class WebhookSettings(Section):

@@ -1,26 +1,23 @@
-"""The socket under a DICOM association, whichever end opened it."""
+"""How this implementation names itself, in associations and in the files that it writes."""
 
-import queue
-import socket
-from contextlib import suppress
-from typing import Any
+from functools import lru_cache
 
-from pynetdicom import AE, _config
-from pynetdicom.events import Event
+from pydicom.uid import UID
+from pynetdicom import AE
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
 
+from dicom_node.dicom.hooks import IDLE_SECONDS, MAX_PDU_BYTES
+from dicom_node.dicom.hooks import tune_connection as tune  # noqa: F401
 from worker import __version__
 from worker.protocol.identity import derived_uid
 
-MAX_PDU_BYTES = 1 << 20
-IDLE_SECONDS = 120
 IMPLEMENTATION_UID = derived_uid("implementation")
 IMPLEMENTATION_NAME = f"PULMONODE_{__version__}"[:16]
-
-# pynetdicom's documented switch: do not format a log record for every PDU.
-_config.LOG_HANDLER_LEVEL = "none"
+_INSTANCE_UID_TAG_AND_VR = b"\x02\x00\x03\x00UI"
 
 
 def application_entity(title: str) -> AE:
+    """Make an application entity with our implementation's names, PDU size and timeout."""
     entity = AE(title)
     entity.implementation_class_uid = IMPLEMENTATION_UID
     entity.implementation_version_name = IMPLEMENTATION_NAME
@@ -29,39 +26,22 @@ def application_entity(title: str) -> AE:
     return entity
 
 
-class Answers(queue.Queue[Any]):
-    """The message queue of an association that we opened.
-
-    pynetdicom's service thread polls it for requests, and on a busy machine now and then takes the answer
-    that the caller is waiting for, which then times out. We serve no requests there, so polls get nothing.
-    """
-
-    def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        if not block:
-            raise queue.Empty
-        return super().get(timeout=timeout)
+def file_header(sop_class: str, instance: str, syntax: UID) -> bytes:
+    """Encode the preamble and file meta information that make a bare data set a PS3.10 file."""
+    encoded = instance.encode("ascii", "replace")[:64]
+    template = _template(sop_class, syntax, len(encoded))
+    start = template.index(_INSTANCE_UID_TAG_AND_VR) + 8
+    return template[:start] + encoded + template[start + len(encoded) :]
 
 
-def tune(event: Event) -> None:
-    """On EVT_CONN_OPEN. pynetdicom reads 4 kB at a time, for ever, and a PDU of whatever length it claims."""
-    transport = event.assoc.dul.socket
-    assert transport and transport.socket
-    connection = transport.socket
-    connection.settimeout(IDLE_SECONDS)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    transport.recv = lambda nr_bytes: _read(connection, nr_bytes)  # type: ignore[method-assign]
-    if event.assoc.is_requestor:
-        event.assoc.dimse.msg_queue = Answers()
-
-
-def _read(connection: socket.socket, count: int) -> bytearray:
-    if count > 2 * MAX_PDU_BYTES:
-        raise ConnectionAbortedError(f"a PDU of {count} bytes is over the limit")
-    # DCMTK writes a PDU in pieces, and by default waits for each to be acknowledged: 40 ms unless we hurry.
-    with suppress(AttributeError):  # Linux only
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-    data = bytearray(count)
-    filled = 0
-    while filled < count and (received := connection.recv_into(memoryview(data)[filled:])):
-        filled += received
-    return data if filled == count else data[:filled]
+@lru_cache(64)
+def _template(sop_class: str, syntax: UID, uid_length: int) -> bytes:
+    """The header with nines for the instance UID, which is all that differs from one image to the next."""
+    meta = create_file_meta(
+        sop_class_uid=UID(sop_class),
+        sop_instance_uid=UID("9" * uid_length),
+        transfer_syntax=syntax,
+        implementation_uid=IMPLEMENTATION_UID,
+        implementation_version=IMPLEMENTATION_NAME,
+    )
+    return bytes(128) + b"DICM" + encode_file_meta(meta)

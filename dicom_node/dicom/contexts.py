@@ -14,6 +14,6 @@ ECHO_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 
 
 def supported(proposed: set[str]) -> list[PresentationContext]:
-    """Our contexts for the SOP classes that a caller proposes."""
+    """Return our presentation contexts for the SOP classes that a caller proposes."""
     offered = [build_context(each, list(SYNTAXES)) for each in STORAGE_CLASSES if each in proposed]
     return [build_context(Verification, list(ECHO_SYNTAXES)), *offered]

@@ -1,9 +1,10 @@
 """A destination reached by STOW-RS, QIDO-RS and WADO-RS."""
 
+import json
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -12,59 +13,125 @@ import httpx
 from pydicom import Dataset
 
 from dicom_node.config.settings import DestinationSettings
-from dicom_node.dicom.remote import MOST_ANSWERS, NO_STUDY, Answer, Receipt, Unreachable
-from dicom_node.receive.reception import Reception
-from dicom_node.receive.upload import Upload
-from dicom_node.schedule.arrivals import Sender
+from dicom_node.dicom.batch import Batch, MultipartBody
+from dicom_node.dicom.http_peer import HttpPeer
+from dicom_node.dicom.oauth import ClientCredentials
+from dicom_node.dicom.reachability import Cause, ConnectionFailure
+from dicom_node.dicom.receiver import Receiver, Sender
+from dicom_node.dicom.remote import MAX_MATCHES, NO_STUDY, Answer, Receipt, Unreachable
 from worker.protocol import multipart
-from worker.protocol.tls import Tls
 
-TIMEOUT = httpx.Timeout(60, connect=10)
 UNESCAPED = ",/:*"
-OBJECT_AT_FAULT = (400, 409, 413, 415, 422)
-LEAST_LITERAL = 4  # characters in a pattern, so that it matches few patients
-FAILED_SOP_SEQUENCE, FAILURE_REASON = "00081198", "00081197"
+PAGE_SIZE = 100  # the most that every archive allows, and the commonest default
+MIN_LITERAL_CHARACTERS = 4  # in a pattern, so that it matches few patients
+FAILED_SOP_SEQUENCE, OTHER_FAILURES_SEQUENCE, FAILURE_REASON = "00081198", "0008119A", "00081197"
+
+# What the status of a STOW-RS response means if it gives no Failure Reason (PS3.18 table 10.5.3-1).
+_STOW_STATUSES = {
+    400: Answer.FAILED,
+    408: Answer.BUSY,
+    409: Answer.FAILED,
+    413: Answer.REFUSED,
+    415: Answer.REFUSED,
+    422: Answer.FAILED,
+    429: Answer.BUSY,
+    500: Answer.FAILED,  # archives answer so when one object trips them up
+    502: Answer.UNANSWERED,  # a proxy may have passed it on
+    504: Answer.UNANSWERED,
+}
+_NO_SUCH_SERVICE = (404, 405, 501)
+# Any other cause shows before a request is sent.
+_CAUSES_IN_MID_REQUEST = (Cause.NO_ANSWER, Cause.HTTP_DROPPED, Cause.PORT_CLOSED, Cause.NO_ROUTE)
 
 
 class WebRemote:
+    """The `Remote` for a destination with a `url`."""
+
     def __init__(self, destination: DestinationSettings) -> None:
+        assert destination.url
         self._destination = destination
         self._studies = f"{str(destination.url).rstrip('/')}/studies"
+        self._peer = HttpPeer(self._studies, destination.url, destination.tls)
+        self._oauth = destination.oauth and ClientCredentials(destination.oauth, destination.tls)
 
-    def echo(self) -> str:
-        self.has_study(NO_STUDY)
-        return f"{self._studies} answers QIDO-RS"
+    def echo(self, strict: bool = False) -> str:
+        """Try a search that finds nothing or, where we may only store, a request with no object in it."""
+        with self._client() as client:
+            response = self._query(client, "", {"StudyInstanceUID": NO_STUDY})
+            if _matches_in(response) is not None:
+                return f"{self._studies} answers QIDO-RS"
+            if response.status_code in (400, 401, 403, *_NO_SUCH_SERVICE):
+                response = self._post(client, [])
+                if self._receipt(response).answer not in (Answer.BUSY, Answer.UNANSWERED):
+                    return f"{self._studies} answers STOW-RS, but not QIDO-RS"
+        raise self._failure(response)
 
     def has_study(self, study_uid: str) -> bool:
-        return bool(self.find("STUDY", {"StudyInstanceUID": study_uid}))
+        """Ask by QIDO-RS whether the destination holds this study."""
+        with self._client() as client:
+            return bool(self._page(self._query(client, "", {"StudyInstanceUID": study_uid})))
 
     def find(self, level: str, keys: dict[str, str]) -> list[Dataset]:
+        """Search by QIDO-RS, through all the pages of the answer."""
         found = self._search(level, dict(keys))
         # Orthanc 1.10 does not undo percent-encoding, and would answer that the patient has no study.
         loose = re.sub(rf"[^\w.~{UNESCAPED}-]+", "*", keys.get("PatientID", ""), flags=re.ASCII)
-        if not found and "*" in loose and len(loose.replace("*", "")) >= LEAST_LITERAL:
+        if not found and "*" in loose and len(loose.replace("*", "")) >= MIN_LITERAL_CHARACTERS:
             return self._search(level, keys | {"PatientID": loose})
         return found
 
     def _search(self, level: str, keys: dict[str, str]) -> list[Dataset]:
         path = f"/{keys.pop('StudyInstanceUID')}/series" if level == "SERIES" else ""
+        with self._client() as client:
+            response = self._query(client, path, keys)
+            if response.status_code == 400 and keys.get("ModalitiesInStudy"):  # not every archive matches it
+                keys["ModalitiesInStudy"] = ""
+                response = self._query(client, path, keys)
+            matches = self._all_pages(client, path, keys, response)
+        try:
+            return [Dataset.from_json(each) for each in matches]
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise Unreachable(f"{self._studies} answers QIDO-RS with malformed DICOM JSON") from error
+
+    def _all_pages(
+        self, client: httpx.Client, path: str, keys: dict[str, str], response: httpx.Response
+    ) -> list[dict[str, Any]]:
+        """An archive may cut a page at any length and not say so. Only a page with nothing new ends it."""
+        matches: dict[str, dict[str, Any]] = {}
+        page, offset, seems_cut = self._page(response), 0, False
+        while page:
+            known = len(matches)
+            matches |= {json.dumps(each, sort_keys=True): each for each in page}
+            if len(matches) == known:  # it ignores the offset, or does not understand it
+                if seems_cut:
+                    raise Unreachable(f"{self._studies} gives only the first {offset} matches")
+                break
+            offset += len(page)
+            if offset > MAX_MATCHES:
+                raise Unreachable(f"{self._studies} has more than {MAX_MATCHES:,} matches")
+            seems_cut = len(page) == PAGE_SIZE or response.headers.get("Warning", "").startswith("299")
+            response = self._query(client, path, keys | {"offset": str(offset), "limit": str(PAGE_SIZE)})
+            if response.status_code != 400:
+                page = self._page(response)
+        return list(matches.values())
+
+    def _query(self, client: httpx.Client, path: str, keys: dict[str, str]) -> httpx.Response:
         query = {keyword: value for keyword, value in keys.items() if value}
         if wanted := [keyword for keyword, value in keys.items() if not value]:
             query["includefield"] = ",".join(wanted)
-        with self._client() as client:
-            response = self._request(
-                client, "GET", f"{path}?{urlencode(query, safe=UNESCAPED, quote_via=quote)}"
-            )
-        if response.status_code == 204:
-            return []
-        if response.is_success:
-            with suppress(ValueError, TypeError, LookupError, AttributeError):
-                return [Dataset.from_json(each) for each in response.json()[:MOST_ANSWERS]]
-        raise Unreachable(f"{self._studies} does not answer QIDO-RS (HTTP {response.status_code})")
+        return client.get(f"{self._studies}{path}?{urlencode(query, safe=UNESCAPED, quote_via=quote)}")
 
-    def retrieve(self, study_uid: str, series_uid: str, into: Reception, deadline: float) -> None:
+    def _page(self, response: httpx.Response) -> list[dict[str, Any]]:
+        if (matches := _matches_in(response)) is not None:
+            return matches
+        if response.status_code in (400, *_NO_SUCH_SERVICE):
+            raise Unreachable(f"{self._studies} does not answer QIDO-RS (HTTP {response.status_code})")
+        raise self._failure(response)
+
+    def retrieve(self, study_uid: str, series_uid: str, into: Receiver, deadline: float) -> None:
+        """Fetch a series by WADO-RS, in the transfer syntax in which the destination keeps it."""
         url = f"{self._studies}/{study_uid}/series/{series_uid}"
-        sender = Sender(self._destination.name, prior=True)
+        batch = Batch(into, Sender(self._destination.name, prior=True), study_uid)
         try:
             with self._client() as client, client.stream("GET", url, headers=multipart.AS_KEPT) as response:
                 if response.status_code != 200:
@@ -72,66 +139,92 @@ class WebRemote:
                         f"{self._studies} does not answer WADO-RS (HTTP {response.status_code})"
                     )
                 content_type = response.headers.get("Content-Type", "")
-                with closing(Upload(into, content_type, sender, study_uid)) as upload:
+                with closing(MultipartBody(content_type, batch, batch.admit)) as body:
                     for block in response.iter_bytes():
                         if time.monotonic() > deadline:
                             raise Unreachable(f"{self._studies} is too slow")
-                        upload.feed(block)
-                    upload.finish()
-        except (httpx.HTTPError, multipart.BadMultipart) as error:
+                        body.feed(block)
+                    body.finish()
+        except multipart.BadMultipart as error:
             raise Unreachable(f"WADO-RS from {self._studies} broke off: {error}") from error
-        if any(each.status for each in upload.outcomes):
+        if any(each.status for each in batch.outcomes):
             raise Unreachable(f"some images from {self._studies} could not be stored")
 
     def store(self, files: Sequence[Path]) -> Iterator[Receipt]:
-        """A request for each object, so that one refusal cannot take the others with it."""
+        """Send each file by a STOW-RS request of its own, so that a refusal cannot take others along."""
         with self._client() as client:
             for file in files:
-                content_type, body = multipart.join([(multipart.DICOM, [file.read_bytes()])])
-                headers = {"Content-Type": content_type}
-                yield self._receipt(self._request(client, "POST", content=b"".join(body), headers=headers))
+                try:
+                    response = self._post(client, [file.read_bytes()])
+                except (httpx.ConnectError, httpx.ConnectTimeout):
+                    raise
+                except httpx.HTTPError as error:
+                    failure = self._peer.explain(error)
+                    if failure.cause not in _CAUSES_IN_MID_REQUEST:
+                        raise failure from error
+                    yield Receipt(Answer.UNANSWERED, str(failure))
+                    return
+                yield self._receipt(response)
+
+    def _post(self, client: httpx.Client, objects: Sequence[bytes]) -> httpx.Response:
+        content_type, body = multipart.join((multipart.DICOM, [each]) for each in objects)
+        return client.post(self._studies, content=b"".join(body), headers={"Content-Type": content_type})
 
     def _receipt(self, response: httpx.Response) -> Receipt:
+        status = response.status_code
+        failures = _failures_in(response)
         with suppress(ValueError, LookupError, TypeError):
-            failure = response.json()[FAILED_SOP_SEQUENCE]["Value"][0]
-            return Receipt.for_failure_reason(int(failure[FAILURE_REASON]["Value"][0]))
-        if response.status_code in OBJECT_AT_FAULT or _names_a_failure(response):
-            return Receipt(Answer.FAILED, f"HTTP {response.status_code}")
-        if response.is_server_error:
-            return Receipt(Answer.BUSY, f"HTTP {response.status_code}")
+            return Receipt.for_failure_reason(int(failures[0][FAILURE_REASON]["Value"][0]))
+        if status in _STOW_STATUSES or failures:
+            return Receipt(_STOW_STATUSES.get(status, Answer.FAILED), f"HTTP {status}")
+        if response.is_server_error and status not in _NO_SUCH_SERVICE:
+            return Receipt(Answer.BUSY, f"HTTP {status}")
         # A proxy's login page also comes with 200.
         if not response.is_success or "html" in response.headers.get("Content-Type", ""):
-            raise Unreachable(f"{self._studies} does not answer STOW-RS (HTTP {response.status_code})")
+            raise self._failure(response)
         return Receipt(Answer.STORED)
 
-    def _request(self, client: httpx.Client, method: str, path: str = "", **arguments: Any) -> httpx.Response:
-        try:
-            response = client.request(method, self._studies + path, **arguments)
-        except httpx.HTTPError as error:
-            raise Unreachable(f"cannot reach {self._studies}: {error}") from error
-        if response.status_code in (401, 403):
-            raise Unreachable(f"{self._studies} refuses our credentials (HTTP {response.status_code})")
-        return response
+    def _failure(self, response: httpx.Response) -> ConnectionFailure:
+        status, cause = response.status_code, Cause.NOT_DICOMWEB
+        if status in (401, 403):
+            cause = Cause.CREDENTIALS_REFUSED
+        elif status == 429 or (response.is_server_error and status not in _NO_SUCH_SERVICE):
+            cause = Cause.SERVER_ERROR
+        return ConnectionFailure(self._studies, cause, f"HTTP {status}")
 
-    def _client(self) -> httpx.Client:
+    @contextmanager
+    def _client(self) -> Iterator[httpx.Client]:
         to = self._destination
         headers = {"Accept": "application/dicom+json"}
         if to.token:
             headers["Authorization"] = f"Bearer {to.token.get_secret_value()}"
-        return httpx.Client(
-            headers=headers,
-            auth=(to.username, to.password.get_secret_value()) if to.username and to.password else None,
-            verify=(to.tls.files if to.tls else Tls()).client(),
-            timeout=TIMEOUT,
-            trust_env=False,  # a proxy set for other programs must not see patient data
-        )
+        basic = (to.username, to.password.get_secret_value()) if to.username and to.password else None
+        with (
+            self._peer.explaining_errors(),
+            self._peer.client(headers=headers, auth=self._oauth or basic) as client,
+        ):
+            yield client
 
 
-def _names_a_failure(response: httpx.Response) -> bool:
-    """202 is the answer both to a warning and to a failure."""
-    if response.status_code != 202:
-        return False
+def _matches_in(response: httpx.Response) -> list[dict[str, Any]] | None:
+    """Return the matches in a QIDO-RS response, or None if it is not one."""
+    if response.status_code == 204:
+        return []
+    with suppress(ValueError):
+        if response.is_success and isinstance(matches := response.json(), list):
+            return matches
+    return None
+
+
+def _failures_in(response: httpx.Response) -> list[Any]:
+    """Return the failures that a STOW-RS response lists. 202 comes with a warning and a failure alike."""
     try:
-        return bool(response.json().get(FAILED_SOP_SEQUENCE, {}).get("Value"))
-    except (ValueError, AttributeError):
-        return FAILED_SOP_SEQUENCE in response.text
+        body = response.json()
+        body = body[0] if isinstance(body, list) else body
+        sequences = (
+            body.get(tag, {}).get("Value") or [] for tag in (FAILED_SOP_SEQUENCE, OTHER_FAILURES_SEQUENCE)
+        )
+        return [item for sequence in sequences for item in sequence]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        # Some archives answer in XML whatever is asked for, and with 200 send the sequence empty.
+        return [{}] if response.status_code == 202 and FAILED_SOP_SEQUENCE in response.text else []

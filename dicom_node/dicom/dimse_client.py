@@ -17,13 +17,14 @@ from pynetdicom.sop_class import (  # type: ignore[attr-defined]
     Verification,
 )
 
-from dicom_node.config.settings import DestinationSettings
-from dicom_node.dicom.association import MAX_PDU_BYTES, application_entity, tune
+from dicom_node.config.settings import OUTCOME_OBJECT_TYPES, DestinationSettings
+from dicom_node.dicom import hooks
+from dicom_node.dicom.association import application_entity
+from dicom_node.dicom.c_store import CStoreHandler
 from dicom_node.dicom.contexts import SYNTAXES
-from dicom_node.dicom.remote import MOST_ANSWERS, Answer, Receipt, Unreachable
-from dicom_node.receive.c_store import CStoreHandler
-from dicom_node.receive.reception import Reception
-from dicom_node.schedule.arrivals import Sender
+from dicom_node.dicom.reachability import Cause, ConnectionFailure, Endpoint, cause_of_rejection, diagnose
+from dicom_node.dicom.receiver import Receiver, Sender
+from dicom_node.dicom.remote import MAX_MATCHES, Answer, Receipt, Unreachable
 from worker.intake.series import CT_CLASSES
 
 PROPOSED_SYNTAXES = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
@@ -35,6 +36,8 @@ ANSWER_SECONDS = 60
 
 
 class DimseRemote:
+    """The `Remote` for a destination with an AE title."""
+
     def __init__(self, destination: DestinationSettings, calling_title: str) -> None:
         self._destination = destination
         self._name = f"{destination.ae_title} at {destination.host}:{destination.port}"
@@ -43,36 +46,48 @@ class DimseRemote:
         self._entity.acse_timeout = CONNECT_SECONDS
         self._entity.dimse_timeout = ANSWER_SECONDS
 
-    def echo(self) -> str:
+    def echo(self, strict: bool = False) -> str:
+        """Open an association for our results, and send a C-ECHO if the destination offers that."""
         kinds = sorted(self._destination.objects)
         with self._associate([Verification, *(kind.sop_class_uid for kind in kinds)]) as association:
-            if not _accepts(association, Verification) or association.send_c_echo().get("Status") != 0:
-                raise Unreachable(f"{self._name} does not answer C-ECHO")
-            unwanted = [kind for kind in kinds if not _accepts(association, kind.sop_class_uid)]
-        if unwanted:
-            raise Unreachable(f"{self._name} answers C-ECHO, but does not accept {', '.join(unwanted)}")
-        return f"{self._name} answers C-ECHO and accepts {', '.join(kinds)}"
+            echoes = _accepts(association, Verification)
+            started = time.monotonic()
+            if echoes and "Status" not in association.send_c_echo():
+                raise ConnectionFailure(self._name, _cause_of_silence(started), "at C-ECHO")
+            wanted = [kind for kind in kinds if _accepts(association, kind.sop_class_uid)]
+        answers = f"{self._name} {'answers C-ECHO' if echoes else 'takes associations'}"
+        if len(wanted) == len(kinds):
+            return f"{answers} and accepts {', '.join(kinds)}"
+        unwanted = ", ".join(kind for kind in kinds if kind not in wanted)
+        text = f"{answers}, but does not accept {unwanted}; enable that there, or change objects"
+        if strict or OUTCOME_OBJECT_TYPES.isdisjoint(wanted):
+            raise Unreachable(text)
+        return text
 
     def has_study(self, study_uid: str) -> bool:
+        """Ask by C-FIND whether the destination holds this study."""
         return bool(self.find("STUDY", {"StudyInstanceUID": study_uid}))
 
     def find(self, level: str, keys: dict[str, str]) -> list[Dataset]:
+        """Query by C-FIND in the Study Root model."""
         with self._associate([FIND]) as association:
             if not _accepts(association, FIND):
                 raise Unreachable(f"{self._name} does not accept C-FIND")
-            answers = list(islice(association.send_c_find(_query(level, keys), FIND), MOST_ANSWERS + 1))
+            answers = list(islice(association.send_c_find(_query(level, keys), FIND), MAX_MATCHES + 1))
             if answers[-1][0].get("Status") != 0:
                 association.abort()
                 raise Unreachable(f"{self._name} does not answer our C-FIND")
         return [answer for _, answer in answers[:-1] if answer is not None]
 
-    def retrieve(self, study_uid: str, series_uid: str, into: Reception, deadline: float) -> None:
-        """C-GET needs no set-up in the PACS, so it is tried first; many offer only C-MOVE."""
+    def retrieve(self, study_uid: str, series_uid: str, into: Receiver, deadline: float) -> None:
+        """Fetch a series by C-GET, which needs no set-up in the PACS, or else by C-MOVE."""
         query = _query("SERIES", {"StudyInstanceUID": study_uid, "SeriesInstanceUID": series_uid})
         title = str(self._destination.ae_title)
         with suppress(Unreachable), self._associate([GET], to_receive=CT_CLASSES) as association:
             if _accepts(association, GET):
-                CStoreHandler(association, into, Sender(title, prior=True))
+                hooks.intercept_c_store(
+                    association, CStoreHandler(association, into, Sender(title, prior=True))
+                )
                 if _completes(association, association.send_c_get(query, GET), deadline):
                     return
         if time.monotonic() > deadline:
@@ -87,15 +102,19 @@ class DimseRemote:
                 )
 
     def store(self, files: Sequence[Path]) -> Iterator[Receipt]:
+        """Send the files by C-STORE, in one association."""
         classes = [dcmread(file, specific_tags=["SOPClassUID"]).SOPClassUID for file in files]
         with self._associate(set(classes)) as association:
             for file, sop_class in zip(files, classes, strict=True):
                 if not _accepts(association, sop_class):
                     yield Receipt(Answer.UNWANTED, f"{sop_class.name} is not accepted")
                     continue
-                status = association.is_established and association.send_c_store(dcmread(file))
+                if not association.is_established:
+                    raise ConnectionFailure(self._name, Cause.CONNECTION_DROPPED)
+                started = time.monotonic()
+                status = association.send_c_store(dcmread(file))
                 if not status:
-                    yield Receipt(Answer.BUSY, "the association ended without an answer")
+                    yield Receipt(Answer.UNANSWERED, _cause_of_silence(started).clause("at C-STORE"))
                     return
                 yield Receipt.for_status(status.Status)
 
@@ -106,28 +125,36 @@ class DimseRemote:
         contexts = [build_context(sop_class, list(PROPOSED_SYNTAXES)) for sop_class in sop_classes]
         # A context for each syntax, so that the PACS can send an image as it keeps it.
         contexts += [build_context(sop_class, syntax) for sop_class in to_receive for syntax in SYNTAXES]
-        try:
+        tls = to.tls.files.client() if to.tls else None
+        association, started = None, time.monotonic()
+        with suppress(OSError, UnicodeError):
             association = self._entity.associate(
                 to.host,
                 to.port,
                 contexts,
                 to.ae_title,
-                max_pdu=MAX_PDU_BYTES,
+                max_pdu=hooks.MAX_PDU_BYTES,
                 ext_neg=[build_role(sop_class, scp_role=True) for sop_class in to_receive],
-                tls_args=(to.tls.files.client(), to.host) if to.tls else None,
-                evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
+                tls_args=(tls, to.host) if tls else None,
+                evt_handlers=[(evt.EVT_CONN_OPEN, hooks.tune_connection)],
             )
-        except (OSError, UnicodeError) as error:
-            raise Unreachable(f"cannot reach {self._name}: {error}") from error
-        if association.is_rejected:
-            reason = getattr(association.acceptor.primitive, "reason_str", "no reason given")
-            raise Unreachable(f"{self._name} rejects {self._entity.ae_title}: {reason}")
-        if not association.is_established and not association.rejected_contexts:
-            raise Unreachable(f"{self._name} does not answer" + (" over TLS" if to.tls else ""))
+        if association and association.is_rejected and (answer := association.acceptor.primitive):
+            cause = cause_of_rejection(answer.result_source, answer.diagnostic)
+            raise ConnectionFailure(self._name, cause, f"we call as {self._entity.ae_title}")
+        if not association or not (association.is_established or association.rejected_contexts):
+            timed_out = time.monotonic() - started >= CONNECT_SECONDS
+            cause = diagnose(Endpoint(to.host, to.port, tls, is_http=False))
+            is_only_slow = timed_out and cause is Cause.CONNECTION_DROPPED
+            raise ConnectionFailure(self._name, Cause.NO_ANSWER if is_only_slow else cause)
         try:
             yield association
         finally:
             association.release()
+
+
+def _cause_of_silence(sent_at: float) -> Cause:
+    """pynetdicom returns the same nothing for a timeout and for an abort."""
+    return Cause.NO_ANSWER if time.monotonic() - sent_at >= ANSWER_SECONDS else Cause.CONNECTION_DROPPED
 
 
 def _query(level: str, keys: dict[str, str]) -> Dataset:
@@ -141,7 +168,7 @@ def _query(level: str, keys: dict[str, str]) -> Dataset:
 
 
 def _completes(association: Association, answers: Iterable[tuple[Dataset, object]], deadline: float) -> bool:
-    """Whether a C-GET or C-MOVE sends every image in time."""
+    """Tell whether a C-GET or C-MOVE sends every image in time."""
     association.dimse_timeout = max(deadline - time.monotonic(), 1)
     status = None
     for answer, _ in answers:

@@ -18,7 +18,7 @@ class Sender:
 
     name: str  # a calling AE title, or the name that goes with a credential
     urgent: bool = False
-    moved: bool = False  # it answers someone's C-MOVE
+    moved: bool = False  # it answers a C-MOVE of ours
     prior: bool = False  # we asked for it, to compare another study with
 
 

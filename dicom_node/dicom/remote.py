@@ -8,14 +8,14 @@ from typing import Protocol
 
 from pydicom import Dataset
 
-from dicom_node.receive.reception import Reception
+from dicom_node.dicom.receiver import Receiver
 
 NO_STUDY = "2.25.0"  # for a search that only tries the connection
-MOST_ANSWERS = 2000  # to one query; no patient has as many studies
+MAX_MATCHES = 2000  # to one query; no patient has as many studies
 
 
 class Unreachable(Exception):
-    """The destination cannot be used at all just now."""
+    """The destination cannot be used just now. The message is a clause for administrators."""
 
 
 class Answer(Enum):
@@ -26,6 +26,7 @@ class Answer(Enum):
     FAILED = auto()  # this object failed, and may pass later
     REFUSED = auto()  # this object will not be taken until someone changes it or the destination
     UNWANTED = auto()  # the destination takes no object of this type
+    UNANSWERED = auto()  # it was sent and no verdict came, so it may be there
 
 
 # PS3.4 B.2.3, PS3.7 annex C and PS3.18 table I.2-2, then the codes that archives add in their conformance
@@ -90,8 +91,11 @@ class Receipt:
 class Remote(Protocol):
     """A destination, as a client sees it. Each method raises `Unreachable`."""
 
-    def echo(self) -> str:
-        """Try the connection without storing anything, and say how it went."""
+    def echo(self, strict: bool = False) -> str:
+        """Try the connection without storing anything, and say how it went.
+
+        It passes if a study's outcome could be delivered or, with `strict`, every type of object.
+        """
 
     def has_study(self, study_uid: str) -> bool:
         """Ask whether the destination holds this study."""
@@ -99,8 +103,11 @@ class Remote(Protocol):
     def find(self, level: str, keys: dict[str, str]) -> list[Dataset]:
         """Query for studies, or one study's series. An empty key is returned, and matches all."""
 
-    def retrieve(self, study_uid: str, series_uid: str, into: Reception, deadline: float) -> None:
+    def retrieve(self, study_uid: str, series_uid: str, into: Receiver, deadline: float) -> None:
         """Fetch a whole series as a prior, or give up at `deadline` on the monotonic clock."""
 
     def store(self, files: Sequence[Path]) -> Iterator[Receipt]:
-        """Send the files, and yield a receipt for each. It may stop after one that is not `STORED`."""
+        """Send the files one by one, and yield a receipt for each. It may stop after one not `STORED`.
+
+        If it raises, the file that was next has not been stored.
+        """

@@ -1,64 +1,97 @@
-"""The objects of one multipart request, taken in as they stream by."""
+"""Files that are handed in by STOW-RS or the console: DICOM with or without its header, or ZIP archives."""
 
-import time
-from dataclasses import dataclass
+import shutil
+import zipfile
+from contextlib import closing
 
-from dicom_node.receive.reception import Offer, Reception
-from dicom_node.schedule.arrivals import Sender
-from worker.protocol.multipart import BadMultipart, Splitter
+from dicom_node.config.settings import LimitSettings
+from dicom_node.dicom.association import file_header
+from dicom_node.dicom.batch import Batch
+from dicom_node.dicom.refusal import Refusal, StoreStatus
+from dicom_node.spool.files import IN_MEMORY_BYTES, MB, Incoming
+from worker.intake.header import is_uid, text_of
+from worker.protocol import zip_archive
+from worker.protocol.dicom_file import NotDicom, OverLimit, UnreadableFile, read_header
+from worker.protocol.part10 import DatasetStart, locate_dataset
 
-MAX_PARTS = 50_000
-# Nothing is acknowledged before the end, so objects can share their syncs. Kept well under
-# timing.pause_seconds, so that a study never looks paused in the middle of a request.
-COMMIT_SECONDS = 0.1
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    study_uid: str = ""
-    series_uid: str = ""
-    sop_class: str = ""
-    sop_uid: str = ""
-    status: int = 0
+UNKNOWN_UID = "0"
 
 
 class Upload:
-    def __init__(self, reception: Reception, content_type: str, sender: Sender, study_uid: str = "") -> None:
-        self.outcomes: list[Outcome] = []
-        self._reception = reception
-        self._splitter = Splitter(content_type, reception.incoming)
-        self._sender = sender
-        self._study_uid = study_uid
-        self._offers: list[Offer] = []
-        self._committed_at = time.monotonic()
+    """Puts the files of one request into `batch`, each as the PS3.10 file that the spool must hold.
 
-    def feed(self, block: bytes) -> None:
-        for part in self._splitter.feed(block):
-            self._offers.append(self._reception.admit(part, self._sender, study_uid=self._study_uid))
-        if len(self.outcomes) + len(self._offers) > MAX_PARTS:
-            raise BadMultipart(f"the request has more than the limit of {MAX_PARTS:,} parts")
-        if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
-            self._commit()
+    `skipped` names the members of archives that are not DICOM, such as a CD's viewer. They are no failure.
+    """
 
-    def finish(self) -> None:
-        self._splitter.finish()
+    def __init__(self, batch: Batch, limits: LimitSettings) -> None:
+        self.skipped: list[str] = []
+        self._batch = batch
+        self._object_mb = limits.object_mb
+        self._unpack_bytes_left = limits.request_mb * MB
+        self._members_left = zip_archive.MAX_MEMBERS
 
-    def close(self) -> None:
-        """Whole objects are kept even if the request broke off."""
-        for part in self._splitter.unfinished:
-            part.close()
-        self._commit()
+    def add(self, file: Incoming) -> None:
+        """Add one DICOM file, or every one in a ZIP archive, and close the file."""
+        with closing(file):
+            try:
+                if _is_whole(file) and zip_archive.is_zip(file.file):
+                    self._add_archive(file)
+                else:
+                    self._add_object(file)
+            except UnreadableFile as error:
+                self._refuse(error)
 
-    def _commit(self) -> None:
-        offers, self._offers = self._offers, []
-        self._reception.commit(offers)
-        self.outcomes += map(_outcome, offers)
-        self._committed_at = time.monotonic()
+    def _add_archive(self, file: Incoming) -> None:
+        with zip_archive.open_archive(file.file, self._unpack_bytes_left) as archive:
+            members = zip_archive.members(archive)
+            self._unpack_bytes_left -= sum(member.file_size for member in members)
+            self._members_left -= len(members)
+            if self._members_left < 0:
+                raise OverLimit(f"the archives hold more than the limit of {zip_archive.MAX_MEMBERS:,} files")
+            for member in members:
+                try:
+                    self._add_member(archive, member)
+                except NotDicom:
+                    self.skipped.append(member.filename)
+                except UnreadableFile as error:
+                    self._refuse(error, member.filename)
+
+    def _add_member(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+        with closing(self._batch.receiver.incoming()) as file:
+            with zip_archive.open_member(archive, member) as content:
+                if member.file_size > IN_MEMORY_BYTES:  # worth a look before it is unpacked
+                    read_header(content)
+                    content.seek(0)
+                if member.file_size > self._object_mb * MB:
+                    raise OverLimit(f"it is larger than the limit of {self._object_mb} MB")
+                if not file.error:
+                    shutil.copyfileobj(content, file, MB)
+            self._add_object(file, member.filename)
+
+    def _add_object(self, file: Incoming, name: str = "") -> None:
+        if not _is_whole(file) or (start := locate_dataset(file.file)).is_part10:
+            self._batch.admit(file, name)
+            return
+        with closing(self._batch.receiver.incoming()) as completed:
+            completed.write(_missing_header(file, start))
+            file.file.seek(start.offset)
+            shutil.copyfileobj(file.file, completed, MB)
+            self._batch.admit(completed, name)
+
+    def _refuse(self, error: UnreadableFile, name: str = "") -> None:
+        self._batch.refuse(Refusal(StoreStatus.CANNOT_UNDERSTAND, str(error)), name)
 
 
-def _outcome(offer: Offer) -> Outcome:
-    header = offer.read.header if offer.read else offer.refusal and offer.refusal.header
-    status = int(offer.refusal.status) if offer.refusal else 0
-    if not header:
-        return Outcome(status=status)
-    return Outcome(header.study_uid, header.series_uid, header.sop_class_uid, header.sop_uid, status)
+def _is_whole(file: Incoming) -> bool:
+    """If it is not, admitting it gives the reason."""
+    return not file.error and not file.too_large
+
+
+def _missing_header(file: Incoming, start: DatasetStart) -> bytes:
+    dataset = read_header(file.file, start.syntax).dataset
+    sop_class, instance = (text_of(dataset, keyword) for keyword in ("SOPClassUID", "SOPInstanceUID"))
+    return file_header(
+        sop_class if is_uid(sop_class) else UNKNOWN_UID,
+        instance if is_uid(instance) else UNKNOWN_UID,
+        start.syntax,
+    )

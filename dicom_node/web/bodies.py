@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from fastapi import HTTPException, Request
 from starlette.datastructures import Headers
@@ -10,7 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dicom_node.spool.files import MB
 
 DEFAULT_LIMIT_BYTES = 1 * MB
-SILENCE_SECONDS = 120
+SILENCE_SECONDS = 120  # in a large body, from a known caller
+SMALL_BODY_SECONDS = 20  # for the whole of any other
 _LIMIT = "pulmonode.body_limit"
 
 
@@ -29,13 +31,18 @@ class BodyLimit:
         limit = scope[_LIMIT] = [DEFAULT_LIMIT_BYTES]
         declared, seen, more = int(Headers(scope=scope).get("Content-Length", 0)), 0, True
 
+        small_body_deadline: float | None = None
+
         async def limited() -> Message:
-            nonlocal seen, more
+            nonlocal seen, more, small_body_deadline
             if not more:  # a long response is watching for a disconnect
                 return await receive()
             if declared <= limit[0]:
+                now = asyncio.get_running_loop().time()
+                small_body_deadline = small_body_deadline or now + SMALL_BODY_SECONDS
+                is_small = limit[0] == DEFAULT_LIMIT_BYTES
                 try:
-                    async with asyncio.timeout(SILENCE_SECONDS):
+                    async with asyncio.timeout_at(small_body_deadline if is_small else now + SILENCE_SECONDS):
                         message = await receive()
                 except TimeoutError:
                     raise HTTPException(408, "The request stalled.", {"Connection": "close"}) from None
@@ -52,6 +59,16 @@ class BodyLimit:
 def allow(request: Request, limit_bytes: int) -> None:
     """Raise the limit on this request's body. Call it once the caller is known, and before reading."""
     request.scope[_LIMIT][0] = limit_bytes
+
+
+@asynccontextmanager
+async def large_body(request: Request, limit_bytes: int) -> AsyncIterator[AsyncIterator[bytes]]:
+    """Take one of the places for uploads, or answer 503, and give the blocks of the body."""
+    if request.app.state.uploads.locked():
+        raise HTTPException(503, "Too many uploads at once.", {"Retry-After": "5"})
+    allow(request, limit_bytes)
+    async with request.app.state.uploads:
+        yield blocks(request)
 
 
 async def blocks(request: Request) -> AsyncIterator[bytes]:

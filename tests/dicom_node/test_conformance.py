@@ -6,13 +6,13 @@ import pytest
 from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, build_context
 
-from dicom_node.dicom import reading
+from dicom_node.dicom import batch
 from dicom_node.dicom.refusal import StoreStatus
-from dicom_node.receive import upload
 from dicom_node.web import bodies
 from dicom_node.web.dicomweb import qido
 from tests.peers import ROOT, Service
 from worker.intake import limits
+from worker.protocol import dicom_file, zip_archive
 from worker.protocol.identity import ResultType
 
 STATEMENT = (ROOT / "docs/conformance.md").read_text()
@@ -63,10 +63,17 @@ def test_the_statuses_limits_and_matching_keys():
     statuses = re.findall(r"^\| (\w{4}) \|", section("Status codes"), re.MULTILINE)
     assert statuses == [f"{each:04X}" for each in StoreStatus]
     assert [int(each.replace(",", "")) for each in re.findall(r"\| ([\d,]+) \|", section("Limits"))] == [
-        reading.MAX_HEADER_BYTES >> 20,
-        reading.MAX_ITEMS,
-        reading.MAX_INFLATED_BYTES >> 20,
-        upload.MAX_PARTS,
+        dicom_file.MAX_HEADER_BYTES >> 20,
+        dicom_file.MAX_DEPTH,
+        dicom_file.MAX_ITEMS,
+        dicom_file.MAX_ELEMENTS,
+        dicom_file.MAX_TOP_LEVEL_ELEMENTS,
+        dicom_file.MAX_VALUES,
+        dicom_file.MAX_INFLATED_BYTES >> 20,
+        zip_archive.MAX_MEMBERS,
+        zip_archive.MAX_DIRECTORY_BYTES >> 20,
+        zip_archive.MAX_RATIO,
+        batch.MAX_OBJECTS,
         bodies.DEFAULT_LIMIT_BYTES >> 20,
         limits.MAX_FRAMES,
         limits.MAX_MATRIX,

@@ -1,6 +1,7 @@
 """multipart/related bodies as streams, for DICOMweb and for posting results."""
 
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, Protocol, TypeVar
 
@@ -36,7 +37,7 @@ class Splitter(Generic[S]):
         if media_type.lower() != b"multipart/related" or b"boundary" not in parameters:
             raise BadMultipart("the content type must be multipart/related, with a boundary")
         self.unfinished: list[S] = []
-        self._finished: list[S] = []
+        self._finished: deque[S] = deque()
         self._ended = False
         try:
             self._parser = MultipartParser(
@@ -51,15 +52,22 @@ class Splitter(Generic[S]):
         except FormParserError as error:
             raise BadMultipart(str(error)) from error
 
-    def feed(self, chunk: bytes) -> list[S]:
-        """Take the next bytes of the body, and return the parts that they complete."""
+    def feed(self, chunk: bytes) -> Iterator[S]:
+        """Take the next bytes of the body, and yield the parts that they complete."""
         try:
             self._parser.write(chunk)
         except FormParserError as error:
-            self.unfinished += self._finished
             raise BadMultipart("the multipart body is malformed") from error
-        finished, self._finished = self._finished, []
-        return finished
+        return self._claim()
+
+    def _claim(self) -> Iterator[S]:
+        while self._finished:
+            yield self._finished.popleft()
+
+    @property
+    def unclaimed(self) -> list[S]:
+        """The parts that `feed` has not yielded, which the caller must close if the body breaks off."""
+        return [*self._finished, *self.unfinished]
 
     def finish(self) -> None:
         """Check that the body has ended with its closing boundary."""

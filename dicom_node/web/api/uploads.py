@@ -5,14 +5,15 @@ from starlette.concurrency import run_in_threadpool
 
 from dicom_node.admin.record import Record
 from dicom_node.admin.words import sentence
-from dicom_node.dicom.refusal import Refusal, StoreStatus
+from dicom_node.dicom.batch import Batch, Outcome
+from dicom_node.dicom.receiver import Sender
+from dicom_node.dicom.refusal import StoreStatus
 from dicom_node.ledger import studies
 from dicom_node.node import Node
-from dicom_node.receive.files import take_file
-from dicom_node.schedule.arrivals import Sender
-from dicom_node.spool.files import MB, Incoming
-from dicom_node.web import audit, bodies
+from dicom_node.receive.upload import Upload
+from dicom_node.web import audit
 from dicom_node.web.auth.access import Administrator, Principal, TheNode
+from dicom_node.web.dicomweb.stow import receive_file
 
 router = APIRouter(tags=["studies"])
 
@@ -40,36 +41,28 @@ async def upload(request: Request, node: TheNode, who: Administrator) -> Uploade
     """Store one DICOM file, or a ZIP archive of them, sent as the body."""
     if request.headers.get("Content-Type", "").lower().startswith("multipart/"):
         raise HTTPException(415, "Send the file itself as the body. Multipart goes to /dicom-web/studies.")
-    if request.app.state.uploads.locked():
-        raise HTTPException(503, "Too many uploads at once.", {"Retry-After": "5"})
-    bodies.allow(request, node.settings.limits.object_mb * MB)
-    async with request.app.state.uploads:
-        file = node.reception.incoming()
-        try:
-            async for block in bodies.blocks(request):
-                await run_in_threadpool(file.write, block)
-            return await run_in_threadpool(_take, request, node, who, file)
-        except Refusal as refusal:
-            status = 503 if refusal.status == StoreStatus.OUT_OF_RESOURCES else 422
-            raise HTTPException(status, sentence(refusal.reason)) from refusal
-        finally:
-            file.close()
+    batch = Batch(node.reception, Sender(who.name))
+    files = Upload(batch, node.settings.limits)
+    await receive_file(request, node, batch, files)
+    return await run_in_threadpool(_report, request, node, who, batch.outcomes, files.skipped)
 
 
-def _take(request: Request, node: Node, who: Principal, file: Incoming) -> Uploaded:
-    study_uids, taken, not_taken = [], 0, []
-    limit_bytes = node.settings.limits.request_mb * MB
-    for name, offer in take_file(node.reception, file, Sender(who.name), limit_bytes):
-        if offer.refusal and (not name or offer.refusal.status == StoreStatus.OUT_OF_RESOURCES):
-            raise offer.refusal
-        if offer.refusal or not offer.file or not offer.read:
-            reason = offer.refusal.reason if offer.refusal else "it is one of our own results"
-            not_taken.append(NotTaken(name=name, reason=sentence(reason)))
-            continue
-        taken += 1
-        if (study_uid := offer.read.header.study_uid) not in study_uids:
-            study_uids.append(study_uid)
-            audit.record_look(node.ledger, request, who, "upload", study_uid)
+def _report(
+    request: Request, node: Node, who: Principal, outcomes: list[Outcome], skipped: list[str]
+) -> Uploaded:
+    taken = [each for each in outcomes if not each.status and not each.is_own_result]
+    study_uids = list(dict.fromkeys(each.study_uid for each in taken))
+    for study_uid in study_uids:
+        audit.record_look(node.ledger, request, who, "upload", study_uid)
+    for each in outcomes:
+        if each.status == StoreStatus.OUT_OF_RESOURCES:
+            raise HTTPException(503, sentence(each.reason))
+        if each.status and not each.name:
+            raise HTTPException(422, sentence(each.reason))
+    reasons = [(each.name, each.reason) for each in outcomes if each.status]
+    reasons += [(each.name, "it is one of our own results") for each in outcomes if each.is_own_result]
+    reasons += [(name, "it is not DICOM, or it is damaged") for name in skipped]
     with node.ledger.read() as db:
         numbers = [study.id for uid in study_uids if (study := studies.with_uid(db, uid))]
-    return Uploaded(study_ids=numbers, taken=taken, not_taken=not_taken)
+    not_taken = [NotTaken(name=name, reason=sentence(reason)) for name, reason in reasons]
+    return Uploaded(study_ids=numbers, taken=len(taken), not_taken=not_taken)

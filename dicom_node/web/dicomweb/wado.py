@@ -15,7 +15,6 @@ from pydicom.encaps import get_frame
 from pydicom.pixels import pack_bits, pixel_array
 from pydicom.pixels.utils import get_expected_length, get_nr_frames
 
-from dicom_node.dicom.reading import MAX_HEADER_BYTES
 from dicom_node.ledger import dicomweb
 from dicom_node.ledger.dicomweb import Instance
 from dicom_node.spool.files import MB
@@ -23,6 +22,7 @@ from dicom_node.web import audit
 from dicom_node.web.auth.access import Principal, Right, TheNode, needs
 from dicom_node.web.dicomweb.dicom_json import DicomJsonResponse
 from worker.protocol import multipart
+from worker.protocol.dicom_file import MAX_HEADER_BYTES
 
 router = APIRouter(prefix="/dicom-web", include_in_schema=False)
 

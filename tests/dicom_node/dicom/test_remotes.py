@@ -18,7 +18,8 @@ from pynetdicom.sop_class import Verification
 from dicom_node.config.settings import DestinationSettings, Settings
 from dicom_node.deliver.outbox import connect
 from dicom_node.demo import hospital
-from dicom_node.dicom.association import application_entity, tune
+from dicom_node.dicom.association import application_entity
+from dicom_node.dicom.hooks import tune_connection
 from dicom_node.dicom.remote import Answer, Unreachable
 from dicom_node.schedule.broker import TaskPublisher
 from tests.cheap import series
@@ -177,14 +178,17 @@ def test_only_a_real_stow_answer_counts_as_delivered(tmp_path, status, content_t
         receipts = remote(url=f"http://127.0.0.1:{server.server_port}", token="secret").store(
             [Path(__file__)]
         )
-        with nullcontext() if answer else pytest.raises(Unreachable, match="does not answer"):
+        with nullcontext() if answer else pytest.raises(Unreachable, match="no DICOMweb service"):
             assert [receipt.answer for receipt in receipts] == [answer]
 
 
 def test_an_answer_waits_for_its_caller_however_late_that_looks(tmp_path):
     with hospital.pacs(tmp_path) as pacs:
         association = application_entity("US").associate(
-            pacs.host, pacs.port, [build_context(Verification)], evt_handlers=[(evt.EVT_CONN_OPEN, tune)]
+            pacs.host,
+            pacs.port,
+            [build_context(Verification)],
+            evt_handlers=[(evt.EVT_CONN_OPEN, tune_connection)],
         )
         request = C_ECHO()
         request.MessageID, request.AffectedSOPClassUID = 1, Verification

@@ -104,7 +104,7 @@ def test_an_image_cut_short_anywhere_is_refused(syntax):
 def test_a_refusal_has_its_reason_in_the_ledger_once(rig):
     rig.send([b"not DICOM"] * 3 + [encoded(one())[:-100]])
     assert rig.rows("SELECT reason, count FROM refusals ORDER BY id") == [
-        {"reason": "it is not DICOM, or it is damaged", "count": 3},
+        {"reason": "it is not DICOM", "count": 3},
         {"reason": "its pixel data is cut short or missing", "count": 1},
     ]
 
@@ -161,7 +161,7 @@ def sequence_of(items):
         (lambda: sequence_of(lambda opening: b"\xfe\xff\x00\xe0\0\0\0\0" * 2_000_000), "sequence items"),
         (
             lambda: sequence_of(lambda opening: (b"\xfe\xff\x00\xe0\xff\xff\xff\xff" + opening) * 20_000),
-            "damaged",
+            "nested deeper",
         ),
         (lambda: encoded(one(Rows=65535, Columns=65535, NumberOfFrames=10**9)), "cut short"),
         (lambda: encoded(one(PixelData=bytes(21 << 20))), "limit of 20 MB"),

@@ -21,7 +21,7 @@ from worker.intake.pixels import hounsfield_frames
 def node(tmp_path_factory):
     callers = [{"ae_title": title, "address": "127.0.0.1"} for title in ("STORESCU", "ECHOSCU", "CT1")]
     callers.append({"ae_title": "*", "address": "127.0.0.2/32"})
-    settings = {"dicom": {"callers": callers}, "limits": {"object_mb": 100, "associations": 32}}
+    settings = {"dicom": {"callers": callers}, "limits": {"object_mb": 100, "associations": 40}}
     with Service(tmp_path_factory.mktemp("node"), worker={"processes": 0}, **settings) as node:
         yield node
 

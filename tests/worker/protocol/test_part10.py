@@ -7,7 +7,7 @@ from pydicom.filereader import read_dataset
 
 from dicom_node.demo.phantom import datasets
 from worker.cad.volume import Volume
-from worker.intake.part10 import NotDicomError, is_side_file, locate_dataset
+from worker.protocol.part10 import NotDicom, is_side_file, locate_dataset
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_the_data_set_is_found_however_much_of_the_file_header_is_missing(syntax
 
 @pytest.mark.parametrize("content", [b"", b"hello" * 100, b"MZ" + bytes(4000), bytes(128) + b"DICM"])
 def test_other_files_are_not_dicom(content):
-    with pytest.raises(NotDicomError):
+    with pytest.raises(NotDicom):
         locate_dataset(io.BytesIO(content))
 
 

@@ -17,7 +17,11 @@ _FIRST_GROUP = b"\x08\x00"  # every composite object has a SOP Class UID, and no
 _SIDE_FILES = {"DICOMDIR", ".DS_STORE", "THUMBS.DB", "DESKTOP.INI", "AUTORUN.INF"}
 
 
-class NotDicomError(ValueError):
+class UnreadableFile(ValueError):
+    """A file cannot be used. The message is a clause that says why, and quotes nothing from the file."""
+
+
+class NotDicom(UnreadableFile):
     """The bytes do not begin as any DICOM file does."""
 
 
@@ -34,7 +38,7 @@ def locate_dataset(file: BinaryIO) -> DatasetStart:
     """Find the data set and its transfer syntax, and leave `file` at its first byte.
 
     Older archives export bare data sets, or file meta information with no preamble. The syntax of a bare
-    data set is read off its first element. Raises `NotDicomError`.
+    data set is read off its first element. Raises `UnreadableFile`.
     """
     file.seek(0)
     start = file.read(_MAX_FILE_META_BYTES)
@@ -58,7 +62,7 @@ def _read_stated_syntax(stream: BinaryIO) -> uid.UID | None:
         meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
         return uid.UID(meta.get("TransferSyntaxUID") or "") or None
     except Exception as error:  # a damaged file makes pydicom raise many kinds of error
-        raise NotDicomError("it is not DICOM, or it is damaged") from error
+        raise UnreadableFile("it is truncated or damaged") from error
 
 
 def _infer_syntax(first_element: bytes) -> uid.UID:
@@ -67,4 +71,4 @@ def _infer_syntax(first_element: bytes) -> uid.UID:
         return uid.ExplicitVRLittleEndian if is_explicit else uid.ImplicitVRLittleEndian
     if group == _FIRST_GROUP[::-1] and is_explicit:
         return uid.ExplicitVRBigEndian
-    raise NotDicomError("it is not DICOM")
+    raise NotDicom("it is not DICOM")
