@@ -37,7 +37,11 @@ Data = Annotated[
     Path, typer.Argument(metavar="DATA", exists=True, file_okay=False, help="Scans with their labels.")
 ]
 Confidence = Annotated[
-    float | None, typer.Option(metavar="0..1", help="Report nodules from this confidence up.")
+    float | None,
+    typer.Option(
+        metavar="0..1",
+        help="Report marks of every size from this confidence up. Default: a threshold that falls with size.",
+    ),
 ]
 Models = Annotated[
     Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="A site's own weights.")
@@ -114,7 +118,8 @@ def analyze(
     method: Method = None,
     min_confidence: Confidence = None,
     guideline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="fleischner (default), lung-rads or bts.")
+        str | None,
+        typer.Option(metavar="NAME", help="auto (default), fleischner, lung-rads, bts or oncology."),
     ] = None,
     models: Models = None,
     stages: Annotated[bool, typer.Option("--stages", help="Also write a picture of each stage.")] = False,

@@ -168,7 +168,10 @@ class Orthanc(Program):
         (self.folder / "orthanc.json").write_text(json.dumps(defaults | configuration, default=str))
         self.url = f"http://127.0.0.1:{self.http_port}"
         self.dicomweb_url = f"{self.url}/dicom-web"
-        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False, **(client or {}))
+        once = {"Connection": "close"}  # or Orthanc may close an idle connection just as it is used again
+        self.http = httpx.Client(
+            base_url=self.url, headers=once, timeout=120, trust_env=False, **(client or {})
+        )
 
     def destination(self, name="pacs", **more):
         """This Orthanc as an entry of `destinations`, by C-STORE."""

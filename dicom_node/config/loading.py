@@ -47,11 +47,16 @@ def _file(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     try:
-        return tomllib.loads(text)
+        values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         pasted = sorted({unicodedata.name(each).lower() for each in re.findall("[\u00a0\u200b‘’“”]", text)})
         hint = f". Pasted text has left in it: {', '.join(pasted)}." if pasted else ""
         raise UserError(f"{path} is not valid TOML: {error}{hint}") from None
+    if not values:  # more likely a failed save than a wish for a node that sends its results nowhere
+        raise UserError(
+            f"{path} is empty: it sets no key. Restore it, or delete it and run `pulmonode init`."
+        )
+    return values
 
 
 class _Environment(EnvSettingsSource):

@@ -45,6 +45,12 @@ def _ae_title(title: str) -> str:
     return title
 
 
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("expected some text")
+    return text
+
+
 def _long_enough(token: SecretStr) -> SecretStr:
     if not re.fullmatch(rf"[!-~]{{{MIN_TOKEN_LENGTH},}}", token.get_secret_value()):
         raise ValueError(f"expected at least {MIN_TOKEN_LENGTH} ASCII characters without spaces")
@@ -67,6 +73,7 @@ def _not_a_boolean(value: Any) -> Any:
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_configuration)]
 ExistingPath = Annotated[ConfigPath, AfterValidator(_existing)]
 AeTitle = Annotated[str, AfterValidator(str.strip), AfterValidator(_ae_title)]
+Phrase = Annotated[str, AfterValidator(_not_blank)]
 Name = Annotated[str, Field(pattern=r"^\w[\w. -]{0,63}$")]
 Token = Annotated[SecretStr, AfterValidator(_long_enough)]
 ListenAddress = Annotated[str, AfterValidator(_listen_address)]
@@ -230,8 +237,8 @@ class DestinationSettings(Section):
 class RuleSettings(Section):
     """`[rules]`: which studies and series this site wants analysed, and which first."""
 
-    callers: tuple[str, ...] = ()
-    urgent_callers: tuple[str, ...] = ()
+    callers: tuple[Phrase, ...] = ()
+    urgent_callers: tuple[Phrase, ...] = ()
     description_includes: tuple[str, ...] = ()
     description_excludes: tuple[str, ...] = ()
     max_thickness_mm: Positive = SeriesRules.max_thickness_mm
@@ -242,6 +249,10 @@ class RuleSettings(Section):
     def for_choice(self) -> SeriesRules:
         """The rules that series selection applies."""
         return SeriesRules(**self.model_dump(exclude={"urgent_callers"}))
+
+    def is_urgent(self, caller: str) -> bool:
+        """Tell whether `urgent_callers` names this caller, in any case and however padded."""
+        return any(each.strip().casefold() == caller.strip().casefold() for each in self.urgent_callers)
 
     @model_validator(mode="after")
     def _in_range(self) -> Self:

@@ -13,6 +13,7 @@ from dicom_node.dicom.reachability import ConnectionFailure, Endpoint, cause_of_
 from worker.protocol.tls import Tls
 
 TIMEOUT = httpx.Timeout(60, connect=10)
+LIMITS = httpx.Limits(keepalive_expiry=0.5)  # Orthanc closes an idle connection after 1 s, unannounced
 
 
 class HttpPeer:
@@ -27,7 +28,7 @@ class HttpPeer:
         """Make a client for this server. A proxy set for other programs must not see patient data."""
         # Loading the system's authorities takes longer than a request, so plain HTTP goes without.
         context = self._context() or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        return httpx.Client(timeout=timeout, verify=context, trust_env=False, **options)
+        return httpx.Client(timeout=timeout, limits=LIMITS, verify=context, trust_env=False, **options)
 
     def explain(self, error: httpx.HTTPError) -> ConnectionFailure:
         """Name the cause of a failed request, connecting again if the error leaves it open."""

@@ -11,6 +11,11 @@ from dicom_node.config.settings import Settings
 from tests.peers import ROOT, free_port, toml
 
 PACS = '[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "127.0.0.1"\nport = 4242\n'
+CLOUD = """[[destinations]]
+name = "cloud"
+url = "https://example.org"
+oauth = {token_url = "https://login.example.org", client_id = "us", client_secret = "hunter2"}
+"""
 
 
 @pytest.fixture
@@ -46,11 +51,12 @@ def test_the_environment_overrides_the_file_key_by_key(file, monkeypatch):
     [
         ("PULMONODE_DICOM_PORT", "PULMONODE_DICOM__PORT"),
         ("PULMONODE_DICOM__PROT", "did you mean port"),
+        ("PULMONODE_RULES__CALLERS", "rules.callers: expected a list"),
         ("PULMONODE_DICON__PORT", "did you mean dicom"),
     ],
 )
 def test_a_mistyped_variable_is_an_error(file, monkeypatch, name, said):
-    file.touch()
+    file.write_text(PACS)
     monkeypatch.setenv(name, "104")
     with pytest.raises(UserError, match=said):
         load(file)
@@ -79,6 +85,13 @@ def test_a_mistyped_variable_is_an_error(file, monkeypatch, name, said):
         ("[timing]\nquiet_seconds = nan", "timing.quiet_seconds"),
         ("[worker]\ntoken = 'hunter2'", "worker.token: expected at least 16"),
         ("[broker]\nurl = 'amqp://user:hunter2@127.0.0.1'", "broker.url"),
+        ("", "is empty"),
+        ("\ufeff\r\n# data_dir = 'x'\r\n", "is empty"),
+        ("[rules]\ncallers = [' ']", "rules.callers[1]: expected some text"),
+        ("[analysis]\ncancer_words = ['']", "analysis.cancer_words[1]: expected some text"),
+        (PACS + "oauth = {client_secret = 'hunter2', client_id = 'us'}", "oauth.token_url: required"),
+        (CLOUD.replace("https://login", "http://login"), "oauth.token_url must start with https://"),
+        (CLOUD + "token = 'hunter2'", "or token, or oauth"),
         ("port: 104", "not valid TOML"),
         ("data_dir =\u00a0'x'", "no-break space"),
     ],
@@ -89,6 +102,11 @@ def test_a_wrong_setting_is_one_line_with_its_key_and_never_its_secret(file, tex
         load(file)
     assert "hunter2" not in str(fault.value)
     assert "\n" not in str(fault.value)
+
+
+def test_an_urgent_caller_is_known_in_any_case_and_however_padded(file):
+    file.write_text("[rules]\nurgent_callers = ['ct1 ']")
+    assert [load(file).rules.is_urgent(each) for each in ("CT1", "CT10")] == [True, False]
 
 
 def test_the_template_is_valid_as_written_and_with_every_example_switched_on(file):
