@@ -284,6 +284,9 @@ class AnalysisSettings(Section):
     method: str = Options.method
     min_confidence: float | None = Options.min_confidence
     guideline: str = Options.guideline
+    default_guideline: str = Options.default_guideline
+    screening_words: tuple[Phrase, ...] = ()
+    cancer_words: tuple[Phrase, ...] = ()
 
     @model_validator(mode="after")
     def _is_known(self) -> Self:
