@@ -7,42 +7,45 @@ from dicom_node.config.settings import Settings
 from dicom_node.deliver import outbox
 from dicom_node.deliver.webhook import Webhook
 from dicom_node.ledger.database import Clock, Ledger
-from dicom_node.priors.finder import PriorFinder
+from dicom_node.priors import finder
 from dicom_node.receive.reception import Reception
 from dicom_node.schedule import broker
+from dicom_node.schedule.dispatcher import Dispatcher
 from dicom_node.schedule.leases import Leases
 from dicom_node.schedule.readiness import ReadinessCheck
-from dicom_node.schedule.results import Results
-from dicom_node.schedule.waker import Waker
+from dicom_node.schedule.releases import Releases
 from dicom_node.spool.files import MB, Spool
 from dicom_node.spool.retention import Retention
 
 
 class Node:
+    """One node's ledger, spool and the parts that work on them."""
+
     def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         self.settings = settings
-        self.home = DataDirectory(settings.data_dir)
-        self.home.create()
-        self.ledger = Ledger(self.home.ledger, clock)
-        self.spool = Spool(self.home.spool, settings.limits.object_mb * MB, clock)
+        self.data_directory = DataDirectory(settings.data_dir)
+        self.data_directory.create()
+        self.ledger = Ledger(self.data_directory.ledger, clock)
+        self.spool = Spool(self.data_directory.spool, settings.limits.object_mb * MB, clock)
         self.reception = Reception(settings, self.ledger, self.spool)
-        self.results = Results(settings, self.spool)
-        self.reviewer = ReadinessCheck(settings, self.ledger, self.spool, self.results)
-        self.leases = Leases(settings, self.ledger, self.results)
+        self.releases = Releases(settings, self.spool)
+        self.readiness = ReadinessCheck(settings, self.ledger, self.spool, self.releases, finder.start)
+        self.leases = Leases(settings, self.ledger, self.spool)
         self.broker, self.broker_command = broker.choose_broker(settings)
-        self.bell = broker.TaskPublisher(self.broker, settings.jobs.time_limit_seconds)
-        self.waker = Waker(self.ledger, self.bell)
+        self.task_publisher = broker.TaskPublisher(self.broker, settings.jobs.time_limit_seconds)
+        self.dispatcher = Dispatcher(self.ledger, self.task_publisher)
         self.retention = Retention(settings, self.ledger, self.spool)
         self.outboxes = {
             each.name: outbox.Outbox(each, outbox.connect(each, settings), self.ledger, self.spool)
             for each in settings.destinations
         }
         archives = {each.name: outbox.connect(each, settings) for each in settings.archives}
-        self.priors = PriorFinder(settings, self.ledger, self.spool, self.reception, archives)
-        outbox.notice_orphans(self.ledger, settings)
+        self.priors = finder.PriorFinder(settings, self.ledger, self.spool, self.reception, archives)
+        outbox.check_removed_destinations(self.ledger, settings)
         self.webhook = Webhook(settings, self.ledger) if settings.webhook else None
 
     def close(self) -> None:
-        self.bell.close()
+        """Release the broker's connection, the spool and the ledger."""
+        self.task_publisher.close()
         self.spool.close()
         self.ledger.close()

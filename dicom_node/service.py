@@ -1,11 +1,10 @@
-"""`pulmonode serve`: the node with its listeners, its duties, its broker and its local workers."""
+"""`pulmonode serve`: the node with its listeners, its periodic threads, its broker and its local workers."""
 
 import gc
 import logging
 import os
 import signal
 import socket
-import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from dicom_node.admin.accounts import first_run_link
 from dicom_node.config.data_directory import DataDirectory
 from dicom_node.config.errors import UserError
 from dicom_node.config.settings import Settings
+from dicom_node.ledger.database import LedgerUnavailable
 from dicom_node.node import Node
 from dicom_node.priors.finder import SEARCHES_AT_ONCE
 from dicom_node.receive.scp import Scp
@@ -35,6 +35,7 @@ WORKER_GRACE_SECONDS = 20
 
 
 def serve(settings: Settings) -> None:
+    """Run the node until SIGTERM or SIGINT."""
     logs.set_up(log_format=settings.log_format)
     stop = stop_signal()
     with running(settings) as node:
@@ -46,6 +47,7 @@ def serve(settings: Settings) -> None:
 
 
 def stop_signal() -> threading.Event:
+    """Return an event that SIGTERM and SIGINT set."""
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
@@ -54,15 +56,15 @@ def stop_signal() -> threading.Event:
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Node]:
-    """Things stop in the reverse of this order: senders first, and the ledger last."""
+    """Start the whole service, and stop it in reverse order on leaving: senders first, the ledger last."""
     os.umask(0o077)
-    home = DataDirectory(settings.data_dir)
-    home.create()
+    directory = DataDirectory(settings.data_dir)
+    directory.create()
     with ExitStack() as stack:
-        stack.enter_context(home.occupied())
+        stack.enter_context(directory.occupied())
         try:
             node = Node(settings)
-        except (OSError, sqlite3.OperationalError) as error:
+        except (OSError, LedgerUnavailable) as error:
             raise UserError(f"data_dir: cannot use {settings.data_dir}: {error}") from error
         stack.callback(node.close)
         dicom, web = settings.dicom, settings.web
@@ -70,8 +72,10 @@ def running(settings: Settings) -> Iterator[Node]:
             web_socket = stack.enter_context(listen(web.host, web.port))
         with claiming("dicom", dicom.host, dicom.port):
             scp = Scp(settings, node.reception)
-        home.node_socket.unlink(missing_ok=True)
-        local_socket = stack.enter_context(socket.create_server(str(home.node_socket), family=socket.AF_UNIX))
+        directory.node_socket.unlink(missing_ok=True)
+        local_socket = stack.enter_context(
+            socket.create_server(str(directory.node_socket), family=socket.AF_UNIX)
+        )
 
         def start(name: str, step: Callable[[], bool | None], rest_seconds: float) -> None:
             stack.callback(PeriodicThread(name, step, rest_seconds).stop)
@@ -81,7 +85,7 @@ def running(settings: Settings) -> Iterator[Node]:
         stack.callback(WebServer(app, local_socket).stop)
         for name, outbox in node.outboxes.items():
             start(f"the outbox of {name}", outbox.step, 0.05)
-        start("the review of studies", node.reviewer.step, 0.05)
+        start("the review of studies", node.readiness.step, 0.05)
         for _ in range(SEARCHES_AT_ONCE):
             start("the search for priors", node.priors.step, 0.2)
         start("the watch on leases", node.leases.expire, 1)
@@ -96,21 +100,21 @@ def running(settings: Settings) -> Iterator[Node]:
         node.leases.worker_ended(worker_config.LOCAL, blameless=False)
         if settings.worker.processes:
             stack.enter_context(_local_workers(node))
-        start("waking workers", node.waker.step, 0.05)
+        start("waking workers", node.dispatcher.step, 0.05)
         threading.Thread(target=scp.serve, name="dicom", daemon=True).start()
         stack.callback(scp.stop, SENDER_GRACE_SECONDS)
-        _greet(node)
+        _log_start(node)
         yield node
 
 
 @contextmanager
 def _local_workers(node: Node) -> Iterator[None]:
-    setup = worker_config.local(node.settings, node.broker).model_copy(
+    config = worker_config.local(node.settings, node.broker).model_copy(
         update={"log_level": log.getEffectiveLevel()}
     )
-    # The set-up holds secrets, so it travels in the environment and not on the command line.
+    # It holds secrets, so it travels in the environment and not on the command line.
     child = ChildProcess(
-        "The worker", [sys.executable, "-P", "-m", "worker.tasks"], os.environ | setup.as_environment()
+        "The worker", [sys.executable, "-P", "-m", "worker.tasks"], os.environ | config.as_environment()
     )
 
     def watch() -> None:
@@ -118,16 +122,16 @@ def _local_workers(node: Node) -> Iterator[None]:
             node.leases.worker_ended(worker_config.LOCAL, blameless=False)
             child.revive()
 
-    duty = PeriodicThread("the watch on the worker", watch, 0.5)
+    watcher = PeriodicThread("the watch on the worker", watch, 0.5)
     try:
         yield
     finally:
-        duty.stop()
+        watcher.stop()
         child.stop(WORKER_GRACE_SECONDS)
         node.leases.worker_ended(worker_config.LOCAL, blameless=True)
 
 
-def _greet(node: Node) -> None:
+def _log_start(node: Node) -> None:
     settings, dicom = node.settings, node.settings.dicom
     log.info("Pulmonode %s keeps its data in %s", __version__, settings.data_dir)
     log.info(

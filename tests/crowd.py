@@ -32,7 +32,7 @@ def keep_images(ledger, studies, images_each):
     with ledger.write() as db:
         for study_id, uid in db.all("SELECT id, uid FROM studies ORDER BY id DESC LIMIT ?", studies)[::-1]:
             db.update("studies", study_id, files_removed_at=None)
-            db.run("DELETE FROM folded_images WHERE study_id = ?", study_id)
+            db.run("DELETE FROM archived_headers WHERE study_id = ?", study_id)
             alike = {"study_id": study_id, "series_uid": f"{uid}.1", "sop_class": "", "syntax": ""}
             for number in range(images_each):
                 own = {"uid": f"{uid}.1.{number}", "file": f"{study_id}/{number}.dcm"}
@@ -65,7 +65,7 @@ def _study(db, chance, number, at, destination):
         delivered_at=at + seconds,
         delivery_seconds=seconds,
     )
-    db.insert("folded_images", study_id=study_id, images=zlib.compress(b"[]"))
+    db.insert("archived_headers", study_id=study_id, images=zlib.compress(b"[]"))
     for series in range(3):
         db.insert(
             "series",
@@ -73,7 +73,7 @@ def _study(db, chance, number, at, destination):
             **{"description": "Thorax", "caller": "CT1", "chosen": series == 1, "reason": "A reason."},
         )
     job_id = db.insert(
-        "jobs", study_id=study_id, state="done", basis="{}", stacks="[]", created_at=at, offered_at=at
+        "jobs", study_id=study_id, state="done", inputs="{}", stacks="[]", created_at=at, offered_at=at
     )
     times = {"started_at": at, "expires_at": at + 30, "ended_at": at + seconds - 1}
     db.insert("attempts", job_id=job_id, worker="local", lease=uid, outcome="done", **times)
@@ -83,7 +83,7 @@ def _study(db, chance, number, at, destination):
     result_id = db.insert(
         "results",
         **{"study_id": study_id, "job_id": job_id, "state": "current", "status": outcome, "complete": True},
-        **{"created_at": at, "released_at": at, "findings": findings, "identity": "{}"},
+        **{"created_at": at, "released_at": at, "findings": findings, "as_predecessor": "{}"},
     )
     for kind in KINDS:
         object_id = db.insert(

@@ -8,6 +8,7 @@ from pydicom import dcmread
 from dicom_node.config.settings import Settings
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Answer, Receipt, Unreachable
+from dicom_node.ledger import studies
 from dicom_node.node import Node
 from tests import cheap
 from tests.peers import encoded
@@ -36,6 +37,11 @@ class Pacs:
         self.studies = set()
         self.up = True
         self.answer = lambda dataset: Receipt(Answer.STORED)
+
+    @property
+    def reports(self):
+        """One SR for each result: a replacement may also have a copy, numbered below zero to open first."""
+        return [each for each in self.objects if each.Modality == "SR" and each.InstanceNumber > 0]
 
     def echo(self):
         if not self.up:
@@ -103,7 +109,7 @@ class Rig:
         while self.clock.now < end:
             self.clock.now = min(self.clock.now + max(0.5, (self.clock.now - start) / 20), end)
             self.node.leases.expire()
-            steps = [self.node.reviewer.step, self.node.priors.step, self._work, self.node.retention.step]
+            steps = [self.node.readiness.step, self.node.priors.step, self._work, self.node.retention.step]
             while any(step() for step in steps + [outbox.step for outbox in self.node.outboxes.values()]):
                 pass
 
@@ -123,8 +129,8 @@ class Rig:
     def act(self, action, *arguments, results=False):
         """An administrator's action on the latest study."""
         with self.node.ledger.write() as db:
-            study = db.one("SELECT * FROM studies ORDER BY id DESC")
-            return action(db, *[self.node.results] * results, study, *arguments)
+            study = studies.get(db, self.study["id"])
+            return action(db, *[self.node.releases] * results, study, *arguments)
 
     @property
     def study(self):

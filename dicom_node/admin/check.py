@@ -84,7 +84,7 @@ def _broker(settings: Settings) -> str:
         return brokers.describe_broker(None)
     broker, _ = brokers.choose_broker(settings)
     try:
-        brokers.TaskPublisher(broker, 0).ring(0)
+        brokers.TaskPublisher(broker, 0).publish(0)
     except Exception as error:  # each transport has errors of its own
         raise UserError(f"cannot use {brokers.describe_broker(broker)}: {error}") from error
     return brokers.describe_broker(broker)

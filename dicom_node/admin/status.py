@@ -5,25 +5,31 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from dicom_node.admin.alarm_list import RaisedAlarm
 from dicom_node.admin.record import Record
 from dicom_node.admin.turnaround import Turnaround
+from dicom_node.deliver.alarm_messages import RaisedAlarm
 from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.states import StudyState
 
 
 class Health(StrEnum):
+    """The node's verdict on itself."""
+
     HEALTHY = "healthy"
     ATTENTION = "attention"  # results flow, but something needs an administrator
     FAILING = "failing"  # a study sent now would get no result, or its result would not arrive
 
 
 class StateCount(Record):
+    """The studies in one state."""
+
     count: int
     oldest_seconds: float | None = Field(description="Since its last image; null if nothing is owed.")
 
 
 class WorkerStatus(Record):
+    """A worker that has been heard from in the last hour."""
+
     name: str
     version: str
     connected: bool
@@ -33,12 +39,16 @@ class WorkerStatus(Record):
 
 
 class BrokerStatus(Record):
+    """Whether the broker answers."""
+
     description: str
     up: bool
     error: str
 
 
 class DestinationStatus(Record):
+    """What was last seen of a destination, and what waits for it."""
+
     name: str
     address: str | None = Field(description="Null if it has left the configuration.")
     waiting_objects: int
@@ -48,16 +58,22 @@ class DestinationStatus(Record):
 
 
 class DiskStatus(Record):
+    """The file system of the data folder."""
+
     free_bytes: int
     total_bytes: int
     reserve_bytes: int
 
 
 class WebhookStatus(Record):
+    """Why the last message to the webhook failed; empty if it did not."""
+
     error: str
 
 
 class NodeStatus(Record):
+    """The node as a whole, without patient data."""
+
     health: Health
     problems: list[str]
     version: str

@@ -1,18 +1,14 @@
 """Lists of studies: the search, and the queue."""
 
-import json
-import re
 from datetime import date, datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from dicom_node.admin.record import Record, newest_first
+from dicom_node.admin.record import Record
+from dicom_node.ledger import jobs, study_lists
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.search import searchable
 from dicom_node.ledger.states import StudyState
-from dicom_node.schedule.leases import is_paused
-from worker.intake.header import is_uid
 from worker.protocol.findings import AnalysisStatus
 
 MAX_ID = 2**63 - 1
@@ -22,7 +18,10 @@ Id = Annotated[int, Field(ge=1, le=MAX_ID)]
 
 
 class Paging(BaseModel):
-    """A filter that is misspelt is an error: to ignore it would answer a wider question than was asked."""
+    """Which page of a list is wanted.
+
+    A filter that is misspelt is an error: to ignore it would answer a wider question than was asked.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
 
@@ -37,6 +36,8 @@ class Paging(BaseModel):
 
 
 class Filters(Paging):
+    """What the listed studies must match."""
+
     search: str = Field(
         "", max_length=200, description="Parts of a name, ID, accession or description; a UID; or #number."
     )
@@ -47,6 +48,8 @@ class Filters(Paging):
 
 
 class Summary(Record):
+    """A study, as lists show it."""
+
     id: int
     uid: str
     patient_name: str
@@ -71,17 +74,23 @@ class Summary(Record):
 
 
 class Studies(Record):
+    """One page of the list of studies."""
+
     studies: list[Summary]
     next_before: int | None
 
 
 class Running(Summary):
+    """A study that a worker is analysing."""
+
     worker: str
     stage: str
     started_at: datetime
 
 
 class Queue(Record):
+    """The studies for which something is owed."""
+
     paused: bool
     counts: dict[StudyState, int]
     stuck: list[Summary]
@@ -92,54 +101,24 @@ class Queue(Record):
 
 
 def find(db: Transaction, filters: Filters) -> Studies:
-    """Newest first. One narrow index holds all that a filter reads, so the worst case is one pass over it."""
-    conditions: list[tuple[str, Any]] = [
-        ("id < ?", filters.before),
-        ("state = ?", filters.state),
-        ("outcome = ?", filters.outcome),
-        ("first_image_at >= 0 + strftime('%s', ?, 'utc')", filters.since and str(filters.since)),
-        ("first_image_at < 0 + strftime('%s', ?, '+1 day', 'utc')", filters.until and str(filters.until)),
-        *_matching(db, filters.search),
-    ]
-    select = "SELECT id FROM studies INDEXED BY studies_to_search"
-    found, next_before = newest_first(db.all, select, conditions, filters.limit)
-    sql = "SELECT * FROM studies WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id DESC"
-    rows = db.all(sql, json.dumps([row["id"] for row in found]))
-    return Studies(studies=Summary.each(rows), next_before=next_before)
-
-
-def _matching(db: Transaction, search: str) -> list[tuple[str, Any]]:
-    if re.fullmatch(r"#[0-9]{1,18}", search):
-        return [("id = ?", int(search[1:]))]
-    if is_uid(search) and (study_id := db.value("SELECT id FROM studies WHERE uid = ?", search)):
-        return [("id = ?", study_id)]
-    if not (words := set(searchable(search).replace("*", " ").split())):
-        return []
-    # The rarest word first, so that most studies are ruled out by one comparison.
-    sample = db.value(
-        "SELECT group_concat(search_text) FROM (SELECT * FROM studies ORDER BY id DESC LIMIT 200)"
-    )
-    return [("instr(search_text, ?)", word) for word in sorted(words, key=(sample or "").count)]
+    """Return one page of the studies that match, newest first."""
+    query = study_lists.StudyQuery(**filters.model_dump(exclude={"limit"}))
+    found, next_before = study_lists.find(db, query, filters.limit)
+    return Studies(studies=Summary.each(found), next_before=next_before)
 
 
 def queue(db: Transaction) -> Queue:
-    def oldest(*states: StudyState) -> list[Summary]:
-        sql = "SELECT * FROM studies WHERE state = ? ORDER BY last_image_at LIMIT ?"
-        return Summary.each(row for state in states for row in db.all(sql, state, QUEUE_ROWS))
+    """Return the first studies of each kind for which something is owed."""
 
-    running = """SELECT studies.*, worker, stage, started_at FROM attempts INDEXED BY attempts_open
-                 JOIN jobs ON jobs.id = job_id JOIN studies ON studies.id = study_id
-                 WHERE ended_at IS NULL ORDER BY started_at LIMIT ?"""
-    queued = """SELECT studies.* FROM jobs JOIN studies ON studies.id = study_id
-                WHERE jobs.state = 'queued' ORDER BY priority DESC, jobs.id LIMIT ?"""
+    def oldest(*states: StudyState) -> list[Summary]:
+        return Summary.each(each for state in states for each in study_lists.oldest_in(db, state, QUEUE_ROWS))
+
     return Queue(
-        paused=is_paused(db),
-        counts={
-            state: db.value("SELECT count(*) FROM studies WHERE state = ?", state) for state in StudyState
-        },
+        paused=jobs.is_paused(db),
+        counts={state: study_lists.count_in(db, state) for state in StudyState},
         stuck=oldest(StudyState.CONFLICT, StudyState.UNDELIVERED),
-        analysing=Running.each(db.all(running, QUEUE_ROWS)),
-        queued=Summary.each(db.all(queued, QUEUE_ROWS)),
+        analysing=Running.each(study_lists.running(db, QUEUE_ROWS)),
+        queued=Summary.each(study_lists.queued(db, QUEUE_ROWS)),
         receiving=oldest(StudyState.RECEIVING),
         leaving=oldest(StudyState.HOLDING, StudyState.DELIVERING),
     )

@@ -1,28 +1,43 @@
 """Everything that the ledger knows of one study."""
 
-import json
 from datetime import datetime
 from typing import Any
 
 from pydantic import Field
 
-from dicom_node.admin.alarm_list import RaisedAlarm
 from dicom_node.admin.record import Record
 from dicom_node.admin.studies import Summary
-from dicom_node.ledger import states
-from dicom_node.ledger.database import Row, Transaction
+from dicom_node.deliver.alarm_messages import RaisedAlarm
+from dicom_node.ledger import (
+    alarms,
+    attempts,
+    deliveries,
+    destinations,
+    events,
+    images,
+    refusals,
+    results,
+    series,
+    states,
+)
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.studies import Study
 from worker.protocol.findings import AnalysisStatus
 
 MAX_ROWS = 500  # the newest, of each list that can grow without end
 
 
 class Event(Record):
+    """One entry in the study's timeline."""
+
     at: datetime
     kind: str
     text: str
 
 
 class Series(Record):
+    """One series, and why it was or was not chosen."""
+
     uid: str
     number: int | None
     modality: str
@@ -35,6 +50,8 @@ class Series(Record):
 
 
 class Attempt(Record):
+    """One worker's attempt at an analysis."""
+
     job_id: int
     worker: str
     stage: str
@@ -45,6 +62,8 @@ class Attempt(Record):
 
 
 class Object(Record):
+    """One DICOM object of a result."""
+
     id: int
     kind: str
     uid: str
@@ -52,6 +71,8 @@ class Object(Record):
 
 
 class Delivery(Record):
+    """One object on its way to one destination."""
+
     object_id: int
     kind: str
     destination: str
@@ -62,6 +83,8 @@ class Delivery(Record):
 
 
 class Result(Record):
+    """One result, with its objects and where they went."""
+
     id: int
     state: states.ResultState
     status: AnalysisStatus
@@ -73,6 +96,8 @@ class Result(Record):
 
 
 class Refusal(Record):
+    """Images from one caller that were not taken for one reason."""
+
     caller: str
     study_uid: str
     reason: str
@@ -82,6 +107,8 @@ class Refusal(Record):
 
 
 class StudyDetail(Summary):
+    """A study with its series, analyses, results and timeline."""
+
     images_kept: bool
     alarms: list[RaisedAlarm] = Field(description="Those that are open.")
     series: list[Series]
@@ -91,41 +118,30 @@ class StudyDetail(Summary):
     timeline: list[Event]
 
 
-def study_detail(db: Transaction, study: Row) -> StudyDetail:
-    def rows(sql: str) -> list[Row]:
-        return db.all(f"{sql} LIMIT {MAX_ROWS}", study["id"])
-
-    attempts = "SELECT attempts.* FROM jobs JOIN attempts ON job_id = jobs.id WHERE study_id = ?"
-    alarms = "SELECT * FROM alarms INDEXED BY alarms_by_study WHERE study_id = ? AND cleared_at IS NULL"
-    results = "SELECT * FROM results WHERE study_id = ? AND state != 'discarded' ORDER BY id DESC"
+def study_detail(db: Transaction, study: Study) -> StudyDetail:
+    """Gather everything that the ledger knows of a study."""
     return StudyDetail.of(
         study,
-        images_kept=bool(db.one("SELECT 1 FROM images WHERE study_id = ? AND file NOT NULL", study["id"])),
-        alarms=[RaisedAlarm.private(row) for row in rows(alarms)],
-        series=Series.each(rows("SELECT * FROM series WHERE study_id = ? ORDER BY chosen DESC, number")),
-        attempts=Attempt.each(rows(f"{attempts} ORDER BY attempts.id DESC")[::-1]),
-        results=[_result(db, row) for row in rows(results)],
-        refusals=refusals(db, study["uid"]),
-        timeline=Event.each(rows("SELECT * FROM events WHERE study_id = ? ORDER BY id DESC")[::-1]),
+        images_kept=images.any_kept(db, study.id),
+        alarms=[RaisedAlarm.in_full(each) for each in alarms.open_for_study(db, study.id)],
+        series=Series.each(series.of_study(db, study.id)[:MAX_ROWS]),
+        attempts=Attempt.each(attempts.of_study(db, study.id, MAX_ROWS)),
+        results=[_result(db, each) for each in results.of_study(db, study.id, MAX_ROWS)],
+        refusals=Refusal.each(refusals.latest(db, MAX_ROWS, study.uid)),
+        timeline=Event.each(events.of_study(db, study.id, MAX_ROWS)),
     )
 
 
-def refusals(db: Transaction, study_uid: str | None = None, limit: int = MAX_ROWS) -> list[Refusal]:
-    """What was sent and not taken, latest first."""
-    where, values = ("WHERE study_uid = ?", [study_uid]) if study_uid else ("", [])
-    return Refusal.each(
-        db.all(f"SELECT * FROM refusals {where} ORDER BY last_at DESC LIMIT ?", *values, limit)
+def _result(db: Transaction, result: results.Result) -> Result:
+    errors = {each.name: each.error for each in destinations.every_destination(db) if each.error}
+    return Result.of(
+        result,
+        findings=result.findings,
+        objects=[Object.of(each, kept=bool(each.file)) for each in results.objects_of(db, result.id)],
+        deliveries=[
+            Delivery.of(each, error=errors.get(each.destination, each.error))
+            if each.state is states.DeliveryState.PENDING
+            else Delivery.of(each)
+            for each in deliveries.of_result(db, result.id)
+        ],
     )
-
-
-def _result(db: Transaction, result: Row) -> Result:
-    objects = db.all("SELECT *, file NOT NULL AS kept FROM objects WHERE result_id = ?", result["id"])
-    trouble = {name: error for name, error in db.all("SELECT name, error FROM destinations") if error}
-    deliveries = [
-        Delivery.of(row, error=trouble.get(row["destination"], row["error"]))
-        if row["state"] == states.DeliveryState.PENDING
-        else Delivery.of(row)
-        for row in states.deliveries_of(db, result["id"])
-    ]
-    findings = json.loads(result["findings"])
-    return Result.of(result, findings=findings, objects=Object.each(objects), deliveries=deliveries)

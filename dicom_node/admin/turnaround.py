@@ -1,6 +1,5 @@
 """The time from a study's last image until its result had reached every destination."""
 
-import json
 import math
 from collections.abc import Sequence
 from datetime import datetime
@@ -11,18 +10,16 @@ from typing import Any
 from pydantic import Field
 
 from dicom_node.admin.record import Record
+from dicom_node.ledger import study_lists
 from dicom_node.ledger.database import Transaction
 
 HOUR_SECONDS = 3600
 MAX_STUDIES = 30_000  # the newest; it bounds the time of a query
 
-# As one value: fetching each row by itself would wait each time for the threads that receive.
-_MILLISECONDS = """SELECT json_group_array(CAST(1000 * delivery_seconds AS INTEGER)) FROM (
-    SELECT delivery_seconds FROM studies WHERE delivered_at >= ? AND delivered_at < ?
-    ORDER BY delivered_at DESC LIMIT ?)"""
-
 
 class Period(StrEnum):
+    """How far back the figures go."""
+
     DAY = "day"
     WEEK = "week"
     MONTH = "month"
@@ -32,6 +29,8 @@ _STEPS = {Period.DAY: (24, HOUR_SECONDS), Period.WEEK: (28, 6 * HOUR_SECONDS), P
 
 
 class Spread(Record):
+    """The turnaround of the studies that were delivered in one span of time."""
+
     since: datetime
     studies: int
     median_seconds: float | None
@@ -39,18 +38,21 @@ class Spread(Record):
 
 
 class Turnaround(Spread):
+    """The turnaround over a whole period, and in each of its steps."""
+
     period: Period
     truncated: bool = Field(description="The period holds more studies than are counted.")
     steps: list[Spread]
 
 
 def turnaround(db: Transaction, period: Period) -> Turnaround:
+    """Work out the median and the 95th percentile for a period, and for each of its steps."""
     count, step_seconds = _STEPS[period]
     start = (db.now // step_seconds - count + 1) * step_seconds
     steps: list[list[int]] = []
     for n in reversed(range(count)):
         since, room = start + n * step_seconds, MAX_STUDIES - sum(map(len, steps))
-        steps.insert(0, sorted(json.loads(db.value(_MILLISECONDS, since, since + step_seconds, room))))
+        steps.insert(0, sorted(study_lists.turnarounds_ms(db, since, since + step_seconds, room)))
     return Turnaround(
         period=period,
         truncated=sum(map(len, steps)) == MAX_STUDIES,

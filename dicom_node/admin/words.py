@@ -29,6 +29,7 @@ STATES = {
 
 
 def duration(seconds: float | None) -> str:
+    """Write a span of time in the largest unit that suits it."""
     if seconds is None:
         return "–"
     for unit, size in ("d", 86400), ("h", 3600), ("min", 60):
@@ -38,6 +39,7 @@ def duration(seconds: float | None) -> str:
 
 
 def size(count_bytes: int) -> str:
+    """Write an amount of bytes in MB, GB or TB."""
     for unit, power in ("TB", 40), ("GB", 30):
         if count_bytes >> power:
             return f"{count_bytes / 2**power:,.1f} {unit}"
@@ -45,8 +47,10 @@ def size(count_bytes: int) -> str:
 
 
 def counted(count: int, one: str, many: str = "") -> str:
+    """Write a count with its noun, in the singular or the plural."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def sentence(clause: str) -> str:
+    """Turn a clause into a sentence, with a capital and a full stop."""
     return clause[:1].upper() + clause[1:].rstrip(".") + "." if clause else ""

@@ -5,10 +5,11 @@ from typing import Any
 
 import httpx
 
-from dicom_node.admin.alarm_list import RaisedAlarm
 from dicom_node.config.settings import Settings
+from dicom_node.deliver.alarm_messages import RaisedAlarm
 from dicom_node.deliver.outbox import back_off_seconds
 from dicom_node.dicom.remote import Unreachable
+from dicom_node.ledger import alarms
 from dicom_node.ledger.database import Ledger
 from worker.protocol.tls import Tls
 
@@ -17,13 +18,10 @@ log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 10
 STALE_SECONDS = 3600  # an alarm that was never told, and ended longer ago than this, is not news
 
-# `notified_at` is the time of the last thing told: the alarm's `raised_at`, then its `cleared_at`.
-_UNTOLD = """SELECT * FROM alarms INDEXED BY alarms_untold
-             WHERE (notified_at IS NULL OR notified_at < cleared_at)
-               AND (notified_at NOT NULL OR coalesce(cleared_at, ?1) >= ?1) ORDER BY id LIMIT 1"""
-
 
 class Webhook:
+    """Posts alarms to the configured URL. `error` says why the last post failed, if it did."""
+
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self.error = ""
         self._settings = settings
@@ -34,10 +32,10 @@ class Webhook:
     def step(self) -> bool:
         """Send the oldest news. False if there is none, or if it must wait."""
         with self._ledger.read() as db:
-            row = db.one(_UNTOLD, db.now - STALE_SECONDS) if db.now >= self._next_at else None
-        if not row:
+            entry = alarms.next_to_notify(db, db.now - STALE_SECONDS) if db.now >= self._next_at else None
+        if not entry:
             return False
-        alarm, over = RaisedAlarm.public(row), row["notified_at"] is not None
+        alarm, over = RaisedAlarm.without_patient(entry), entry.notified_at is not None
         text = f"Over: {alarm.title}." if over else f"{alarm.title}. {alarm.text} {alarm.advice}"
         if over and alarm.study_id:
             text += f" {alarm.text}"
@@ -52,21 +50,24 @@ class Webhook:
                 log.warning("%s; will keep trying", error, extra={"event": "webhook-failed"})
             return False
         with self._ledger.write() as db:
-            db.update("alarms", alarm.id, notified_at=row["cleared_at" if over else "raised_at"])
+            alarms.record_notified(db, entry)
         return True
 
     def post(self, event: str, text: str, path: str = "/", alarm: dict[str, Any] | None = None) -> None:
-        """Raises `Unreachable`, whose message leaves out the URL: that is often the secret."""
-        hook, link = self._settings.webhook, self._settings.web.link(path)
-        assert hook
+        """Post one message.
+
+        Raises `Unreachable`, whose message leaves out the URL: that is often the secret.
+        """
+        webhook, link = self._settings.webhook, self._settings.web.link(path)
+        assert webhook
         title = self._settings.dicom.ae_title
         message = {"event": event, "text": f"{title}: {text} {link}", "node": title, "link": link}
-        headers = {"Authorization": f"Bearer {hook.token.get_secret_value()}"} if hook.token else {}
-        tls = (hook.tls.files if hook.tls else Tls()).client()
+        headers = {"Authorization": f"Bearer {webhook.token.get_secret_value()}"} if webhook.token else {}
+        tls = (webhook.tls.files if webhook.tls else Tls()).client()
         try:
             with (
                 httpx.Client(headers=headers, verify=tls, timeout=TIMEOUT_SECONDS, trust_env=False) as client,
-                client.stream("POST", str(hook.url), json=message | {"alarm": alarm}) as response,
+                client.stream("POST", str(webhook.url), json=message | {"alarm": alarm}) as response,
             ):
                 if not response.is_success:
                     raise Unreachable(f"the webhook answers HTTP {response.status_code}")

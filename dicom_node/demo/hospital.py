@@ -13,7 +13,8 @@ from pynetdicom.events import Event
 
 from dicom_node.config.settings import DestinationSettings, DicomSettings
 from dicom_node.dicom import contexts
-from dicom_node.dicom.association import application_entity, tune
+from dicom_node.dicom.association import application_entity
+from dicom_node.dicom.hooks import tune_connection
 from worker.intake.header import is_uid
 from worker.protocol.identity import ResultType
 
@@ -40,7 +41,7 @@ def pacs(folder: Path) -> Iterator[DestinationSettings]:
         ("127.0.0.1", 0),
         block=False,
         contexts=contexts.supported({kind.sop_class_uid for kind in ResultType}),
-        evt_handlers=[(evt.EVT_CONN_OPEN, tune), (evt.EVT_C_STORE, store)],
+        evt_handlers=[(evt.EVT_CONN_OPEN, tune_connection), (evt.EVT_C_STORE, store)],
     )
     assert server
     try:
@@ -60,7 +61,7 @@ def scan(images: Iterable[Dataset], node: DicomSettings) -> Iterator[str | None]
             node.port,
             [build_context(sop_class, syntax)],
             node.ae_title,
-            evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
+            evt_handlers=[(evt.EVT_CONN_OPEN, tune_connection)],
         )
         for image in alike:
             if not association.is_established:

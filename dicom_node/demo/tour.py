@@ -1,6 +1,5 @@
 """Runs the demo and tells what happens."""
 
-import json
 import logging
 import tempfile
 import threading
@@ -27,9 +26,9 @@ from dicom_node.config.settings import (
     WebSettings,
 )
 from dicom_node.demo import hospital, phantom
-from dicom_node.ledger import states
-from dicom_node.ledger.database import Row
-from dicom_node.ledger.states import ResultState, StudyState
+from dicom_node.ledger import deliveries, results, study_lists
+from dicom_node.ledger.states import SETTLED, StudyState
+from dicom_node.ledger.studies import Study
 from dicom_node.node import Node
 from dicom_node.runtime.ports import listen
 from worker.intake import files
@@ -39,7 +38,7 @@ from worker.protocol.findings import AnalysisStatus
 OUT = Path("pulmonode-demo")
 # The demo's scanner never stalls, so there is no call for the waits that guard against one that does.
 TIMING = TimingSettings(pause_seconds=1, quiet_seconds=1, long_wait_seconds=2, deadline_seconds=600)
-AT_REST = (*states.SETTLED, StudyState.CONFLICT, StudyState.UNDELIVERED)
+AT_REST = (*SETTLED, StudyState.CONFLICT, StudyState.UNDELIVERED)
 NOT_ANALYSED_STATUS = 3  # as for `analyze`
 
 
@@ -71,7 +70,7 @@ def run(folder: Path | None, once: bool) -> int:
             logs.set_up()
             stop.wait()
     analysed = studies and all(
-        each["outcome"] in (AnalysisStatus.ANALYSED, AnalysisStatus.PARTLY_ANALYSED) for each in studies
+        each.outcome in (AnalysisStatus.ANALYSED, AnalysisStatus.PARTLY_ANALYSED) for each in studies
     )
     return 0 if analysed or not once else NOT_ANALYSED_STATUS
 
@@ -119,26 +118,24 @@ def _images(folder: Path | None, console: Console) -> Iterator[Dataset]:
                 console.print(f"{path} is left out: {error}.")
 
 
-def _wait(node: Node, stop: threading.Event) -> list[Row]:
+def _wait(node: Node, stop: threading.Event) -> list[Study]:
     while not stop.wait(0.1):
         with node.ledger.read() as db:
-            studies = db.all("SELECT * FROM studies ORDER BY id")
-        if all(each["state"] in AT_REST and each["review_at"] is None for each in studies):
+            studies = study_lists.every_study(db)
+        if all(each.state in AT_REST and each.review_at is None for each in studies):
             return studies
     return []
 
 
-def _show(console: Console, node: Node, study: Row) -> None:
+def _show(console: Console, node: Node, study: Study) -> None:
     with node.ledger.read() as db:
-        result = states.result_in(db, study["id"], ResultState.CURRENT)
-        kinds = (
-            Counter(row["kind"].upper() for row in states.deliveries_of(db, result["id"])) if result else {}
-        )
+        result = results.current(db, study.id)
+        kinds = Counter(each.kind.upper() for each in deliveries.of_result(db, result.id)) if result else {}
     console.print()
     if not result:
-        console.print(f"Study {study['uid']}: nothing was sent. {study['reason']}")
+        console.print(f"Study {study.uid}: nothing was sent. {study.reason}")
         return
-    findings = json.loads(result["findings"])
+    findings = result.findings
     console.print(findings["headline"], style="bold")
     for sentence in (*findings["reasons"], *findings["notes"]):
         console.print(sentence)
@@ -157,10 +154,10 @@ def _show(console: Console, node: Node, study: Row) -> None:
             )
             table.add_row(str(each["number"]), *facts)
         console.print(table)
-    if study["delivery_seconds"]:
+    if study.delivery_seconds:
         objects = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
-        console.print(f"The PACS had {objects} {study['delivery_seconds']:.1f} s after the last image.")
-        console.print(f"They are in {OUT / study['uid']}; open sc-1.png for the summary.")
+        console.print(f"The PACS had {objects} {study.delivery_seconds:.1f} s after the last image.")
+        console.print(f"They are in {OUT / study.uid}; open sc-1.png for the summary.")
 
 
 def _invite(console: Console, node: Node) -> None:

@@ -7,7 +7,6 @@ from pynetdicom import AE
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 
 from dicom_node.dicom.hooks import IDLE_SECONDS, MAX_PDU_BYTES
-from dicom_node.dicom.hooks import tune_connection as tune  # noqa: F401
 from worker import __version__
 from worker.protocol.identity import derived_uid
 

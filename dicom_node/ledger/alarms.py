@@ -1,6 +1,7 @@
 """Conditions that need an administrator. One alarm stays open until its cause has gone."""
 
 import logging
+from dataclasses import dataclass
 from enum import StrEnum
 
 from dicom_node.ledger.database import Ledger, Transaction
@@ -9,6 +10,8 @@ log = logging.getLogger(__name__)
 
 
 class Alarm(StrEnum):
+    """The kinds of alarm."""
+
     PATIENT_CONFLICT = "patient-conflict"
     IMAGE_CONFLICT = "image-conflict"
     STUDY_FAILED = "study-failed"
@@ -22,9 +25,24 @@ class Alarm(StrEnum):
     DISK_FULL = "disk-full"
 
 
+@dataclass(frozen=True)
+class AlarmEntry:
+    """One alarm, from when it was raised until it was cleared."""
+
+    id: int
+    kind: Alarm
+    subject: str  # a destination's name, a study's number, or empty; never patient data
+    study_id: int | None
+    text: str  # may name a patient, if there is a study
+    raised_at: float
+    cleared_at: float | None
+    notified_at: float | None  # the time of the last thing that the webhook was told: raised, then cleared
+
+
 def raise_alarm(
     db: Transaction, kind: Alarm, text: str, subject: str = "", study_id: int | None = None
 ) -> None:
+    """Open an alarm, unless one of this kind is open for the subject, which by default is the study."""
     subject = subject or str(study_id or "")
     if not is_open(db, kind, subject):
         db.insert("alarms", kind=kind, subject=subject, study_id=study_id, text=text, raised_at=db.now)
@@ -33,24 +51,73 @@ def raise_alarm(
 
 
 def clear_alarm(db: Transaction, kind: Alarm, subject: str | int = "") -> None:
+    """End the open alarm of this kind and subject, if there is one."""
     sql = "UPDATE alarms SET cleared_at = ? WHERE kind = ? AND subject = ? AND cleared_at IS NULL"
     if db.run(sql, db.now, kind, str(subject)).rowcount:
         log.info("alarm %s is over %s", kind, subject)
 
 
 def is_open(db: Transaction, kind: Alarm, subject: str = "") -> bool:
+    """Tell whether an alarm of this kind is open for this subject."""
     return bool(
         db.one("SELECT 1 FROM alarms WHERE kind = ? AND subject = ? AND cleared_at IS NULL", kind, subject)
     )
 
 
-def watch(ledger: Ledger, kind: Alarm, trouble: str | None) -> None:
-    """Report on a condition that is polled; it costs a write only when the condition changes."""
+def watch(ledger: Ledger, kind: Alarm, problem: str | None) -> None:
+    """Raise an alarm while there is a `problem`, and clear it after. Only a change costs a write."""
     with ledger.read() as db:
-        if is_open(db, kind) == bool(trouble):
+        if is_open(db, kind) == bool(problem):
             return
     with ledger.write() as db:
-        if trouble:
-            raise_alarm(db, kind, trouble)
+        if problem:
+            raise_alarm(db, kind, problem)
         else:
             clear_alarm(db, kind)
+
+
+def clear_study_alarms(db: Transaction, study_id: int) -> None:
+    """End all the open alarms of one study."""
+    db.run("UPDATE alarms SET cleared_at = ? WHERE study_id = ? AND cleared_at IS NULL", db.now, study_id)
+
+
+def find(db: Transaction, alarm_id: int) -> AlarmEntry | None:
+    """Return the alarm with this number, if there is one."""
+    return db.record(AlarmEntry, "SELECT * FROM alarms WHERE id = ?", alarm_id)
+
+
+def open_alarms(db: Transaction, limit: int) -> list[AlarmEntry]:
+    """Return the open alarms. The node's own come first, so that failed studies cannot hide their cause."""
+    sql = """SELECT * FROM alarms INDEXED BY alarms_open WHERE cleared_at IS NULL
+             ORDER BY study_id NOT NULL, id DESC LIMIT ?"""
+    return db.records(AlarmEntry, sql, limit)
+
+
+def open_for_study(db: Transaction, study_id: int) -> list[AlarmEntry]:
+    """Return the open alarms of one study."""
+    sql = "SELECT * FROM alarms INDEXED BY alarms_by_study WHERE study_id = ? AND cleared_at IS NULL"
+    return db.records(AlarmEntry, sql, study_id)
+
+
+def open_counts(db: Transaction) -> dict[Alarm, int]:
+    """Count the open alarms of each kind."""
+    rows = db.all("SELECT kind, count(*) FROM alarms WHERE cleared_at IS NULL GROUP BY kind")
+    return dict.fromkeys(Alarm, 0) | {Alarm(kind): count for kind, count in rows}
+
+
+def next_to_notify(db: Transaction, stale_before: float) -> AlarmEntry | None:
+    """Return the oldest alarm whose start or end the webhook has not been told.
+
+    One that was never told, and ended before `stale_before`, is no longer news.
+    """
+    sql = """SELECT * FROM alarms INDEXED BY alarms_untold
+             WHERE (notified_at IS NULL OR notified_at < cleared_at)
+               AND (notified_at NOT NULL OR coalesce(cleared_at, ?1) >= ?1) ORDER BY id LIMIT 1"""
+    return db.record(AlarmEntry, sql, stale_before)
+
+
+def record_notified(db: Transaction, alarm: AlarmEntry) -> None:
+    """Record that the webhook has been told of an alarm's start or, if it knew of that, of its end."""
+    db.update(
+        "alarms", alarm.id, notified_at=alarm.raised_at if alarm.notified_at is None else alarm.cleared_at
+    )

@@ -4,7 +4,6 @@ Each module beside this one holds the SQL of one subject, as typed functions tha
 return frozen records. Code outside this package passes transactions on, and reads only their time.
 """
 
-import logging
 import queue
 import sqlite3
 import threading
@@ -17,10 +16,8 @@ from typing import Any
 from dicom_node.config.errors import UserError
 from dicom_node.ledger.records import R, from_row
 
-log = logging.getLogger(__name__)
-
 Clock = Callable[[], float]
-Row = sqlite3.Row
+LedgerError = sqlite3.Error
 LedgerUnavailable = sqlite3.OperationalError  # the disk is full or failing, or the file stays locked
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -34,15 +31,19 @@ class Transaction:
         self.now = now
 
     def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        """Execute one statement."""
         return self._connection.execute(sql, values)
 
-    def all(self, sql: str, *values: Any) -> list[Row]:
+    def all(self, sql: str, *values: Any) -> list[sqlite3.Row]:
+        """Return all the rows of a query."""
         return self.run(sql, *values).fetchall()
 
-    def one(self, sql: str, *values: Any) -> Row | None:
+    def one(self, sql: str, *values: Any) -> sqlite3.Row | None:
+        """Return the first row of a query, if it has one."""
         return self.run(sql, *values).fetchone()
 
     def value(self, sql: str, *values: Any) -> Any:
+        """Return the first column of a query's first row, or None."""
         row = self.one(sql, *values)
         return row[0] if row else None
 
@@ -55,29 +56,20 @@ class Transaction:
         """Return all of a query's rows as frozen dataclasses whose fields are named after columns."""
         return [from_row(record_type, row) for row in self.run(sql, *values)]
 
-    def get(self, table: str, row_id: int) -> Row:
-        row = self.one(f"SELECT * FROM {table} WHERE id = ?", row_id)
-        if row is None:
-            raise LookupError(f"{table} has no number {row_id}")
-        return row
-
     def insert(self, table: str, **columns: Any) -> int:
+        """Insert one row, and return its number."""
         marks = ", ".join("?" * len(columns))
         cursor = self.run(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", *columns.values())
         return cursor.lastrowid or 0
 
     def update(self, table: str, row_id: int, **columns: Any) -> None:
+        """Set columns of the row with this number."""
         changes = ", ".join(f"{column} = ?" for column in columns)
         self.run(f"UPDATE {table} SET {changes} WHERE id = ?", *columns.values(), row_id)
 
-    def note(self, study_id: int, kind: str, text: str) -> None:
-        """Add to a study's timeline. The text may quote headers, so the log gets only the kind."""
-        self.insert("events", study_id=study_id, at=self.now, kind=kind, text=text)
-        log.info("study %d: %s", study_id, kind.replace("-", " "), extra={"study": study_id, "event": kind})
-
 
 class Ledger:
-    """One writer at a time, any number of readers. A commit is on the disk when it returns."""
+    """The SQLite file, with one writer at a time and any number of readers."""
 
     def __init__(self, path: Path, clock: Clock = time.time) -> None:
         self.path = path
@@ -93,12 +85,14 @@ class Ledger:
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
+        """Open a transaction that can write. It is on the disk when the block ends, unless that raises."""
         with self._lock, self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             yield Transaction(self._writer, self.clock())
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
+        """Open a consistent view that waits for no writer."""
         try:
             connection = self._readers.get_nowait()
         except queue.Empty:
@@ -112,6 +106,7 @@ class Ledger:
             self._readers.put(connection)
 
     def close(self) -> None:
+        """Close every connection."""
         while not self._readers.empty():
             self._readers.get().close()
         with self._lock:
@@ -128,8 +123,11 @@ class Ledger:
         (version,) = self._writer.execute("PRAGMA user_version").fetchone()
         if version > len(MIGRATIONS):
             raise UserError(f"The ledger {self.path} was written by a later release of Pulmonode. Upgrade.")
+        # A script may rebuild a table, and dropping the old one must not delete the rows that refer to it.
+        self._writer.execute("PRAGMA foreign_keys = OFF")
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             with self._writer:
                 self._writer.executescript(
                     f"BEGIN IMMEDIATE; {script.read_text()}; PRAGMA user_version = {number};"
                 )
+        self._writer.execute("PRAGMA foreign_keys = ON")

@@ -1,17 +1,15 @@
-"""A study's image rows, which retention folds away and a new arrival brings back."""
+"""A study's images. Retention archives their headers, and a new arrival brings them back."""
 
 import json
 import zlib
+from dataclasses import asdict, dataclass
 
-from pydicom import Dataset, dcmread
-
-from dicom_node.ledger.database import Row, Transaction
-from dicom_node.spool.files import MB, Spool
+from dicom_node.ledger.database import Transaction
 from worker.intake.header import ImageHeader
 
-_KEPT_COLUMNS = "uid, series_uid, sop_class, syntax, pixel_crc, header"
+_ARCHIVED_COLUMNS = "uid, series_uid, sop_class, syntax, pixel_crc, header"
 
-# The columns of `studies` that come from the first image's header.
+# The columns of `studies` that come from an image's header.
 STUDY_ATTRIBUTES = {
     "uid": "StudyInstanceUID",
     "patient_id": "PatientID",
@@ -23,15 +21,93 @@ STUDY_ATTRIBUTES = {
 }
 
 
+@dataclass(frozen=True)
+class StoredCopy:
+    """The copy of an image that the node has kept."""
+
+    syntax: str
+    pixel_crc: int | None  # of the pixel data as it was encoded; None unless it is a CT image
+    file: str | None  # None once retention has removed it
+
+
+@dataclass(frozen=True)
+class Image(StoredCopy):
+    """One SOP instance that has arrived."""
+
+    id: int
+    header: str  # an `ImageHeader`, as JSON
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """Where one image lies in the spool."""
+
+    id: int
+    series_uid: str
+    file: str
+
+
+def add(db: Transaction, study_id: int, header: ImageHeader, copy: StoredCopy) -> None:
+    """Enter a new image, and count it in its study."""
+    db.insert(
+        "images",
+        study_id=study_id,
+        uid=header.sop_uid,
+        series_uid=header.series_uid,
+        sop_class=header.sop_class_uid,
+        header=header.to_json(),
+        **vars(copy),
+    )
+    sql = "UPDATE studies SET image_count = image_count + 1, frame_count = frame_count + ? WHERE id = ?"
+    db.run(sql, max(len(header.frames), 1), study_id)
+
+
+def replace_copy(db: Transaction, image_id: int, copy: StoredCopy) -> None:
+    """Keep another copy of a known image."""
+    db.update("images", image_id, **asdict(copy))
+
+
+def with_uid(db: Transaction, study_id: int, sop_uid: str) -> Image | None:
+    """Return the study's image with this SOP Instance UID, if it has one."""
+    return db.record(Image, "SELECT * FROM images WHERE study_id = ? AND uid = ?", study_id, sop_uid)
+
+
 def headers(db: Transaction, study_id: int, with_files: bool = False) -> list[ImageHeader]:
+    """Return the headers of a study's images; `with_files` leaves out those whose files are gone."""
     rows = db.run(
         "SELECT header FROM images WHERE study_id = ? AND (file NOT NULL OR NOT ?)", study_id, with_files
     )
     return [ImageHeader.from_json(row["header"]) for row in rows]
 
 
+def any_kept(db: Transaction, study_id: int) -> bool:
+    """Tell whether the spool still holds any image of the study."""
+    return bool(db.one("SELECT 1 FROM images WHERE study_id = ? AND file NOT NULL", study_id))
+
+
+def kept_files(db: Transaction, study_id: int) -> list[ImageFile]:
+    """Return the study's images that the spool still holds, series by series."""
+    sql = (
+        "SELECT id, series_uid, file FROM images WHERE study_id = ? AND file NOT NULL ORDER BY series_uid, id"
+    )
+    return db.records(ImageFile, sql, study_id)
+
+
+def uids_without_file(db: Transaction, study_id: int) -> set[str]:
+    """Return the SOP Instance UIDs of the images that retention removed and no one has sent again."""
+    return {uid for (uid,) in db.run("SELECT uid FROM images WHERE study_id = ? AND file IS NULL", study_id)}
+
+
+def representative_file(db: Transaction, study_id: int) -> str | None:
+    """Return the file of the study's first CT image, or failing that of any image that is still kept."""
+    return db.value(
+        "SELECT file FROM images WHERE study_id = ? AND file NOT NULL ORDER BY pixel_crc IS NULL, id LIMIT 1",
+        study_id,
+    )
+
+
 def files_of(db: Transaction, study_id: int) -> list[str]:
-    """Images and result objects."""
+    """Return all the study's files: images and result objects."""
     rows = db.all(
         """SELECT file FROM images WHERE study_id = ?1
            UNION ALL SELECT file FROM results JOIN objects ON result_id = results.id WHERE study_id = ?1""",
@@ -41,10 +117,11 @@ def files_of(db: Transaction, study_id: int) -> list[str]:
 
 
 def archive_headers(db: Transaction, study_id: int) -> list[str]:
-    """Forget where the study's files are, and return them for removal."""
+    """Compress the study's image rows into one, forget where its files are, and return them for removal."""
     files = files_of(db, study_id)
-    rows = [dict(row) for row in db.all(f"SELECT {_KEPT_COLUMNS} FROM images WHERE study_id = ?", study_id)]
-    db.insert("folded_images", study_id=study_id, images=zlib.compress(json.dumps(rows).encode()))
+    rows = db.all(f"SELECT {_ARCHIVED_COLUMNS} FROM images WHERE study_id = ?", study_id)
+    archive = zlib.compress(json.dumps([dict(row) for row in rows]).encode())
+    db.insert("archived_headers", study_id=study_id, images=archive)
     db.run("DELETE FROM images WHERE study_id = ?", study_id)
     db.run(
         "UPDATE objects SET file = NULL WHERE result_id IN (SELECT id FROM results WHERE study_id = ?)",
@@ -56,31 +133,9 @@ def archive_headers(db: Transaction, study_id: int) -> list[str]:
 
 
 def restore_headers(db: Transaction, study_id: int) -> None:
-    folded = db.value("SELECT images FROM folded_images WHERE study_id = ?", study_id)
-    for row in json.loads(zlib.decompress(folded)):
+    """Bring back the image rows that `archive_headers` compressed, without their files."""
+    archive = db.value("SELECT images FROM archived_headers WHERE study_id = ?", study_id)
+    for row in json.loads(zlib.decompress(archive)):
         db.insert("images", study_id=study_id, **row)
-    db.run("DELETE FROM folded_images WHERE study_id = ?", study_id)
+    db.run("DELETE FROM archived_headers WHERE study_id = ?", study_id)
     db.update("studies", study_id, files_removed_at=None)
-
-
-def source_header(db: Transaction, spool: Spool, study: Row) -> Dataset:
-    """A header to copy the patient and the study from: a CT image's, another's, or the ledger's."""
-    file = db.value(
-        "SELECT file FROM images WHERE study_id = ? AND file NOT NULL ORDER BY pixel_crc IS NULL, id LIMIT 1",
-        study["id"],
-    )
-    if file and spool.path(file).exists():
-        return dcmread(spool.path(file), stop_before_pixels=True, defer_size=MB)
-    header = Dataset()
-    header.SpecificCharacterSet = "ISO_IR 192"
-    for column, keyword in STUDY_ATTRIBUTES.items():
-        setattr(header, keyword, study[column])
-    return header
-
-
-def representative_file(db: Transaction, study_id: int) -> str | None:
-    """Return the file of the study's first CT image, or failing that of any image that is still kept."""
-    return db.value(
-        "SELECT file FROM images WHERE study_id = ? AND file NOT NULL ORDER BY pixel_crc IS NULL, id LIMIT 1",
-        study_id,
-    )

@@ -6,5 +6,6 @@ _SEPARATORS = str.maketrans("^=,", "   ")
 
 
 def searchable(*texts: str) -> str:
+    """Reduce texts to lower-case words without accents or name separators."""
     letters = unicodedata.normalize("NFKD", " ".join(texts).casefold()).translate(_SEPARATORS)
     return " ".join("".join(c for c in letters if not unicodedata.combining(c)).split())

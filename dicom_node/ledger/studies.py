@@ -1,17 +1,17 @@
-"""The `studies` table."""
+"""The `studies` table. `transitions` changes a study's state, and `study_lists` finds many at once."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.search import searchable
 from dicom_node.ledger.states import StudyState
 from worker.protocol.findings import AnalysisStatus
 
 
 @dataclass(frozen=True)
-class Study:
-    """One study, with the patient that its images name and how far it has come."""
+class StudyAttributes:
+    """What a study's images say of it and of its patient."""
 
-    id: int
     uid: str
     patient_id: str
     patient_name: str
@@ -19,10 +19,43 @@ class Study:
     description: str
     study_date: str  # YYYYMMDD, or empty
     study_time: str
+
+
+@dataclass(frozen=True)
+class Study(StudyAttributes):
+    """One study, and how far it has come."""
+
+    id: int
+    caller: str  # who sent the first image
+    priority: int  # the highest goes first
     state: StudyState
+    reason: str  # for people only
     outcome: AnalysisStatus | None  # of the current result
     nodule_count: int | None  # None unless the current result comes from an analysis
+    image_count: int
+    frame_count: int
+    pace_seconds: float  # the recent time between two images
+    first_image_at: float
+    last_image_at: float
+    review_at: float | None  # when the scheduler looks at it next
+    delivered_at: float | None  # when the current result had reached every destination
+    delivery_seconds: float | None
     files_removed_at: float | None
+
+
+def add(db: Transaction, attributes: StudyAttributes, caller: str) -> int:
+    """Enter a study whose first image has just come, and return its number."""
+    return db.insert(
+        "studies",
+        **asdict(attributes),
+        search_text=searchable(
+            attributes.patient_name, attributes.patient_id, attributes.accession, attributes.description
+        ),
+        caller=caller,
+        state=StudyState.RECEIVING,
+        first_image_at=db.now,
+        last_image_at=db.now,
+    )
 
 
 def find(db: Transaction, study_id: int) -> Study | None:
@@ -40,3 +73,48 @@ def get(db: Transaction, study_id: int) -> Study:
 def with_uid(db: Transaction, study_uid: str) -> Study | None:
     """Return the study with this Study Instance UID, if the node knows it."""
     return db.record(Study, "SELECT * FROM studies WHERE uid = ?", study_uid)
+
+
+def next_to_review(db: Transaction) -> Study | None:
+    """Return the study whose review has been due longest."""
+    return db.record(Study, "SELECT * FROM studies WHERE review_at <= ? ORDER BY review_at LIMIT 1", db.now)
+
+
+def review_at(db: Transaction, study_id: int, moment: float | None) -> None:
+    """Set when the scheduler looks at a study next. None means not until something happens to it."""
+    db.update("studies", study_id, review_at=moment)
+
+
+def record_arrival(db: Transaction, study_id: int, pace_seconds: float, pause_seconds: float) -> None:
+    """Record that the sender has just sent an image, and ask for a review once it has paused."""
+    db.update(
+        "studies", study_id, last_image_at=db.now, pace_seconds=pace_seconds, review_at=db.now + pause_seconds
+    )
+
+
+def set_caller(db: Transaction, study_id: int, caller: str) -> None:
+    """Name who sent the study."""
+    db.update("studies", study_id, caller=caller)
+
+
+def set_priority(db: Transaction, study_id: int, priority: int) -> None:
+    """Set the study's place in the queue and in the outboxes."""
+    db.update("studies", study_id, priority=priority)
+
+
+def set_outcome(
+    db: Transaction, study_id: int, outcome: AnalysisStatus | None, nodule_count: int | None, reason: str
+) -> None:
+    """Copy the gist of the current result to the study, where lists can filter on it."""
+    db.update("studies", study_id, outcome=outcome, nodule_count=nodule_count, reason=reason)
+
+
+def set_turnaround(db: Transaction, study_id: int, seconds: float | None) -> None:
+    """Record that the result has just reached every destination, or with None that a new one has not."""
+    db.update("studies", study_id, delivered_at=None if seconds is None else db.now, delivery_seconds=seconds)
+
+
+def delete(db: Transaction, study: Study) -> None:
+    """Delete a study, with its rows in every other table but the audit trail."""
+    db.run("DELETE FROM studies WHERE id = ?", study.id)
+    db.run("DELETE FROM refusals WHERE study_uid = ?", study.uid)

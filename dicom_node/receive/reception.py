@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,7 +12,8 @@ from dicom_node.config.settings import Settings
 from dicom_node.dicom import reading
 from dicom_node.dicom.receiver import Offer, Sender
 from dicom_node.dicom.refusal import Refusal, StoreStatus
-from dicom_node.ledger.database import Ledger
+from dicom_node.ledger import events, refusals, studies
+from dicom_node.ledger.database import Ledger, LedgerUnavailable
 from dicom_node.schedule.arrivals import Arrival, register
 from dicom_node.spool.files import MB, Incoming, Spool
 from worker.protocol.identity import is_ours
@@ -21,9 +21,12 @@ from worker.protocol.identity import is_ours
 log = logging.getLogger(__name__)
 
 LATE_MOVE_SECONDS = 3600
+REPEAT_LOG_SECONDS = 60  # the same refusal is logged again only after such a gap
 
 
 class Reception:
+    """Takes objects in three steps: `incoming` gathers the bytes, `admit` checks, `commit` records."""
+
     def __init__(self, settings: Settings, ledger: Ledger, spool: Spool) -> None:
         self._settings = settings
         self.ledger = ledger
@@ -42,10 +45,11 @@ class Reception:
 
     @property
     def disk_is_full(self) -> bool:
-        """What is left is kept for results and the ledger, so that work in hand can finish."""
+        """Whether only the reserve is free. That is kept for results and the ledger."""
         return self._spool.free_bytes() < self._settings.storage.min_free_mb * MB
 
     def incoming(self) -> Incoming:
+        """Return an empty buffer for the bytes of one object."""
         incoming = self._spool.incoming()
         if self.disk_is_full:
             incoming.error = OSError(errno.ENOSPC, "the disk is nearly full")
@@ -78,7 +82,7 @@ class Reception:
         except Refusal as refusal:
             offer.refusal = refusal
         except Exception as error:
-            offer.refusal = _our_fault(error)
+            offer.refusal = _refusal_for_error(error)
         finally:
             incoming.close()
         if offer.file:
@@ -91,40 +95,31 @@ class Reception:
         """Make the admitted objects durable, and record them all at once."""
         admitted = [offer for offer in offers if offer.file]
         try:
-            spare = self._record(admitted) if admitted else []
+            duplicates = self._record(admitted) if admitted else []
         except Exception as error:
-            spare = [offer.file for offer in admitted if offer.file]
+            duplicates = [offer.file for offer in admitted if offer.file]
             for offer in admitted:
-                offer.refusal = _our_fault(error)
+                offer.refusal = _refusal_for_error(error)
         with suppress(OSError):
-            self._spool.remove(spare)
+            self._spool.remove(duplicates)
         if refused := [(offer.sender, offer.refusal) for offer in offers if offer.refusal]:
             self.record_refusals(refused)
 
     def record_refusals(self, refused: Sequence[tuple[Sender, Refusal]]) -> None:
-        with suppress(sqlite3.OperationalError), self.ledger.write() as db:
+        """Count what was not taken, for the console. Nothing is lost if the ledger cannot be written."""
+        with suppress(LedgerUnavailable), self.ledger.write() as db:
             for sender, refusal in refused:
                 study_uid = refusal.header.study_uid if refusal.header else ""
-                key = study_uid, sender.name, refusal.reason
-                last_at = db.value(
-                    "SELECT last_at FROM refusals WHERE (study_uid, caller, reason) = (?, ?, ?)", *key
-                )
-                if last_at is None or db.now - last_at > 60:
+                last_at = refusals.add(db, study_uid, sender.name, refusal.reason)
+                if last_at is None or db.now - last_at > REPEAT_LOG_SECONDS:
                     log.warning("refused what %r sent: %s", sender.name, refusal.reason)
-                    if study_id := db.value("SELECT id FROM studies WHERE uid = ?", study_uid):
-                        db.note(study_id, "image-refused", f"An image was refused: {refusal.reason}.")
-                db.run(
-                    """INSERT INTO refusals (study_uid, caller, reason, first_at, last_at)
-                       VALUES (?, ?, ?, ?4, ?4) ON CONFLICT (study_uid, caller, reason)
-                       DO UPDATE SET count = count + 1, last_at = ?4""",
-                    *key,
-                    db.now,
-                )
+                    if study := studies.with_uid(db, study_uid):
+                        events.add(db, study.id, "image-refused", f"An image was refused: {refusal.reason}.")
 
     def _record(self, offers: Sequence[Offer]) -> list[str]:
-        """The files that turned out not to be needed."""
+        """Enter the objects in the ledger, and return the files that turned out not to be needed."""
         self._spool.sync([offer.file for offer in offers if offer.file])
-        spare = []
+        duplicates = []
         with self.ledger.write() as db:
             for offer in offers:
                 assert offer.read and offer.file
@@ -134,12 +129,12 @@ class Reception:
                 except Refusal as refusal:
                     offer.refusal, unneeded = refusal, offer.file
                 if unneeded:
-                    spare.append(unneeded)
-        return spare
+                    duplicates.append(unneeded)
+        return duplicates
 
 
-def _our_fault(error: Exception) -> Refusal:
-    if not isinstance(error, OSError | MemoryError | sqlite3.OperationalError):
+def _refusal_for_error(error: Exception) -> Refusal:
+    if not isinstance(error, OSError | MemoryError | LedgerUnavailable):
         log.error("receiving failed", exc_info=error)
         return Refusal(StoreStatus.PROCESSING_FAILURE, "the node failed while storing it")
     return Refusal(StoreStatus.OUT_OF_RESOURCES, f"it cannot be stored ({getattr(error, 'strerror', error)})")

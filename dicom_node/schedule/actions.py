@@ -1,104 +1,104 @@
-"""What an administrator can do. Each runs in the caller's transaction, with its audit entry."""
+"""What an administrator can do with a study. Each runs in the caller's transaction, with its audit entry."""
 
-from dicom_node.ledger import images, states
-from dicom_node.ledger.alarms import Alarm, clear_alarm
-from dicom_node.ledger.database import Row, Transaction
-from dicom_node.ledger.states import JobState, ResultState, StudyState
-from dicom_node.schedule import halt
-from dicom_node.schedule.leases import PAUSED
-from dicom_node.schedule.results import Results
+from dicom_node.ledger import (
+    alarms,
+    analysis_requests,
+    deliveries,
+    destinations,
+    events,
+    images,
+    jobs,
+    results,
+    series,
+    studies,
+)
+from dicom_node.ledger.alarms import Alarm
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.results import Result
+from dicom_node.ledger.states import SETTLED, DeliveryState, JobState, StudyEvent
+from dicom_node.ledger.studies import Study
+from dicom_node.ledger.transitions import allows, move_study
+from dicom_node.schedule import stopping
+from dicom_node.schedule.releases import Releases
 
 ABOVE_URGENT = 2
 
 
 class NotPossible(Exception):
-    """The message is a sentence for the administrator."""
+    """An action cannot be taken as things stand. The message is a sentence for the administrator."""
 
 
-def analyse_again(db: Transaction, study: Row, who: str, series_uid: str | None = None) -> None:
-    """Whatever the site's rules say; with `series_uid`, that series alone."""
-    if not db.one("SELECT 1 FROM images WHERE study_id = ? AND file IS NOT NULL", study["id"]):
+def analyse_again(db: Transaction, study: Study, who: str, series_uid: str | None = None) -> None:
+    """Ask for a new result, whatever the site's rules say; with `series_uid`, from that series alone."""
+    if not images.any_kept(db, study.id):
         raise NotPossible("The images have been removed. Send the study again first.")
-    sql = "SELECT 1 FROM series WHERE study_id = ? AND uid = ? AND candidate"
-    if series_uid and not db.one(sql, study["id"], series_uid):
+    if series_uid and not any(
+        each.uid == series_uid and each.candidate for each in series.of_study(db, study.id)
+    ):
         raise NotPossible("That series cannot be analysed.")
     text = f"{who} asked for a new analysis."
-    db.note(study["id"], "analyse-again", text)
-    halt.retire_job(db, study["id"], text)
-    halt.discard_held_result(db, study["id"], text)
-    changes = {"verdict": None, "reason": "", "exempt": True, "ordered": True, "chosen_series": series_uid}
-    db.update("studies", study["id"], review_at=db.now, **changes)
-    clear_alarm(db, Alarm.PATIENT_CONFLICT, study["id"])  # the review raises it again if it still holds
-    states.restate(db, study["id"])
+    events.add(db, study.id, "analyse-again", text)
+    stopping.retire_job(db, study.id, text)
+    stopping.discard_held_result(db, study.id, text)
+    analysis_requests.add(db, study.id, series_uid)
+    studies.review_at(db, study.id, db.now)
+    alarms.clear_alarm(db, Alarm.PATIENT_CONFLICT, study.id)  # the review raises it again if it still holds
+    move_study(db, study.id, StudyEvent.ANALYSE, reason="")
 
 
-def cancel(db: Transaction, study: Row, who: str) -> None:
+def cancel(db: Transaction, study: Study, who: str) -> None:
     """Stop the analysis and give up on what has not been delivered. It stays so until `analyse_again`."""
-    pending = db.one(
-        f"SELECT 1 FROM studies WHERE id = ? AND EXISTS ({states.PENDING_FOR_STUDY})", study["id"]
-    )
-    if study["state"] in states.SETTLED and not pending:
+    all_deliveries = deliveries.of_study(db, study.id)
+    if study.state in SETTLED and not any(each.state is DeliveryState.PENDING for each in all_deliveries):
         raise NotPossible("Nothing is under way for this study.")
     text = f"{who} cancelled it."
-    db.note(study["id"], "cancelled", text)
-    db.update("studies", study["id"], verdict=StudyState.CANCELLED, reason=text, ordered=False)
-    halt.stop_analysis(db, study["id"], text, JobState.CANCELLED)
-    for result in db.all("SELECT id FROM results WHERE study_id = ?", study["id"]):
-        halt.drop_deliveries(db, study["id"], result["id"], text)
-    db.run("UPDATE alarms SET cleared_at = ? WHERE study_id = ? AND cleared_at IS NULL", db.now, study["id"])
-    states.restate(db, study["id"])
+    events.add(db, study.id, "cancelled", text)
+    move_study(db, study.id, StudyEvent.CANCEL, text)
+    analysis_requests.close(db, study.id)
+    stopping.stop_analysis(db, study.id, text, JobState.CANCELLED)
+    stopping.drop_deliveries(db, all_deliveries, text)
+    alarms.clear_study_alarms(db, study.id)
 
 
-def move_to_front(db: Transaction, study: Row, who: str) -> None:
-    waiting = (
-        "SELECT max(priority) FROM jobs JOIN studies ON studies.id = study_id WHERE jobs.state = 'queued'"
-    )
-    db.update("studies", study["id"], priority=max(ABOVE_URGENT, (db.value(waiting) or 0) + 1))
-    db.note(study["id"], "moved-to-front", f"{who} moved it to the front of the queue.")
+def move_to_front(db: Transaction, study: Study, who: str) -> None:
+    """Put a study ahead of all that wait, urgent ones too."""
+    studies.set_priority(db, study.id, max(ABOVE_URGENT, jobs.highest_priority(db) + 1))
+    events.add(db, study.id, "moved-to-front", f"{who} moved it to the front of the queue.")
 
 
-def resend(db: Transaction, results: Results, study: Row, who: str, destination: str | None = None) -> None:
-    """The same objects again, at once, to one destination or to all."""
-    current = _current(db, study)
-    if study["verdict"] == StudyState.CONFLICT:
+def resend(
+    db: Transaction, releases: Releases, study: Study, who: str, destination: str | None = None
+) -> None:
+    """Send the current result's objects again, at once, to one destination or to all."""
+    current = _current_result(db, study)
+    if not allows(study.state, StudyEvent.RESEND):
         raise NotPossible("Nothing is sent while the patient is in doubt.")
-    if db.one("SELECT 1 FROM objects WHERE result_id = ? AND file IS NULL", current["id"]):
+    if not all(each.file for each in results.objects_of(db, current.id)):
         raise NotPossible("The result's files have been removed. Send the study again and analyse it again.")
-    db.note(study["id"], "resend", f"{who} asked to send the result again.")
-    if study["verdict"] == StudyState.CANCELLED:
-        db.update("studies", study["id"], verdict=None, reason=" ".join(states.reasons_of(current)))
-    results.queue(db, study["id"], current["id"], destination)
-    db.run("UPDATE destinations SET next_at = 0 WHERE name = coalesce(?, name)", destination)
-    states.restate(db, study["id"])
+    events.add(db, study.id, "resend", f"{who} asked to send the result again.")
+    releases.queue(db, current, destination)
+    destinations.end_back_off(db, destination)
+    move_study(db, study.id, StudyEvent.RESEND, " ".join(current.reasons))
 
 
-def withdraw(db: Transaction, results: Results, study: Row, who: str) -> None:
-    """Only a destination with `rejection_notes` can be told."""
-    current = _current(db, study)
-    if study["files_removed_at"] is not None:
-        images.restore_headers(db, study["id"])  # so that retention sees to the note's file
-    halt.stop_analysis(db, study["id"], f"{who} withdrew the result.", JobState.CANCELLED)
-    results.withdraw(db, study, current, f"{who} withdrew the result.")
+def withdraw(db: Transaction, releases: Releases, study: Study, who: str) -> None:
+    """Take the current result back. Only a destination with `rejection_notes` can be told."""
+    current, text = _current_result(db, study), f"{who} withdrew the result."
+    if study.files_removed_at is not None:
+        images.restore_headers(db, study.id)  # so that retention removes the note's file in its turn
+    move_study(db, study.id, StudyEvent.WITHDRAW)
+    stopping.stop_analysis(db, study.id, text, JobState.CANCELLED)
+    releases.withdraw(db, study, current, text)
 
 
-def delete(db: Transaction, study: Row) -> list[str]:
+def delete(db: Transaction, study: Study) -> list[str]:
     """Forget a study altogether. Returns its files, for `Spool.remove` once the transaction has committed."""
-    files = images.files_of(db, study["id"])
-    db.run("DELETE FROM studies WHERE id = ?", study["id"])
-    db.run("DELETE FROM refusals WHERE study_uid = ?", study["uid"])
+    files = images.files_of(db, study.id)
+    studies.delete(db, study)
     return files
 
 
-def pause(db: Transaction) -> None:
-    """No job starts. Receiving and delivery go on, and so does the deadline for a notice."""
-    db.run("INSERT OR IGNORE INTO switches (name, since) VALUES (?, ?)", PAUSED, db.now)
-
-
-def resume(db: Transaction) -> None:
-    db.run("DELETE FROM switches WHERE name = ?", PAUSED)
-
-
-def _current(db: Transaction, study: Row) -> Row:
-    if current := states.result_in(db, study["id"], ResultState.CURRENT):
+def _current_result(db: Transaction, study: Study) -> Result:
+    if current := results.current(db, study.id):
         return current
     raise NotPossible("This study has no current result.")

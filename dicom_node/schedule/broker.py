@@ -16,19 +16,28 @@ KILL_GRACE_SECONDS = 30
 
 
 def choose_broker(settings: Settings) -> tuple[BrokerConfig, list[str] | None]:
-    """The broker, and the command that starts it if it is our own."""
+    """Return the broker to use, and the command that starts it if it is our own."""
     if settings.broker.url:
         return BrokerConfig(
             str(settings.broker.url), settings.broker.tls.files if settings.broker.tls else None
         ), None
-    home = DataDirectory(settings.data_dir)
+    directory = DataDirectory(settings.data_dir)
     if server := _installed_server():
-        options = ["--port", "0", "--unixsocket", str(home.redis_socket), "--unixsocketperm", "600"]
-        options += ["--save", "", "--dir", str(home.run), "--logfile", "redis.log", "--loglevel", "warning"]
-        return BrokerConfig(f"redis+socket://{home.redis_socket}"), [server, *options]
+        options = ["--port", "0", "--unixsocket", str(directory.redis_socket), "--unixsocketperm", "600"]
+        options += [
+            "--save",
+            "",
+            "--dir",
+            str(directory.run),
+            "--logfile",
+            "redis.log",
+            "--loglevel",
+            "warning",
+        ]
+        return BrokerConfig(f"redis+socket://{directory.redis_socket}"), [server, *options]
     for name in ("queue", "drafts", "control"):
-        (home.run / name).mkdir(exist_ok=True)
-    return BrokerConfig(folder=home.run), None
+        (directory.run / name).mkdir(exist_ok=True)
+    return BrokerConfig(folder=directory.run), None
 
 
 def _installed_server() -> str | None:
@@ -36,7 +45,7 @@ def _installed_server() -> str | None:
 
 
 def describe_broker(broker: BrokerConfig | None) -> str:
-    """Without its password. None stands for the one that `choose` would start."""
+    """Describe a broker without its password. None stands for the one that `choose_broker` would start."""
     if broker and broker.url.startswith(("redis://", "rediss://")):
         return f"Redis at {urlsplit(broker.url).netloc.rpartition('@')[2]}"
     if not broker.folder if broker else _installed_server():
@@ -53,13 +62,13 @@ class TaskPublisher:
         self._time_limit_seconds = time_limit_seconds + KILL_GRACE_SECONDS
         self._connection: Connection | None = None
 
-    def ring(self, wanted: int) -> None:
+    def publish(self, wanted: int) -> None:
         """Top the broker's queue up to `wanted` tasks. Raises whatever the broker's library does."""
         try:
             if not self._connection:
                 self._connection = self._app.connection_for_write()
                 self._connection.ensure_connection(max_retries=0)
-            for _ in range(wanted - self._waiting(self._connection)):
+            for _ in range(wanted - self._queue_length(self._connection)):
                 self._app.send_task(
                     WAKE_TASK, connection=self._connection, retry=False, time_limit=self._time_limit_seconds
                 )
@@ -72,13 +81,14 @@ class TaskPublisher:
                 draft.rename(self._broker.folder / "queue" / draft.name)
 
     def close(self) -> None:
+        """Drop the connection. The next `publish` opens another."""
         connection, self._connection = self._connection, None
         if connection:
             with suppress(Exception):
                 connection.release()
 
     @staticmethod
-    def _waiting(connection: Connection) -> int:
+    def _queue_length(connection: Connection) -> int:
         try:
             return connection.default_channel.queue_declare(QUEUE, passive=True).message_count
         except ChannelError:  # in Redis an empty queue does not exist

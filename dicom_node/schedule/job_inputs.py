@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from worker.intake.selection import rank_stack
+from worker.intake.selection import worth_trying
 from worker.intake.stack import Stack
 from worker.protocol.serialisation import JsonRecord
-
-MAX_STACKS = 3  # how many series one job may try
 
 # More slices shift the resampling grid, which moves every measurement a little.
 SAME_PLACE_MM = 2.0
@@ -25,16 +23,14 @@ class JobInputs(JsonRecord):
     fell_short: bool = False  # it has ended without seeing the whole of both lungs
 
     def still_holds(self, stacks: Sequence[Stack]) -> bool:
+        """Tell whether the job still answers for a study that now has these stacks."""
         present = {stack.fingerprint: stack for stack in stacks}
-        anchor = present.get(self.used or self.offered[0])
-        if anchor is None:
-            return False
-        untried = [stack for stack in stacks[:MAX_STACKS] if stack.fingerprint not in self.offered]
-        return not any(self.fell_short or rank_stack(stack) < rank_stack(anchor) for stack in untried)
+        analysed = present.get(self.used or self.offered[0])
+        return analysed is not None and not worth_trying(stacks, self.offered, analysed, self.fell_short)
 
 
 def same_answer(before: dict[str, Any], after: dict[str, Any]) -> bool:
-    """Of two `findings.json`: would a reader learn nothing from the second?"""
+    """Tell whether a reader of the first `findings.json` would learn nothing from the second."""
     return (
         all(before.get(key) == after.get(key) for key in ("status", "series_uid", "reasons", "headline"))
         and _prior(after) in (None, _prior(before))

@@ -12,18 +12,21 @@ PACE_MARGIN = 2
 
 
 def next_pace(pace_seconds: float, gap_seconds: float) -> float:
-    """A moving average of the time between images."""
+    """Update the moving average of a sender's time between images."""
     return (pace_seconds + gap_seconds) / 2 if 0 <= gap_seconds <= SLOWEST_PACE_SECONDS else pace_seconds
 
 
 @dataclass(frozen=True)
 class Waits:
+    """The three waits that count from a study's last image."""
+
     pause_seconds: float  # before the analysis starts
     short_seconds: float  # before the result of a complete series leaves
     long_seconds: float  # before any other result leaves
 
     @classmethod
     def of(cls, timing: TimingSettings, pace_seconds: float) -> Self:
+        """Return the configured waits, each lengthened if the sender is slow."""
         least = PACE_MARGIN * pace_seconds
         return cls(
             *(

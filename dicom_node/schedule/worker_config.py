@@ -16,13 +16,15 @@ LOCAL = "local"
 
 
 def local(settings: Settings, broker: BrokerConfig, name: str = LOCAL) -> WorkerConfig:
-    """On the node's machine, with access to its data folder."""
-    home = DataDirectory(settings.data_dir)
-    return _setup(settings, name, NodeAddress(home.worker_token(), socket=home.node_socket), broker)
+    """Configure a worker on the node's machine, which has access to its data folder."""
+    directory = DataDirectory(settings.data_dir)
+    return _worker_config(
+        settings, name, NodeAddress(directory.worker_token(), socket=directory.node_socket), broker
+    )
 
 
 def separate(settings: Settings) -> WorkerConfig:
-    """For `pulmonode worker`."""
+    """Configure `pulmonode worker`, for a node on this machine or on another."""
     worker = settings.worker
     name = re.sub(r"[^\w.-]", "-", socket.gethostname())[:100] + f":{os.getpid()}"
     if not worker.node_url:
@@ -37,10 +39,10 @@ def separate(settings: Settings) -> WorkerConfig:
     assert worker.token
     tls = worker.tls.files if worker.tls else None
     address = NodeAddress(worker.token.get_secret_value(), str(worker.node_url), tls=tls)
-    return _setup(settings, name, address, brokers.choose_broker(settings)[0])
+    return _worker_config(settings, name, address, brokers.choose_broker(settings)[0])
 
 
-def _setup(settings: Settings, name: str, node: NodeAddress, broker: BrokerConfig) -> WorkerConfig:
+def _worker_config(settings: Settings, name: str, node: NodeAddress, broker: BrokerConfig) -> WorkerConfig:
     worker = settings.worker
     processes = max(worker.processes, 1)
     threads = worker.threads or (0 if processes == 1 else max((os.cpu_count() or 1) // processes, 1))

@@ -36,9 +36,11 @@ class Incoming:
 
     @property
     def too_large(self) -> bool:
+        """Whether more bytes have come than one object may have."""
         return self.size > self._limit_bytes
 
     def write(self, data: bytes | memoryview) -> None:
+        """Append bytes. A failure is kept in `error`."""
         self.size += len(data)
         if self.error or self.too_large:
             return
@@ -52,6 +54,7 @@ class Incoming:
             self.error = error
 
     def close(self) -> None:
+        """Release the memory or the temporary file."""
         with suppress(OSError):
             self.file.close()
         if self.path:
@@ -59,7 +62,7 @@ class Incoming:
 
 
 class Spool:
-    """No part of a file's name comes from a sender."""
+    """The folder of DICOM files. No part of a file's name comes from a sender."""
 
     def __init__(self, root: Path, limit_bytes: int, clock: Clock = time.time) -> None:
         self.root = root
@@ -74,12 +77,13 @@ class Spool:
         self._incoming.mkdir(mode=0o700)
 
     def incoming(self, data: bytes = b"") -> Incoming:
+        """Return a new buffer for one object, which starts with `data`."""
         incoming = Incoming(self._incoming, self._limit_bytes)
         incoming.write(data)
         return incoming
 
     def keep(self, incoming: Incoming) -> str:
-        """Name the bytes, and start them on their way to the disk. Then `sync` or `remove` them."""
+        """Give an object a name, and start writing it to the disk. Then `sync` or `remove` it."""
         if incoming.error:
             raise incoming.error
         name = f"{self._folder()}/{secrets.token_hex(8)}.dcm"
@@ -92,28 +96,33 @@ class Spool:
         return name
 
     def sync(self, names: Sequence[str]) -> None:
-        """When it returns, the files and their names survive a power cut."""
+        """Wait until these files, and their names, would survive a power cut."""
         for name in names:
             self._syncing.pop(name).result()
         for folder in {name.partition("/")[0] for name in names}:
             _sync(self.root / folder)
 
     def folders_before(self, moment: float) -> list[Path]:
+        """Return the hourly folders that were complete at this time, oldest first."""
         return sorted(each for each in self.root.glob("[0-9]*T??") if each.name < _hour_of(moment))
 
     def path(self, name: str) -> Path:
+        """Return the path of a file that the ledger names."""
         return self.root / name
 
     def remove(self, names: Iterable[str]) -> None:
+        """Delete these files, if they exist."""
         for name in names:
             if writing := self._syncing.pop(name, None):
                 writing.exception()
             self.path(name).unlink(missing_ok=True)
 
     def free_bytes(self) -> int:
+        """Return the free space on the spool's file system."""
         return shutil.disk_usage(self.root).free
 
     def close(self) -> None:
+        """Finish the writes that are under way."""
         self._syncers.shutdown()
 
     def _folder(self) -> str:

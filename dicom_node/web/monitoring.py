@@ -1,6 +1,5 @@
 """For other programs that watch the node: liveness, readiness and Prometheus metrics."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -11,6 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from dicom_node.admin import health
 from dicom_node.admin.status import Health, NodeStatus
+from dicom_node.ledger import jobs
+from dicom_node.ledger.database import LedgerError
 from dicom_node.web.auth.access import Monitor, TheNode
 
 router = APIRouter(include_in_schema=False)
@@ -20,23 +21,25 @@ TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"  # which every release 
 
 @router.get("/healthz")
 async def alive() -> dict[str, str]:
+    """Answer for as long as the process runs."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
 def ready(node: TheNode) -> Response:
-    """Whether an image sent now would be taken. That needs no broker, worker or destination."""
+    """Say whether an image sent now would be taken. That needs no broker, worker or destination."""
     try:
         with node.ledger.read() as db:
-            db.one("SELECT 1 FROM switches")
+            jobs.is_paused(db)  # any query shows that the ledger can be read
         status = "the disk is full" if node.reception.disk_is_full else "ok"
-    except (OSError, sqlite3.Error):
+    except (OSError, LedgerError):
         status = "the data folder cannot be read"
     return JSONResponse({"status": status}, 200 if status == "ok" else 503)
 
 
 @router.get("/metrics")
 def metrics(node: TheNode, who: Monitor) -> Response:
+    """Return the node's status as Prometheus metrics."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Collector(health.status(node)))
@@ -48,6 +51,7 @@ class _Collector:
     status: NodeStatus
 
     def collect(self) -> Iterator[Metric]:
+        """Yield each metric."""
         found, times = self.status, self.status.turnaround
         workers = [worker for worker in found.workers if worker.connected]
         yield CounterMetricFamily(

@@ -22,11 +22,13 @@ _worker, _holder = [needs(Right.WORK)], [needs(Right.LEASE)]
 
 @router.post("/presence", dependencies=_worker, status_code=204)
 def presence(node: TheNode, presence: Presence) -> None:
+    """Record that a worker is alive."""
     node.leases.announce(presence)
 
 
 @router.post("/claim", dependencies=_worker)
 def claim(node: TheNode, presence: Presence) -> Response:
+    """Lease the next job to a worker of the same release, or answer 204 if there is none."""
     if presence.version != __version__:
         raise HTTPException(409, f"The node is release {__version__}; its workers must be the same.")
     if assignment := node.leases.claim(presence):
@@ -36,17 +38,19 @@ def claim(node: TheNode, presence: Presence) -> Response:
 
 @router.post("/lease", dependencies=_holder, status_code=204)
 def renew(node: TheNode, lease: Lease, progress: Progress) -> None:
+    """Extend a lease, and record the stage that the analysis has reached."""
     node.leases.renew(lease, progress.stage)
 
 
 @router.post("/failure", dependencies=_holder, status_code=204)
 def failure(node: TheNode, lease: Lease, failure: Failure) -> None:
+    """Record that an attempt has failed."""
     node.leases.fail(lease, failure.error)
 
 
 @router.post("/result", dependencies=_holder, status_code=204)
 async def result(request: Request, node: TheNode, lease: Lease) -> None:
-    """A `Report`, then the DICOM objects."""
+    """Take a multipart result: a `JobResult`, then the DICOM objects."""
     bodies.allow(request, MAX_RESULT_BYTES)
     parts: list[Incoming] = []
 

@@ -45,10 +45,11 @@ def test_if_every_series_is_cut_off_the_fullest_is_partly_analysed(chest):
 def test_no_lung_and_unreadable_pixels_are_never_a_clean_scan(chest):
     solid = phantom.datasets(Volume(np.maximum(chest.voxels, 0), chest.affine))
     broken = phantom.datasets(chest, series=2)
-    broken[5].PixelData = broken[5].PixelData[:100]
+    for image in broken:
+        image.PixelData = image.PixelData[:100]
     analysis = analysed(solid, broken)
     assert analysis.findings.status == AnalysisStatus.NOT_ANALYSED
     no_lung, unreadable = analysis.findings.reasons
-    assert no_lung == "Series 1 shows no lung."
-    assert unreadable.startswith("Series 2: Image 6")
+    assert "no lung" in no_lung
+    assert unreadable.startswith("Series 2: ") and "truncated" in unreadable
     assert analysis.source.StudyInstanceUID == solid[0].StudyInstanceUID

@@ -28,11 +28,12 @@ class ResultType(StrEnum):
 
     @property
     def sop_class_uid(self) -> uid.UID:
+        """The SOP class of this type's objects."""
         return _SOP_CLASSES[self]
 
     @classmethod
     def of(cls, sop_class_uid: str) -> Self:
-        """A rejection note counts as `KO`. Raises KeyError for a class that we never write."""
+        """Return the type of a SOP class, or raise KeyError. A rejection note counts as `KO`."""
         return {each.sop_class_uid: each for each in cls}[uid.UID(sop_class_uid)]
 
 
@@ -52,25 +53,27 @@ REJECTIONS = "rejections"
 
 
 def derived_uid(*names: str) -> uid.UID:
-    """The same UID for the same names, on any machine and in any release."""
+    """Derive a UID that is the same for the same names, on any machine and in any release."""
     return uid.UID(f"2.25.{uuid.uuid5(_NAMESPACE, '/'.join(names)).int}")
 
 
 def new_uid() -> uid.UID:
+    """Generate a random UID under the root 2.25."""
     return uid.generate_uid(prefix=None)
 
 
 def series_uid(study_uid: str, kind: str) -> uid.UID:
-    """All of a study's results of one kind share a series, so a later one follows the one it replaces."""
+    """Return the UID of the series that all a study's results of one kind share."""
     return derived_uid("series", study_uid, kind)
 
 
 def is_our_series(study_uid: str, series: str) -> bool:
+    """Tell whether this is one of the series that hold our results for the study."""
     return any(series == series_uid(study_uid, kind) for kind in (*ResultType, REJECTIONS))
 
 
 def is_ours(dataset: Dataset) -> bool:
-    """Whether we wrote this object, even if a PACS has since given it new UIDs or another maker's name."""
+    """Tell whether we wrote this object, even if a PACS has since given it new UIDs or another maker."""
     return dataset.get("ManufacturerModelName") == PRODUCT or is_our_series(
         str(dataset.get("StudyInstanceUID", "")), str(dataset.get("SeriesInstanceUID", ""))
     )
@@ -86,6 +89,7 @@ class InstanceReference:
 
     @classmethod
     def to(cls, dataset: Dataset) -> Self:
+        """Refer to this object."""
         return cls(str(dataset.SeriesInstanceUID), str(dataset.SOPClassUID), str(dataset.SOPInstanceUID))
 
 
@@ -101,7 +105,7 @@ class Predecessor:
 
     @classmethod
     def of(cls, objects: Iterable[Dataset]) -> Self:
-        """From all the objects of one result; their pixels are not needed."""
+        """Describe a result from the headers of all its objects."""
         objects = list(objects)
         first = objects[0]
         return cls(
@@ -113,10 +117,12 @@ class Predecessor:
         )
 
     def to_json(self) -> str:
+        """Serialise it for the ledger, or for a worker."""
         return json.dumps(asdict(self), default=datetime.isoformat)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
+        """Read what `to_json` wrote, in this release or an earlier one."""
         fields = json.loads(text)
         return cls(
             headline=fields["headline"],

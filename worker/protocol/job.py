@@ -16,6 +16,8 @@ class JobInterrupted(BaseException):
 
 
 class Message(BaseModel):
+    """A frozen value that travels as JSON."""
+
     model_config = ConfigDict(frozen=True)
 
 
@@ -44,10 +46,14 @@ class Assignment(Message):
 
 
 class Progress(Message):
+    """The stage that an analysis has reached, sent with each renewal of its lease."""
+
     stage: str = Field(max_length=100)
 
 
 class Failure(Message):
+    """Why an attempt has failed."""
+
     error: str = Field(max_length=2000)
 
 

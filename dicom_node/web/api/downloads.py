@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
@@ -11,12 +11,13 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydicom import dcmread
 
 from dicom_node.admin.studies import Id
-from dicom_node.ledger import states
-from dicom_node.ledger.database import Row
+from dicom_node.ledger import images, results
+from dicom_node.ledger.studies import Study
 from dicom_node.node import Node
 from dicom_node.spool.files import MB
 from dicom_node.web import audit
-from dicom_node.web.auth.access import TheNode, Viewer, row_or_404
+from dicom_node.web.api.studies import study_or_404
+from dicom_node.web.auth.access import TheNode, Viewer
 from worker.protocol.identity import ResultType
 
 router = APIRouter(prefix="/studies/{study_id}", tags=["downloads"], default_response_class=Response)
@@ -24,12 +25,12 @@ router = APIRouter(prefix="/studies/{study_id}", tags=["downloads"], default_res
 GONE = "The files are no longer here."
 
 
-def _study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> Row:
+def _study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> Study:
     with node.ledger.read() as db:
-        study = row_or_404(db, "studies", study_id)
+        study = study_or_404(db, study_id)
     name = request.url.path.rpartition("/")[2]
     action, detail = ("view-study", "") if name == "picture.jpg" else ("download", name)
-    audit.record_look(node.ledger, request, who, action, study["uid"], detail)
+    audit.record_look(node.ledger, request, who, action, study.uid, detail)
     return study
 
 
@@ -37,36 +38,34 @@ TheStudy = Depends(_study)
 
 
 @router.get("/findings.json")
-def findings(node: TheNode, study: Row = TheStudy) -> Response:
-    """Of the current result."""
-    text = json.dumps(json.loads(_current(node, study)["findings"]), indent=2)
+def findings(node: TheNode, study: Study = TheStudy) -> Response:
+    """Download the findings of the current result."""
+    text = json.dumps(_current(node, study).findings, indent=2)
     return Response(text, media_type="application/json", headers=_saved_as(study, "findings.json"))
 
 
 @router.get("/results.zip")
-def results(node: TheNode, study: Row = TheStudy) -> Response:
-    """The DICOM objects of the current result."""
+def results_zip(node: TheNode, study: Study = TheStudy) -> Response:
+    """Download the DICOM objects of the current result."""
     result = _current(node, study)
     with node.ledger.read() as db:
-        rows = db.all(
-            "SELECT kind || '-' || id || '.dcm', file FROM objects WHERE result_id = ?", result["id"]
-        )
-    return _archive(node, study, "results.zip", rows)
+        objects = results.objects_of(db, result.id)
+    return _archive(node, study, "results.zip", {f"{each.kind}-{each.id}.dcm": each.file for each in objects})
 
 
 @router.get("/images.zip")
-def images(node: TheNode, study: Row = TheStudy) -> Response:
-    """The images as they came, with a folder for each series."""
-    sql = """SELECT printf('series-%d/%06d.dcm', dense_rank() OVER (ORDER BY series_uid), id), file
-             FROM images WHERE study_id = ? AND file NOT NULL ORDER BY 1"""
+def images_zip(node: TheNode, study: Study = TheStudy) -> Response:
+    """Download the images as they came, with a folder for each series."""
     with node.ledger.read() as db:
-        rows = db.all(sql, study["id"])
-    return _archive(node, study, "images.zip", rows)
+        kept = images.kept_files(db, study.id)
+    folders = {uid: number for number, uid in enumerate(dict.fromkeys(each.series_uid for each in kept), 1)}
+    files = {f"series-{folders[each.series_uid]}/{each.id:06}.dcm": each.file for each in kept}
+    return _archive(node, study, "images.zip", files)
 
 
 @router.get("/objects/{object_id}/object.dcm")
-def result_object(node: TheNode, object_id: Id, study: Row = TheStudy) -> Response:
-    """One object of any of the study's results."""
+def result_object(node: TheNode, object_id: Id, study: Study = TheStudy) -> Response:
+    """Download one object of any of the study's results."""
     kind, path = _object(node, study, object_id)
     return FileResponse(
         path, media_type="application/dicom", headers=_saved_as(study, f"{kind}-{object_id}.dcm")
@@ -74,8 +73,8 @@ def result_object(node: TheNode, object_id: Id, study: Row = TheStudy) -> Respon
 
 
 @router.get("/objects/{object_id}/picture.jpg")
-def picture(node: TheNode, object_id: Id, study: Row = TheStudy) -> Response:
-    """A summary picture, which is an object of the kind `sc`."""
+def picture(node: TheNode, object_id: Id, study: Study = TheStudy) -> Response:
+    """Return a summary, which is an object of the kind `sc`, as a JPEG picture."""
     from PIL import Image
 
     kind, path = _object(node, study, object_id)
@@ -86,21 +85,19 @@ def picture(node: TheNode, object_id: Id, study: Row = TheStudy) -> Response:
     return Response(file.getvalue(), media_type="image/jpeg")
 
 
-def _current(node: Node, study: Row) -> Row:
+def _current(node: Node, study: Study) -> results.Result:
     with node.ledger.read() as db:
-        if result := states.result_in(db, study["id"], states.ResultState.CURRENT):
+        if result := results.current(db, study.id):
             return result
     raise HTTPException(404, "This study has no current result.")
 
 
-def _object(node: Node, study: Row, object_id: int) -> tuple[str, Path]:
-    sql = """SELECT kind, file FROM objects JOIN results ON results.id = result_id
-             WHERE objects.id = ? AND study_id = ?"""
+def _object(node: Node, study: Study, object_id: int) -> tuple[str, Path]:
     with node.ledger.read() as db:
-        row = db.one(sql, object_id, study["id"])
-    if not row:
+        found = results.object_of_study(db, study.id, object_id)
+    if not found:
         raise HTTPException(404, "The study has no such object.")
-    return row["kind"], _path(node, row["file"])
+    return found.kind, _path(node, found.file)
 
 
 def _path(node: Node, file: str | None) -> Path:
@@ -109,38 +106,40 @@ def _path(node: Node, file: str | None) -> Path:
     return node.spool.path(file)
 
 
-def _saved_as(study: Row, name: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="study-{study["id"]}-{name}"'}
+def _saved_as(study: Study, name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="study-{study.id}-{name}"'}
 
 
-def _archive(node: Node, study: Row, name: str, rows: list[Row]) -> Response:
-    if not rows:
+def _archive(node: Node, study: Study, name: str, files: Mapping[str, str | None]) -> Response:
+    if not files:
         raise HTTPException(404, GONE)
-    members = [(member, _path(node, file)) for member, file in rows]
+    members = [(member, _path(node, file)) for member, file in files.items()]
     return StreamingResponse(_zipped(members), media_type="application/zip", headers=_saved_as(study, name))
 
 
-class _Outlet(io.RawIOBase):
+class _UnseekableBuffer(io.RawIOBase):
     """It cannot seek, so zipfile writes straight through."""
 
     def __init__(self) -> None:
         self._chunks: list[bytes] = []
 
     def write(self, data: bytes) -> int:  # type: ignore[override]
+        """Append to the buffer."""
         self._chunks.append(bytes(data))
         return len(data)
 
     def drain(self) -> bytes:
+        """Return what has been written since the last call."""
         chunks, self._chunks = self._chunks, []
         return b"".join(chunks)
 
 
 def _zipped(members: Iterable[tuple[str, Path]]) -> Iterator[bytes]:
-    outlet = _Outlet()
-    with zipfile.ZipFile(outlet, "w") as archive:
+    buffer = _UnseekableBuffer()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, path in members:
             with path.open("rb") as file, archive.open(zipfile.ZipInfo.from_file(path, name), "w") as member:
                 while chunk := file.read(MB):
                     member.write(chunk)
-                    yield outlet.drain()
-    yield outlet.drain()
+                    yield buffer.drain()
+    yield buffer.drain()

@@ -8,33 +8,40 @@ from fastapi import APIRouter, HTTPException, Query, Request
 
 from dicom_node.admin import studies, study_detail
 from dicom_node.admin.studies import Id
-from dicom_node.ledger.database import Row, Transaction
+from dicom_node.ledger import refusals
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.studies import Study
+from dicom_node.ledger.studies import find as find_study
 from dicom_node.schedule import actions
 from dicom_node.web import audit
 from dicom_node.web.api.body import Body, Text
-from dicom_node.web.auth.access import Administrator, Principal, TheNode, Viewer, row_or_404
+from dicom_node.web.auth.access import Administrator, Principal, TheNode, Viewer
 
 router = APIRouter(tags=["studies"])
 
 STUDY = "/studies/{study_id}"
 
 
-class Analysis(Body):
+class AnalysisOptions(Body):
+    """The series to analyse, if the node is not to choose."""
+
     series_uid: Text | None = None
 
 
-class Resending(Body):
+class ResendOptions(Body):
+    """The one destination to send to, if not all."""
+
     destination: Text | None = None
 
 
-_BEST_SERIES, _TO_ALL = Analysis(), Resending()
+_BEST_SERIES, _TO_ALL = AnalysisOptions(), ResendOptions()
 
 
 @router.get("/studies")
 def list_studies(
     request: Request, node: TheNode, who: Viewer, filters: Annotated[studies.Filters, Query()]
 ) -> studies.Studies:
-    """Newest first."""
+    """List the studies that match, newest first."""
     asked = filters.model_dump(mode="json", exclude_defaults=True, exclude={"limit"})
     detail = ", ".join(f"{name} {value}" for name, value in asked.items())
     audit.record_look(node.ledger, request, who, "list-studies", detail=detail)
@@ -44,7 +51,7 @@ def list_studies(
 
 @router.get("/queue")
 def read_queue(request: Request, node: TheNode, who: Viewer) -> studies.Queue:
-    """The studies for which something is still owed: the first 50 in each state."""
+    """List the studies for which something is still owed: the first 50 in each state."""
     audit.record_look(node.ledger, request, who, "view-queue")
     with node.ledger.read() as db:
         return studies.queue(db)
@@ -52,47 +59,49 @@ def read_queue(request: Request, node: TheNode, who: Viewer) -> studies.Queue:
 
 @router.get("/refusals")
 def list_refusals(request: Request, node: TheNode, who: Viewer) -> list[study_detail.Refusal]:
-    """What was sent and not taken: the latest 100 reasons."""
+    """List what was sent and not taken: the latest 100 reasons."""
     audit.record_look(node.ledger, request, who, "view-refusals")
     with node.ledger.read() as db:
-        return study_detail.refusals(db, limit=100)
+        return study_detail.Refusal.each(refusals.latest(db, limit=100))
 
 
 @router.get(STUDY)
 def read_study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> study_detail.StudyDetail:
+    """Return a study with its series, attempts, results and timeline."""
     with node.ledger.read() as db:
-        found = study_detail.study_detail(db, row_or_404(db, "studies", study_id))
+        found = study_detail.study_detail(db, study_or_404(db, study_id))
     audit.record_look(node.ledger, request, who, "view-study", found.uid)
     return found
 
 
 @router.post(STUDY + "/analyse", status_code=204)
-def analyse(request: Request, who: Administrator, study_id: Id, body: Analysis = _BEST_SERIES) -> None:
-    """Again, whatever the site's rules say; with `series_uid`, that series alone."""
+def analyse(request: Request, who: Administrator, study_id: Id, body: AnalysisOptions = _BEST_SERIES) -> None:
+    """Analyse a study again, whatever the site's rules say; with `series_uid`, that series alone."""
     with _acting(request, who, study_id, "analyse", body.series_uid) as (db, study):
         actions.analyse_again(db, study, who.name, body.series_uid or None)
 
 
 @router.post(STUDY + "/resend", status_code=204)
 def resend(
-    request: Request, node: TheNode, who: Administrator, study_id: Id, body: Resending = _TO_ALL
+    request: Request, node: TheNode, who: Administrator, study_id: Id, body: ResendOptions = _TO_ALL
 ) -> None:
-    """The current result, at once, to one destination or to all."""
+    """Send the current result again, at once, to one destination or to all."""
     if not node.outboxes or body.destination not in (None, *node.outboxes):
         raise HTTPException(409, "There is no such destination in the configuration.")
     with _acting(request, who, study_id, "resend", body.destination) as (db, study):
-        actions.resend(db, node.results, study, who.name, body.destination)
+        actions.resend(db, node.releases, study, who.name, body.destination)
 
 
 @router.post(STUDY + "/withdraw", status_code=204)
 def withdraw(request: Request, node: TheNode, who: Administrator, study_id: Id) -> None:
-    """Only a destination with `rejection_notes` can be told."""
+    """Take the current result back. Only a destination with `rejection_notes` can be told."""
     with _acting(request, who, study_id, "withdraw") as (db, study):
-        actions.withdraw(db, node.results, study, who.name)
+        actions.withdraw(db, node.releases, study, who.name)
 
 
 @router.post(STUDY + "/front", status_code=204)
 def move_to_front(request: Request, who: Administrator, study_id: Id) -> None:
+    """Put a study ahead of all that wait for a worker."""
     with _acting(request, who, study_id, "move-to-front") as (db, study):
         actions.move_to_front(db, study, who.name)
 
@@ -106,17 +115,24 @@ def cancel(request: Request, who: Administrator, study_id: Id) -> None:
 
 @router.delete(STUDY, status_code=204)
 def delete(request: Request, node: TheNode, who: Administrator, study_id: Id) -> None:
-    """Its files and its record. What a destination has stays there."""
+    """Delete a study's files and its record. What a destination has stays there."""
     with _acting(request, who, study_id, "delete") as (db, study):
         files = actions.delete(db, study)
     node.spool.remove(files)
 
 
+def study_or_404(db: Transaction, study_id: int) -> Study:
+    """Return the study that a URL names."""
+    if study := find_study(db, study_id):
+        return study
+    raise HTTPException(404, f"There is no number {study_id} among the studies.")
+
+
 @contextmanager
 def _acting(
     request: Request, who: Principal, study_id: int, action: str, detail: str | None = None
-) -> Iterator[tuple[Transaction, Row]]:
+) -> Iterator[tuple[Transaction, Study]]:
     with request.app.state.node.ledger.write() as db:
-        study = row_or_404(db, "studies", study_id)
+        study = study_or_404(db, study_id)
         yield db, study
-        audit.record(db, request, who.name, action, study["uid"], detail or "")
+        audit.record(db, request, who.name, action, study.uid, detail or "")

@@ -10,48 +10,49 @@ from dicom_node.admin.studies import Id
 from dicom_node.admin.turnaround import Period
 from dicom_node.admin.words import sentence
 from dicom_node.dicom.remote import Unreachable
-from dicom_node.ledger.alarms import clear_alarm
-from dicom_node.schedule import actions
+from dicom_node.ledger import alarms, jobs, studies
 from dicom_node.web import audit
 from dicom_node.web.api.body import Trial
-from dicom_node.web.auth.access import Administrator, Monitor, TheNode, row_or_404
+from dicom_node.web.auth.access import Administrator, Monitor, TheNode
 
 router = APIRouter(tags=["node"])
 
 
 @router.get("/status")
 def read_status(node: TheNode, who: Monitor, period: Period = Period.DAY) -> NodeStatus:
-    """It holds no patient data."""
+    """Return the node's health and status. It holds no patient data."""
     return health.status(node, period)
 
 
 @router.post("/queue/pause", status_code=204)
 def pause(request: Request, who: Administrator) -> None:
-    """No analysis starts. Receiving and delivery go on, and so does the deadline for a notice."""
+    """Start no new analysis. Receiving and delivery go on, and so does the deadline for a notice."""
     with audit.acting(request, who, "pause") as db:
-        actions.pause(db)
+        jobs.pause(db)
 
 
 @router.post("/queue/resume", status_code=204)
 def resume(request: Request, who: Administrator) -> None:
+    """Let analyses start again."""
     with audit.acting(request, who, "resume") as db:
-        actions.resume(db)
+        jobs.resume(db)
 
 
 @router.post("/alarms/{alarm_id}/dismiss", status_code=204)
 def dismiss_alarm(request: Request, node: TheNode, who: Administrator, alarm_id: Id) -> None:
-    """An alarm about a lasting condition is raised again."""
+    """End an alarm. One about a lasting condition is raised again."""
     with node.ledger.write() as db:
-        alarm = row_or_404(db, "alarms", alarm_id)
-        if alarm["cleared_at"] is None:
-            clear_alarm(db, alarm["kind"], alarm["subject"])
-            study_uid = db.value("SELECT uid FROM studies WHERE id = ?", alarm["study_id"])
-            audit.record(db, request, who.name, "dismiss-alarm", study_uid, alarm["kind"])
+        if not (alarm := alarms.find(db, alarm_id)):
+            raise HTTPException(404, f"There is no number {alarm_id} among the alarms.")
+        if alarm.cleared_at is None:
+            alarms.clear_alarm(db, alarm.kind, alarm.subject)
+            study_uid = studies.get(db, alarm.study_id).uid if alarm.study_id else None
+            audit.record(db, request, who.name, "dismiss-alarm", study_uid, alarm.kind)
 
 
 @router.post("/destinations/{name}/echo")
 def echo(request: Request, node: TheNode, who: Administrator, name: str) -> Trial:
-    """C-ECHO, or a search over DICOMweb. If it answers, what waits for it leaves at once."""
+    """Test a destination by C-ECHO or over DICOMweb. If it answers, what waits for it leaves at once."""
     if name not in node.outboxes:
         raise HTTPException(404, "There is no such destination in the configuration.")
     with audit.acting(request, who, "echo", detail=name):
@@ -64,6 +65,7 @@ def echo(request: Request, node: TheNode, who: Administrator, name: str) -> Tria
 
 @router.post("/webhook/test")
 def try_webhook(request: Request, node: TheNode, who: Administrator) -> Trial:
+    """Send the webhook a test message."""
     if not node.webhook:
         raise HTTPException(404, "No webhook is configured.")
     with audit.acting(request, who, "test-webhook"):
@@ -77,6 +79,7 @@ def try_webhook(request: Request, node: TheNode, who: Administrator) -> Trial:
 
 @router.get("/openapi.json", include_in_schema=False)
 def describe(request: Request, who: Monitor) -> dict[str, Any]:
+    """Return the OpenAPI schema."""
     bearer = {"bearer": {"type": "http", "scheme": "bearer"}}
     schema = request.app.openapi()
     components = schema["components"] | {"securitySchemes": bearer}

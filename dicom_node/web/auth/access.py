@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from dicom_node.ledger.database import Row, Transaction
 from dicom_node.node import Node
 
 
@@ -68,14 +67,6 @@ Viewer = Annotated[Principal, needs(Right.VIEW)]
 Administrator = Annotated[Principal, needs(Right.ADMINISTER)]
 
 
-def row_or_404(db: Transaction, table: str, row_id: int) -> Row:
-    """The row that a URL names."""
-    try:
-        return db.get(table, row_id)
-    except LookupError:
-        raise HTTPException(404, f"There is no number {row_id} among the {table}.") from None
-
-
 def address_of(request: Request) -> str:
     """Return the IP address that a request came from; it is empty on the unix socket."""
     return request.client.host if request.client else ""
@@ -95,7 +86,7 @@ def secret_of(request: Request) -> str:
 def by_settings(node: Node) -> Authenticator:
     """Make the authenticator for the workers' token and for `web.clients`."""
     workers = Principal("worker", frozenset({Right.WORK}))
-    known = [(node.home.worker_token(), workers)]
+    known = [(node.data_directory.worker_token(), workers)]
     if node.settings.worker.token:
         known.append((node.settings.worker.token.get_secret_value(), workers))
     for client in node.settings.web.clients:

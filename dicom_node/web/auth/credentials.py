@@ -94,7 +94,7 @@ def by_command_line(node: Node) -> Authenticator:
     Whoever can read the data folder holds everything already. Each start makes a new token.
     """
     token = secrets.token_urlsafe(32)
-    node.home.command_token.touch(mode=0o600)
-    node.home.command_token.write_text(token)
+    node.data_directory.command_token.touch(mode=0o600)
+    node.data_directory.command_token.write_text(token)
     owner = Principal("(command line)", RIGHTS[Role.ADMINISTRATOR])
     return lambda request: owner if hmac.compare_digest(secret_of(request).encode(), token.encode()) else None

@@ -12,6 +12,8 @@ _STEPS_PER_LABEL = {Period.DAY: 4, Period.WEEK: 4, Period.MONTH: 5}
 
 @dataclass(frozen=True)
 class Column:
+    """The marks of one step of time."""
+
     step: Spread
     x: float
     median_y: float
@@ -21,11 +23,14 @@ class Column:
 
 @dataclass(frozen=True)
 class Chart:
+    """The columns, and the height and label of each grid line."""
+
     columns: list[Column]
     grid: list[tuple[float, str]]
 
 
 def chart(times: Turnaround) -> Chart:
+    """Lay out the turnaround chart on a grid of round times."""
     needed = max(step.p95_seconds or 0 for step in times.steps) / GRID_STEPS
     grid_seconds = next((each for each in _ROUND_SECONDS if each >= needed), needed)
 

@@ -17,22 +17,26 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/login")
 def login(request: Request) -> Response:
+    """Show the login form."""
     return render(request, "login")
 
 
 @router.get("/welcome")
 def welcome(request: Request) -> Response:
+    """Show the form that accepts an invitation."""
     return render(request, "welcome")
 
 
 @router.get("/")
 def overview(request: Request, node: TheNode, who: Monitor, period: Period = Period.DAY) -> Response:
+    """Show the node's health, its turnaround and its connections."""
     status = system.read_status(node, who, period)
     return render(request, "overview", who, status=status, chart=chart(status.turnaround))
 
 
 @router.get("/queue")
 def queue(request: Request, node: TheNode, who: Viewer) -> Response:
+    """Show the studies for which something is owed."""
     return render(request, "queue", who, queue=studies.read_queue(request, node, who))
 
 
@@ -40,27 +44,32 @@ def queue(request: Request, node: TheNode, who: Viewer) -> Response:
 def study_list(
     request: Request, node: TheNode, who: Viewer, filters: Annotated[study_lists.Filters, Query()]
 ) -> Response:
+    """Show the list of studies, with its search."""
     found = studies.list_studies(request, node, who, filters)
     return render(request, "studies", who, filters=filters, found=found)
 
 
 @router.get("/studies/{study_id}")
 def study(request: Request, node: TheNode, who: Viewer, study_id: study_lists.Id) -> Response:
+    """Show one study, its result and what can be done with it."""
     return render(request, "study", who, study=studies.read_study(request, node, who, study_id))
 
 
 @router.get("/refusals")
 def refusals(request: Request, node: TheNode, who: Viewer) -> Response:
+    """Show what was sent and not taken."""
     return render(request, "refusals", who, refusals=studies.list_refusals(request, node, who))
 
 
 @router.get("/upload")
 def upload(request: Request, who: Administrator) -> Response:
+    """Show the page that takes files."""
     return render(request, "upload", who)
 
 
 @router.get("/access")
 def access(request: Request, node: TheNode, who: Administrator) -> Response:
+    """Show the users and the API tokens."""
     users, tokens = accounts.list_users(node, who), accounts.list_tokens(node, who)
     return render(request, "access", who, users=users, tokens=tokens)
 
@@ -69,6 +78,7 @@ def access(request: Request, node: TheNode, who: Administrator) -> Response:
 def audit_trail(
     request: Request, node: TheNode, who: Administrator, filters: Annotated[audit.Filters, Query()]
 ) -> Response:
+    """Show who saw and did what."""
     return render(
         request, "audit", who, filters=filters, trail=accounts.read_audit(request, node, who, filters)
     )
@@ -76,4 +86,5 @@ def audit_trail(
 
 @router.get("/account")
 def account(request: Request, who: Monitor) -> Response:
+    """Show the form that changes one's own password."""
     return render(request, "account", who)

@@ -28,6 +28,7 @@ MOUNTS = {
 def render(
     request: Request, page: str, who: Principal | None = None, status_code: int = 200, **values: Any
 ) -> Response:
+    """Fill a page's template with `values`, and with what every page needs to know of its reader."""
     node = request.app.state.node
     html = (
         load_templates()
@@ -64,7 +65,7 @@ def _runs(timeline: list[Event]) -> list[tuple[Event, int]]:
 
 @cache
 def load_templates() -> Environment:
-    """All are compiled at once, so that no page is slow on its first visit."""
+    """Compile all the templates at once, so that no page is slow on its first visit."""
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from dicom_node.admin import alarm_list, words
+from dicom_node.admin import words
+from dicom_node.deliver.alarm_messages import TITLE_AND_ADVICE
 from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.states import StudyState
 from tests import crowd
@@ -19,7 +20,7 @@ from tests.web import Web
 
 @pytest.fixture
 def web(rig):
-    rig.node.waker.broker_error = None
+    rig.node.dispatcher.broker_error = None
     rig.node.leases.announce(WORKER)
     return Web(rig)
 
@@ -40,9 +41,9 @@ def test_each_missing_part_is_named(web, rig):
     web.post("/api/queue/pause")
     assert verdict(web) == ("attention", "The queue is paused.")
     web.post("/api/queue/resume")
-    rig.node.waker.broker_error = "refused"
+    rig.node.dispatcher.broker_error = "refused"
     assert verdict(web) == ("failing", "The broker does not answer.")
-    rig.node.waker.broker_error = None
+    rig.node.dispatcher.broker_error = None
     rig.node.leases.announce(WORKER.model_copy(update={"version": "0.0.1"}))
     assert verdict(web) == ("failing", "No worker is connected.")
     rig.node.leases.announce(WORKER)
@@ -122,6 +123,6 @@ def test_promtool_accepts_the_metrics_and_the_manual_and_the_alert_rules_know_th
 
 
 def test_every_state_and_alarm_has_its_words_and_its_place_in_the_manual():
-    assert (set(words.STATES), set(alarm_list.WORDS)) == (set(StudyState), set(Alarm))
+    assert (set(words.STATES), set(TITLE_AND_ADVICE)) == (set(StudyState), set(Alarm))
     manual = (ROOT / "docs/operations.md").read_text()
     assert not [name for name in (*StudyState, *Alarm) if f"`{name}`" not in manual]

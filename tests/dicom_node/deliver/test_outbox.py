@@ -105,7 +105,7 @@ def test_a_result_that_was_replaced_before_it_could_be_delivered_is_not_sent(rig
     rig.wait(10)
     rig.pacs.up = True
     rig.wait(60)
-    assert (len(rig.findings), len(rig.pacs.objects)) == (2, 1)
+    assert (len(rig.findings), len(rig.pacs.reports)) == (2, 1)
 
 
 @pytest.mark.parametrize("mishap", [Path.unlink, lambda path: path.write_text("damaged")])

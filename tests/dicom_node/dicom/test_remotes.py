@@ -114,7 +114,7 @@ def test_orthanc_sends_and_receives_over_both_protocols(tmp_path, secure):
                 with pytest.raises(Unreachable):
                     remote(**each | foreign).echo()
             with pytest.raises(OperationalError, match="certificate"):
-                TaskPublisher(BrokerConfig(redis.url, Tls(**foreign["tls"])), 1).ring(0)
+                TaskPublisher(BrokerConfig(redis.url, Tls(**foreign["tls"])), 1).publish(0)
 
 
 def test_a_pacs_that_takes_only_implicit_vr_and_no_segmentation_gets_the_rest(tmp_path):

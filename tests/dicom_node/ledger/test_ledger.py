@@ -1,11 +1,14 @@
 import sqlite3
+from contextlib import closing
 
 import pytest
 
 from dicom_node.config.errors import UserError
 from dicom_node.ledger import database as ledgers
 from dicom_node.ledger.database import Ledger
-from dicom_node.ledger.states import JobState, move
+from dicom_node.ledger.states import STUDY_MOVES, WORKFLOW, JobState, StudyEvent, StudyState
+from dicom_node.ledger.transitions import IllegalMove, move_job, move_study
+from dicom_node.schedule.arrivals import AS_PRIOR
 from tests.cheap import series
 
 
@@ -42,10 +45,66 @@ def test_an_illegal_move_is_refused_with_its_whole_transaction(rig):
     rig.wait(6)
     with pytest.raises(ValueError, match="from done to running"), rig.node.ledger.write() as db:
         db.update("studies", 1, reason="half done")
-        move(db, "jobs", 1, JobState.RUNNING, 1, "")
+        move_job(db, 1, JobState.RUNNING, "")
     assert rig.study["reason"] == ""
 
 
 def test_a_reader_cannot_write(rig):
     with pytest.raises(sqlite3.OperationalError), rig.node.ledger.read() as db:
         db.run("DELETE FROM studies")
+
+
+def test_every_state_of_a_study_has_its_moves_and_a_way_back_into_the_workflow():
+    assert set(STUDY_MOVES) == set(StudyState)
+    assert all(WORKFLOW in moves.values() for moves in STUDY_MOVES.values())
+
+
+def test_an_event_that_the_table_does_not_list_is_refused(rig):
+    rig.send(series(to_mm=0))
+    with (
+        pytest.raises(IllegalMove, match="receiving, which does not allow RESEND"),
+        rig.node.ledger.write() as db,
+    ):
+        move_study(db, 1, StudyEvent.RESEND)
+
+
+def released_ledger(path, monkeypatch, studies):
+    """A ledger with the schema of 0.1.0. Each study is given by the columns that differ from the usual."""
+    with monkeypatch.context() as earlier:
+        earlier.setattr(ledgers, "MIGRATIONS", ledgers.MIGRATIONS[:3])
+        ledger = Ledger(path)
+    texts = "patient_id", "patient_name", "accession", "description", "study_date", "study_time", "caller"
+    usual = dict.fromkeys(texts, "") | {"state": "done", "first_image_at": 1, "last_image_at": 1}
+    with ledger.write() as db:
+        for number, columns in enumerate(studies, 1):
+            db.insert("studies", uid=f"1.{number}", **usual | columns)
+            db.insert("series", study_id=number, uid="1.9", modality="CT", description="", caller="")
+    return ledger
+
+
+def test_what_0_1_0_kept_in_columns_of_a_study_is_migrated(tmp_path, monkeypatch):
+    studies = [
+        {"exempt": 1, "ordered": 1, "chosen_series": "1.9", "state": "queued"},
+        {"exempt": 1},
+        {"state": "ignored", "verdict": "ignored", "reason": AS_PRIOR},
+        {"state": "cancelled", "verdict": "cancelled"},
+        {},
+    ]
+    with closing(released_ledger(tmp_path / "ledger", monkeypatch, studies)) as old, old.write() as db:
+        db.run("DELETE FROM studies WHERE id = 5")
+    with closing(Ledger(tmp_path / "ledger")) as ledger, ledger.write() as db:
+
+        def rows(sql):
+            return list(map(tuple, db.all(sql)))
+
+        assert rows("SELECT * FROM analysis_requests") == [(1, "open", "1.9"), (2, "closed", None)]
+        assert rows("SELECT state, retrieved FROM studies JOIN series ON study_id = studies.id") == [
+            ("queued", 0),
+            ("done", 0),
+            ("ignored", 1),
+            ("cancelled", 0),
+        ]
+        assert rows("PRAGMA foreign_key_check") == []
+        assert rows("SELECT seq FROM sqlite_sequence WHERE name LIKE '%studies'") == [(5,)]
+        db.run("DELETE FROM studies")
+        assert rows("SELECT * FROM series") == rows("SELECT * FROM analysis_requests") == []

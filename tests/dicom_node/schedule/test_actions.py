@@ -1,5 +1,6 @@
 import pytest
 
+from dicom_node.ledger import jobs
 from dicom_node.schedule import actions
 from tests.cheap import series
 from tests.rig import destination
@@ -12,7 +13,7 @@ def test_analysing_again_sends_a_result_even_if_it_says_the_same(rig):
     rig.wait(6)
     rig.act(actions.analyse_again, "admin")
     rig.wait(200)
-    assert (len(rig.pacs.objects), rig.study["state"], rig.study["delivery_seconds"]) == (2, "done", 5)
+    assert (len(rig.pacs.reports), rig.study["state"], rig.study["delivery_seconds"]) == (2, "done", 5)
 
 
 def test_an_administrator_can_choose_another_series_and_overrule_the_sites_rules(make_rig):
@@ -45,13 +46,13 @@ def test_a_cancelled_study_stays_so_until_it_is_asked_for(rig):
 
 def test_a_paused_queue_stays_paused_across_a_restart(rig):
     with rig.node.ledger.write() as db:
-        actions.pause(db)
+        jobs.pause(db)
     rig.send(series())
     rig.restart()
     rig.wait(60)
     assert rig.jobs == ["queued"]
     with rig.node.ledger.write() as db:
-        actions.resume(db)
+        jobs.resume(db)
     rig.wait(1)
     assert rig.study["state"] == "done"
 

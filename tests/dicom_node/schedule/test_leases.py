@@ -124,11 +124,11 @@ def test_urgent_studies_go_first(make_rig):
 
 
 def test_an_alarm_is_raised_within_a_minute_when_no_worker_takes_the_queue(queued):
-    queued.node.bell.ring = lambda wanted: None
+    queued.node.task_publisher.publish = lambda wanted: None
     for seconds, stalled in (0, False), (30, False), (25, True):
         queued.wait(seconds)
-        queued.node.waker.step()
+        queued.node.dispatcher.step()
         assert ("queue-stalled" in queued.alarms) == stalled
     queued.claim()
-    queued.node.waker.step()
+    queued.node.dispatcher.step()
     assert not queued.alarms

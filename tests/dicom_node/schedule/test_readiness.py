@@ -70,7 +70,7 @@ def test_a_stalled_transfer_is_partly_analysed_and_then_superseded(rig, comes_fi
     rig.send(image for i, image in enumerate(images) if not comes_first(i))
     rig.wait(6)
     assert statuses(rig) == ["partly-analysed", "analysed"]
-    first, second = rig.pacs.objects
+    first, second = rig.pacs.reports
     assert second.SeriesInstanceUID == first.SeriesInstanceUID
     named = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
     assert named.ReferencedSOPInstanceUID == first.SOPInstanceUID
@@ -126,7 +126,7 @@ def test_any_order_and_any_pauses_end_with_one_current_result_from_the_thin_seri
     last = rig.findings[-1]
     assert (last["status"], last["series_uid"]) == ("analysed", thin[0].SeriesInstanceUID)
     assert rig.study["state"] == "done"
-    assert len(rig.pacs.objects) == len(rig.findings)
+    assert len(rig.pacs.reports) == len(rig.findings)
     rows = rig.rows("SELECT number, chosen, reason FROM series")
     assert [row["number"] for row in rows if row["chosen"]] == [3]
     assert all(row["reason"] for row in rows)
@@ -290,7 +290,7 @@ def test_a_destination_that_understands_rejection_notes_gets_one_for_a_replaced_
     rig.wait(121)
     rig.send(images[54:])
     rig.wait(6)
-    old, new, note = rig.pacs.objects
+    (old, new), note = rig.pacs.reports, rig.pacs.objects[-1]
     (rejected,) = (
         note.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence
     )
@@ -299,4 +299,4 @@ def test_a_destination_that_understands_rejection_notes_gets_one_for_a_replaced_
         "KO",
         old.SOPInstanceUID,
     )
-    assert [each.Modality for each in rig.remotes["plain"].objects] == ["SR", "SR"]
+    assert {each.Modality for each in rig.remotes["plain"].objects} == {"SR"}

@@ -57,7 +57,7 @@ def test_the_ledger_holds_no_secret_and_an_error_quotes_none(web, rig):
     user = web.with_session("admin")
     log_in(web.stranger(), "typed in the wrong field")
     link = web.post("/api/users/1/invitation").json()["link"]
-    stored = b"".join(path.read_bytes() for path in rig.node.home.root.glob("ledger*"))
+    stored = b"".join(path.read_bytes() for path in rig.node.data_directory.root.glob("ledger*"))
     secrets = PASSWORD, "wrong field", user.cookies["pulmonode-8104"], web.admin.headers["Authorization"][7:]
     assert not [each for each in (*secrets, link.partition("#")[2]) if each.encode() in stored]
     assert b"$argon2id$" in stored

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Self
 
-from dicom_node.admin.record import Record
-from dicom_node.ledger.alarms import Alarm
-from dicom_node.ledger.database import Row, Transaction
+from pydantic import BaseModel, ConfigDict
 
-WORDS = {
+from dicom_node.ledger.alarms import Alarm, AlarmEntry
+
+TITLE_AND_ADVICE = {
     Alarm.PATIENT_CONFLICT: (
         "Two patients in one study",
         "Have the study corrected at its source, delete it here, and send it again.",
@@ -44,7 +44,11 @@ WORDS = {
 }
 
 
-class RaisedAlarm(Record):
+class RaisedAlarm(BaseModel):
+    """One alarm, as the API returns it and the webhook sends it."""
+
+    model_config = ConfigDict(frozen=True)
+
     id: int
     kind: Alarm
     title: str
@@ -55,24 +59,13 @@ class RaisedAlarm(Record):
     cleared_at: datetime | None
 
     @classmethod
-    def private(cls, row: Row) -> Self:
-        """Its text may name a patient."""
-        title, advice = WORDS[row["kind"]]
-        return cls.of(row, title=title, advice=advice)
+    def in_full(cls, entry: AlarmEntry) -> Self:
+        """Describe an alarm with its own text, which may name a patient."""
+        title, advice = TITLE_AND_ADVICE[entry.kind]
+        return cls(**vars(entry), title=title, advice=advice)
 
     @classmethod
-    def public(cls, row: Row) -> Self:
-        alarm = cls.private(row)
+    def without_patient(cls, entry: AlarmEntry) -> Self:
+        """Describe an alarm for those who may see no patient data: a study is named by its number alone."""
+        alarm = cls.in_full(entry)
         return alarm.model_copy(update={"text": f"Study {alarm.study_id}."}) if alarm.study_id else alarm
-
-
-def open_alarms(db: Transaction, limit: int) -> list[RaisedAlarm]:
-    """The node's own come first, so that a flood of failed studies cannot hide their cause."""
-    sql = """SELECT * FROM alarms INDEXED BY alarms_open WHERE cleared_at IS NULL
-             ORDER BY study_id NOT NULL, id DESC LIMIT ?"""
-    return [RaisedAlarm.public(row) for row in db.all(sql, limit)]
-
-
-def open_counts(db: Transaction) -> dict[Alarm, int]:
-    rows = db.all("SELECT kind, count(*) FROM alarms WHERE cleared_at IS NULL GROUP BY kind")
-    return dict.fromkeys(Alarm, 0) | {Alarm(kind): count for kind, count in rows}

@@ -1,0 +1,37 @@
+"""Administrators' requests to analyse a study. A study that has one is exempt from the site's rules."""
+
+from dataclasses import dataclass
+
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.states import RequestState
+
+
+@dataclass(frozen=True)
+class AnalysisRequest:
+    """The latest request for one study."""
+
+    state: RequestState
+    series_uid: str | None  # None leaves the choice to the node
+
+
+def of_study(db: Transaction, study_id: int) -> AnalysisRequest | None:
+    """Return the study's request, if an administrator has ever made one."""
+    return db.record(AnalysisRequest, "SELECT * FROM analysis_requests WHERE study_id = ?", study_id)
+
+
+def is_open(db: Transaction, study_id: int) -> bool:
+    """Tell whether an administrator awaits a result for this study."""
+    request = of_study(db, study_id)
+    return request is not None and request.state is RequestState.OPEN
+
+
+def add(db: Transaction, study_id: int, series_uid: str | None) -> None:
+    """Open a request, in place of any earlier one."""
+    db.run(
+        "INSERT OR REPLACE INTO analysis_requests VALUES (?, ?, ?)", study_id, RequestState.OPEN, series_uid
+    )
+
+
+def close(db: Transaction, study_id: int) -> None:
+    """Record that no result is awaited any more. The exemption and the choice of series stay."""
+    db.run("UPDATE analysis_requests SET state = ? WHERE study_id = ?", RequestState.CLOSED, study_id)

@@ -1,0 +1,57 @@
+"""What was last seen of each destination."""
+
+from dataclasses import dataclass
+
+from dicom_node.ledger.database import Transaction
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A destination that is configured, or was while results were queued for it."""
+
+    name: str
+    failures: int  # in a row, to use it at all
+    error: str
+    down_since: float | None
+    next_at: float  # nothing is sent to it before then
+    reached_at: float | None
+
+
+def add(db: Transaction, name: str) -> None:
+    """Enter a destination, unless it is known."""
+    db.run("INSERT OR IGNORE INTO destinations (name) VALUES (?)", name)
+
+
+def delete(db: Transaction, name: str) -> None:
+    """Forget a destination."""
+    db.run("DELETE FROM destinations WHERE name = ?", name)
+
+
+def get(db: Transaction, name: str) -> Destination:
+    """Return a destination that is known to exist."""
+    (destination,) = db.records(Destination, "SELECT * FROM destinations WHERE name = ?", name)
+    return destination
+
+
+def every_destination(db: Transaction) -> list[Destination]:
+    """Return all the destinations, by name."""
+    return db.records(Destination, "SELECT * FROM destinations ORDER BY name")
+
+
+def record_reached(db: Transaction, name: str) -> None:
+    """Record that a destination has just answered."""
+    sql = """UPDATE destinations SET failures = 0, error = '', down_since = NULL, next_at = 0, reached_at = ?
+             WHERE name = ?"""
+    db.run(sql, db.now, name)
+
+
+def record_failure(db: Transaction, name: str, error: str, next_at: float) -> None:
+    """Record that a destination cannot be used, and when to send to it next."""
+    sql = """UPDATE destinations SET failures = failures + 1, error = ?, down_since = coalesce(down_since, ?),
+             next_at = ? WHERE name = ?"""
+    db.run(sql, error, db.now, next_at, name)
+
+
+def end_back_off(db: Transaction, name: str | None = None) -> None:
+    """Let one destination, or all, be tried again at once."""
+    db.run("UPDATE destinations SET next_at = 0 WHERE name = coalesce(?, name)", name)
