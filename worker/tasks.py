@@ -10,10 +10,10 @@ from celery import bootsteps, signals
 
 from worker.protocol import logs
 from worker.protocol.broker import WAKE_TASK
+from worker.protocol.worker_config import WorkerConfig
 from worker.runtime import process_tuning
 from worker.runtime.attempt import run_next_job, warm_up
 from worker.runtime.node_client import NodeClient, NodeUnavailable
-from worker.runtime.worker_config import WorkerConfig
 
 log = logging.getLogger("worker.tasks")
 

@@ -9,8 +9,7 @@ from dicom_node.config.errors import UserError
 from dicom_node.config.settings import Settings
 from dicom_node.schedule import broker as brokers
 from worker.protocol.broker import BrokerConfig
-from worker.runtime.node_client import NodeAddress
-from worker.runtime.worker_config import WorkerConfig
+from worker.protocol.worker_config import NodeAddress, WorkerConfig
 
 LOCAL = "local"
 

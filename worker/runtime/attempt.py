@@ -15,11 +15,11 @@ from worker.priors.selection import PriorCandidates
 from worker.protocol.identity import Predecessor
 from worker.protocol.job import Assignment, JobInterrupted, JobResult
 from worker.protocol.options import Options
+from worker.protocol.worker_config import WorkerConfig
 from worker.results.build import build_result_objects
 from worker.results.findings_json import findings_json
 from worker.runtime.node_client import LeaseLost, NodeClient, RequestRefused
 from worker.runtime.watchdog import Watchdog
-from worker.runtime.worker_config import WorkerConfig
 
 log = logging.getLogger(__name__)
 

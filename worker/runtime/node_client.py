@@ -3,8 +3,6 @@
 import io
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
 
 import httpx
 from pydicom import Dataset, dcmread
@@ -12,6 +10,7 @@ from pydicom import Dataset, dcmread
 from worker.protocol import multipart
 from worker.protocol.job import Assignment, Failure, JobInterrupted, JobResult, Message, Presence, Progress
 from worker.protocol.tls import Tls
+from worker.protocol.worker_config import NodeAddress
 
 RETRY_WINDOW_SECONDS = 60  # long enough for the node to restart
 TIMEOUT = httpx.Timeout(30, connect=5)
@@ -27,16 +26,6 @@ class RequestRefused(NodeUnavailable):
 
 class LeaseLost(JobInterrupted):
     """The job was superseded, cancelled or given to another worker."""
-
-
-@dataclass(frozen=True)
-class NodeAddress:
-    """Where a worker finds the node, and the token that it shows there."""
-
-    token: str = field(repr=False)
-    url: str = "http://node"
-    socket: Path | None = None  # on the node's own machine
-    tls: Tls | None = None
 
 
 class NodeClient:

@@ -2,15 +2,26 @@
 
 import logging
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from worker.protocol.broker import BrokerConfig
 from worker.protocol.job import Message, Presence
 from worker.protocol.logs import Format
-from worker.runtime.node_client import NodeAddress
+from worker.protocol.tls import Tls
 
 _VARIABLE = "_PULMONODE_WORKER_SETUP"
+
+
+@dataclass(frozen=True)
+class NodeAddress:
+    """Where a worker finds the node, and the token that it shows there."""
+
+    token: str = field(repr=False)
+    url: str = "http://node"
+    socket: Path | None = None  # on the node's own machine
+    tls: Tls | None = None
 
 
 class WorkerConfig(Message):
