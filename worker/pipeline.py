@@ -82,7 +82,16 @@ def analyse(
     status = AnalysisStatus.PARTLY_ANALYSED if reasons else AnalysisStatus.ANALYSED
     notes = method.caution + stack.notes + notes
     findings = Findings(
-        status, stack.study_uid, stack.series_uid, reasons, notes, nodules, advice, options.method, comparison
+        status,
+        stack.study_uid,
+        stack.series_uid,
+        reasons=reasons,
+        notes=notes,
+        nodules=nodules,
+        advice=advice,
+        method=options.method,
+        comparison=comparison,
+        model_digest=models_for(options).digest,
     )
     return Analysis(findings, scan.sources[0].dataset, scan, lungs, now.marks)
 
