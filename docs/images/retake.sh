@@ -6,7 +6,7 @@ out=$(mktemp -d)
 trap 'rm -r "$out"' EXIT
 
 PULMONODE_SCREENSHOT="$out/ohif.png" python -m pytest -q tests/worker/results/test_viewer.py -k lists_and_draws
-python -m pytest -q tests/worker/test_comparison.py -k each_kind --basetemp "$out/pair"
+python -m pytest -q tests/worker/priors/test_comparison.py -k each_kind --basetemp "$out/pair"
 pulmonode analyze "$PULMONODE_DATA/scans/LIDC-IDRI-0003" --out "$out"
 python - "$out" <<'END'
 import sys

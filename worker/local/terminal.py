@@ -1,7 +1,6 @@
 """What `analyze` shows in the terminal."""
 
 from collections import defaultdict
-from itertools import compress
 from pathlib import Path
 
 from rich import box
@@ -14,7 +13,7 @@ from worker.intake.scan import Scan
 from worker.intake.selection import SeriesSelection
 from worker.protocol.findings import AnalysisStatus
 from worker.results.findings import Findings
-from worker.results.text import changes, wording
+from worker.results.text import changes, lesions, table, wording
 
 _STYLES = {
     AnalysisStatus.ANALYSED: "bold",
@@ -22,7 +21,7 @@ _STYLES = {
     AnalysisStatus.NOT_ANALYSED: "bold red",
 }
 _NAMED_FILES = 3
-_WIDE_TERMINAL = 115  # columns that the whole table needs
+_WIDE_TERMINAL = 125  # columns that the whole table needs
 
 
 class StatusLine(Progress):
@@ -66,10 +65,17 @@ def print_result(
     line(wording.headline(findings), _STYLES[findings.status])
     for reason in findings.reasons:
         line(f"  {reason}")
-    if findings.status is not AnalysisStatus.ANALYSED:
+    if findings.status is not AnalysisStatus.ANALYSED or findings.opacities:
         line(f"  {wording.meaning(findings)}")
-    if scan and findings.nodules:
-        console.print(_table(findings, scan, console.width))
+    if findings.is_clear:
+        line(f"  {wording.NOT_SEARCHED}")
+    if scan:
+        for letter, opacity in findings.lettered_opacities.items():
+            line(f"{lesions.opacity_name(letter)}: {table.opacity_line(opacity, scan)}")
+        if findings.listed_nodules:
+            console.print(_table(findings, scan, console.width))
+        if findings.small_nodules:
+            line(table.small_marks_line(findings, scan), "dim")
     if comparison := findings.comparison:
         line(changes.title(comparison), "bold")
         for sentence in (
@@ -80,7 +86,8 @@ def print_result(
             line(f"  {sentence}")
     if advice := findings.advice:
         line(wording.advice_title(advice), "bold")
-        for sentence in (advice.action, *advice.caveats):
+        if_rejected = advice.if_rejected.action if advice.if_rejected else ""
+        for sentence in filter(None, (advice.action, *advice.caveats, if_rejected, advice.reason)):
             line(f"  {sentence}")
     for note in findings.notes:
         line(f"Note: {note}")
@@ -96,12 +103,13 @@ def print_result(
 
 
 def _table(findings: Findings, scan: Scan, width: int) -> Table:
-    headings = wording.columns(findings)
-    spared = ("Mean", "Volume", "Suspicion") if "Change" in headings else ("Mean", "Volume")
-    shown = [width >= _WIDE_TERMINAL or not heading.startswith(spared) for heading in headings]
-    columns = (Column(heading, overflow="fold") for heading in compress(headings, shown))
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for nodule in findings.nodules:
-        number, *cells = compress(wording.row(nodule, scan), shown)
-        table.add_row(Text(number, "bold rgb({},{},{})".format(*wording.colour(nodule.number))), *cells)
-    return table
+    headings = table.columns(findings)
+    if width < _WIDE_TERMINAL:
+        headings = tuple(each for each in headings if not each.startswith(("Mean", "Volume", "Suspicion")))
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for nodule in findings.listed_nodules:
+        number, *cells = map(table.row(findings, nodule, scan).__getitem__, headings)
+        style = "bold rgb({},{},{})".format(*lesions.colour(nodule.number))
+        grid.add_row(Text(number, style), *cells, style="dim" if lesions.is_possible(nodule) else None)
+    return grid

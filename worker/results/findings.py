@@ -1,11 +1,16 @@
 """The outcome for one study."""
 
 from dataclasses import dataclass
+from itertools import islice, product
+from string import ascii_uppercase
 
-from worker.cad.nodule import Nodule, Opacity
+from worker.cad.nodule import Change, Nodule, Opacity
 from worker.guidelines.advice import Advice
 from worker.priors.outcome import Comparison
 from worker.protocol.findings import AnalysisStatus
+
+SMALL_MM = 4  # no guideline acts on a mark below this mean diameter, unless it grows
+PICTURED_NODULES, PICTURED_OPACITIES = 10, 4
 
 
 @dataclass(frozen=True)
@@ -40,3 +45,52 @@ class Findings:
     def not_analysed(cls, study_uid: str, *reasons: str, series_uid: str | None = None) -> "Findings":
         """Make the findings of a study that could not be analysed."""
         return cls(AnalysisStatus.NOT_ANALYSED, study_uid, series_uid, reasons)
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether there is any nodule, mass or opacity to show."""
+        return bool(self.nodules or self.opacities)
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the result may reassure: the lungs were analysed whole, and nothing was marked."""
+        return self.status is AnalysisStatus.ANALYSED and not self.has_marks
+
+    @property
+    def driver(self) -> Nodule | None:
+        """The nodule that sets the study's advice, if one does."""
+        return next(
+            (each for each in self.nodules if self.advice and each.number == self.advice.driver), None
+        )
+
+    @property
+    def small_nodules(self) -> list[Nodule]:
+        """The marks under 4 mm that are not growing, which share one line and get no page."""
+        return [each for each in self.nodules if _is_small(each)]
+
+    @property
+    def listed_nodules(self) -> list[Nodule]:
+        """The marks that get a line of their own."""
+        return [each for each in self.nodules if not _is_small(each)]
+
+    @property
+    def pictured_nodules(self) -> list[Nodule]:
+        """The marks that get a page: the most significant, and always the one that sets the advice."""
+        listed, driver = self.listed_nodules, self.driver
+        kept = sorted(listed, key=lambda each: each is not driver)[:PICTURED_NODULES]
+        return sorted(kept, key=lambda each: each.number)
+
+    @property
+    def lettered_opacities(self) -> dict[str, Opacity]:
+        """The opacities by their letters, A, B and so on, which no reader can take for a nodule's number."""
+        letters = (first + second for first, second in product(("", *ascii_uppercase), ascii_uppercase))
+        return dict(zip(letters, self.opacities, strict=False))
+
+    @property
+    def pictured_opacities(self) -> dict[str, Opacity]:
+        """The opacities that get a page, by their letters."""
+        return dict(islice(self.lettered_opacities.items(), PICTURED_OPACITIES))
+
+
+def _is_small(nodule: Nodule) -> bool:
+    return round(nodule.measurements.mean_diameter_mm, 1) < SMALL_MM and nodule.change is not Change.GROWING

@@ -12,7 +12,7 @@ from pydicom import Dataset
 from worker.protocol.identity import DEFAULT_RESULT_TYPES, Predecessor, ResultType
 from worker.results.dicom.common_attributes import CommonAttributes
 from worker.results.dicom.rejection_note import rejection_note
-from worker.results.dicom.secondary_capture import summary_objects
+from worker.results.dicom.secondary_capture import encapsulated_pdf, secondary_captures
 from worker.results.dicom.structured_report import structured_reports
 from worker.results.findings import Findings
 from worker.results.findings_json import findings_json
@@ -64,4 +64,9 @@ def build_notice(
     """Build the DICOM objects for findings that have no scan. Only SR, SC and PDF can carry them."""
     common = CommonAttributes.for_result(findings, source, predecessor)
     objects = structured_reports(common, findings) if ResultType.SR in result_types else []
-    return objects + summary_objects(common, result_types, lambda: summary(common, findings))
+    pages = summary(common, findings) if {ResultType.SC, ResultType.PDF} & set(result_types) else []
+    if ResultType.SC in result_types:
+        objects += secondary_captures(common, pages)
+    if ResultType.PDF in result_types:
+        objects.append(encapsulated_pdf(common, pages))
+    return objects

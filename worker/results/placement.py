@@ -1,4 +1,4 @@
-"""Where a nodule lies on the images that were received, which viewers know by UID and not by slice."""
+"""Where a lesion lies on the images that were received, which viewers know by UID and not by slice."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 
-from worker.cad.nodule import Nodule
+from worker.cad.nodule import Nodule, Opacity
 from worker.cad.volume import Volume
 from worker.intake.header import numbers
 from worker.intake.scan import Scan, SourceImage
 from worker.protocol.identity import InstanceReference
 
+LUNG_WINDOW_HU, SOFT_TISSUE_WINDOW_HU = (-600, 1500), (40, 400)  # centre and width
 RING_MARGIN_MM = 3.0  # leaves the nodule's edge in view
 
 
@@ -42,14 +43,39 @@ def images(scan: Scan) -> list[InstanceReference]:
     return [image_of(source)[0] for source in scan.sources]
 
 
-def key_image(scan: Scan, nodule: Nodule) -> SourceImage:
-    """Return the source image on which a nodule's axes were measured."""
-    return scan.source_of(nodule.measurements.slice_index)
+def key_image(scan: Scan, lesion: Nodule | Opacity) -> SourceImage:
+    """Return the source image on which a nodule's axes were measured, or an opacity is largest."""
+    if isinstance(lesion, Nodule):
+        return scan.source_of(lesion.measurements.slice_index)
+    slice_index = round(scan.volume.to_index(opacity_focus_mm(lesion))[0])
+    return scan.source_of(min(max(slice_index, 0), len(scan.volume.voxels) - 1))
 
 
-def image_number(scan: Scan, nodule: Nodule) -> int | None:
-    """Return the number by which a viewer shows the key image: its frame, or its instance number."""
-    source = key_image(scan, nodule)
+def opacity_focus_mm(opacity: Opacity) -> NDArray[np.float64]:
+    """Find the point that an opacity's views pass through: inside it, on its largest section.
+
+    Its centre will not do, as that of a crescent of fluid lies in the lung.
+    """
+    mask = opacity.extent.voxels > 0
+    areas = mask.sum(axis=(1, 2))
+    largest = np.flatnonzero(areas == areas.max())
+    section = largest[len(largest) // 2]
+    return opacity.extent.to_patient((section, *central_pixel(mask[section])))
+
+
+def central_pixel(mask: NDArray[np.bool_]) -> NDArray[np.int_]:
+    """Find the pixel of a flat mask that is nearest to its centroid."""
+    inside = np.argwhere(mask)
+    return inside[np.linalg.norm(inside - inside.mean(axis=0), axis=1).argmin()]
+
+
+def opacity_points_mm(opacity: Opacity) -> NDArray[np.float64]:
+    """List the centres of an opacity's voxels."""
+    return opacity.extent.to_patient(np.argwhere(opacity.extent.voxels))
+
+
+def image_number(source: SourceImage) -> int | None:
+    """Return the number by which a viewer shows an image: its frame, or its instance number."""
     if numbers(source.dataset, "NumberOfFrames", 1) > (1,):
         return source.frame
     instance = numbers(source.dataset, "InstanceNumber", 1)

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx
+
 from tests.needs import missing
 
 SOURCE = {
@@ -55,7 +57,10 @@ def serving(folder, pacs):
         def do_GET(self):
             with suppress(ConnectionError):
                 if self.path.startswith("/dicom-web"):
-                    reply = pacs.http.get(self.path, headers={"Accept": self.headers["Accept"]})
+                    # Orthanc drops a connection that has been idle for a second, even as a request sets out
+                    # on it. OHIF never asks again for what it misses, so no connection is used twice.
+                    headers = {"Accept": self.headers["Accept"], "Connection": "close"}
+                    reply = client.get(self.path, headers=headers)
                     self.reply(reply.status_code, reply.headers.get("Content-Type", ""), reply.content)
                 elif self.path in SCRIPTS:
                     self.reply(200, "text/javascript", SCRIPTS[self.path].encode())
@@ -75,7 +80,10 @@ def serving(folder, pacs):
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
 
-    with Server(("127.0.0.1", 0), lambda *given: Handler(*given, directory=folder)) as server:
+    with (
+        httpx.Client(base_url=pacs.url, timeout=120, trust_env=False) as client,
+        Server(("127.0.0.1", 0), lambda *given: Handler(*given, directory=folder)) as server,
+    ):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

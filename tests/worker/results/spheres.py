@@ -3,6 +3,7 @@
 import io
 import subprocess
 from dataclasses import dataclass, replace
+from datetime import date
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,11 +16,17 @@ from worker.cad.morphology import bounding_box
 from worker.cad.nodule import (
     Axis,
     Characteristics,
+    History,
+    Lobe,
     Location,
     Measurements,
     Nodule,
+    Observation,
+    Opacity,
+    OpacityKind,
     Outline,
     Side,
+    Size,
     Texture,
     Zone,
 )
@@ -29,7 +36,8 @@ from worker.guidelines.advice import Advice, NoduleAdvice, RiskRange
 from worker.intake.header import ImageHeader
 from worker.intake.scan import Scan, load_scan
 from worker.intake.stack import ImageFrame, assemble_stack
-from worker.protocol.findings import AnalysisStatus
+from worker.priors.outcome import Comparison
+from worker.protocol.findings import AnalysisStatus, PriorStatus
 from worker.protocol.identity import ResultType
 from worker.protocol.options import Guideline
 from worker.results.build import build_result_objects
@@ -47,6 +55,7 @@ SIXTY = [
     for y in (-14, 0, 14)
     for z in range(-20, 21, 10)
 ]
+OPACITY = MIDDLE + np.array([-34, 18, -15])
 REASON = "The bases of both lungs lie outside the images."
 
 
@@ -67,11 +76,51 @@ class Study:
     def with_findings(self, **changes):
         return replace(self, findings=replace(self.findings, **changes))
 
+    def with_nodule(self, number, **changes):
+        """`changes` are fields of the nodule, its location, its measurements or its character."""
+        nodule = self.findings.nodules[number - 1]
+        for name in "location", "measurements", "character":
+            part = getattr(nodule, name)
+            changes[name] = replace(part, **{key: changes.pop(key) for key in vars(part) if key in changes})
+        nodules = list(self.findings.nodules)
+        nodules[number - 1] = replace(nodule, **changes)
+        return self.with_findings(nodules=tuple(nodules))
+
+    def with_opacity(self, kind=OpacityKind.CONSOLIDATION):
+        """A ball of 30 mm at `OPACITY`, in the right lower lobe."""
+        grid = upright(self.scan.volume, 3)
+        extent = Volume((np.linalg.norm(_points(grid) - OPACITY, axis=-1) < 15).astype(np.uint8), grid.affine)
+        opacity = Opacity(kind, Side.RIGHT, tuple(OPACITY), 14.14, extent, (Lobe.RLL,))
+        return self.with_findings(opacities=(*self.findings.opacities, opacity))
+
     def partly(self):
         return self.with_findings(status=AnalysisStatus.PARTLY_ANALYSED, reasons=(REASON,))
 
     def failed(self):
         return replace(self, findings=Findings.not_analysed(self.findings.study_uid, "No worker answered."))
+
+
+def followed(made, change):
+    """Each nodule was half its size a year ago, which `change` counts from, and 0.9 of it in the prior."""
+
+    def seen(nodule, study_uid, day, scale):
+        size = nodule.size
+        size = Size(
+            size.texture, size.long_axis_mm * scale, size.short_axis_mm * scale, size.volume_mm3 * scale**3
+        )
+        return Observation(study_uid, day, (date(2024, 3, 4) - day).days, size, change)
+
+    first_day, prior_day = date(2023, 3, 5), date(2023, 12, 4)
+    for nodule in made.findings.nodules:
+        earlier = seen(nodule, "1.2", first_day, 0.5), seen(nodule, made.findings.study_uid, prior_day, 0.9)
+        history = History(
+            change, nodule.measurements.center_mm, nodule, 1.3, observations=earlier, since=earlier[0]
+        )
+        made = made.with_nodule(nodule.number, history=history)
+    comparison = Comparison(
+        PriorStatus.COMPARED, scan=made.scan, day=prior_day, days=91, other_days=(first_day,)
+    )
+    return made.with_findings(comparison=comparison)
 
 
 def of_kind(objects, kind):
@@ -115,7 +164,7 @@ def study(spheres=THREE, enhanced=False, edit=None, **geometry):
     labels = (_in_lung(points) * np.where(points[..., 0] < MIDDLE[0], 1, 2)).astype(np.uint8)
     lungs = SimpleNamespace(labels=Volume(labels, coarse.affine), hu=coarse.voxels, airway=labels > 2)
     nodules = tuple(_nodule(number, scan.volume, *sphere) for number, sphere in enumerate(spheres, 1))
-    brock = RiskRange(0.02, 0.11, ("emphysema",))
+    brock = RiskRange(0.02, 0.11, ("emphysema",), 0.04, ("no emphysema",))
     each = [
         NoduleAdvice(n.number, "Solid", "Over 8 mm", "If confirmed, CT soon.", True, brock) for n in nodules
     ]
@@ -217,12 +266,13 @@ def _nodule(number, volume, center, diameter):
         Axis(tuple(middle - half), tuple(middle + half))
         for half in np.outer((0.5, 0.45), [diameter]) * (right, down)
     )
+    side, lobe = (Side.RIGHT, Lobe.RUL) if center[0] < MIDDLE[0] else (Side.LEFT, Lobe.LUL)
     return Nodule(
         number,
         0.9,
         Outline(tuple(each.start for each in box), inside[box]),
         Measurements(tuple(center), round(index[0]), long, short, np.pi / 6 * diameter**3, 100.0),
-        Location(Side.RIGHT if center[0] < MIDDLE[0] else Side.LEFT, Zone.UPPER, touches_pleura=False),
+        Location(side, Zone.MIDDLE, touches_pleura=False, lobes=(lobe,)),
         Characteristics(
             Texture.SOLID, diameter, False, dict.fromkeys(RATINGS, 2.0), (0.1, 0.1, 0.2, 0.3, 0.3)
         ),

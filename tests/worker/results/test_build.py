@@ -19,7 +19,7 @@ from worker.guidelines import advise
 from worker.protocol.identity import DEFAULT_RESULT_TYPES, ResultType
 from worker.protocol.options import Guideline
 from worker.results.findings_json import findings_json
-from worker.results.text.wording import colour
+from worker.results.text.lesions import colour
 
 MASS = (MIDDLE + np.array([34, 0, 0]), 36)
 OUTCOMES = {
@@ -29,6 +29,11 @@ OUTCOMES = {
     "60 nodules found": (lambda: study(SIXTY), "seg sr pr ko" + " sc" * 11 + " pdf"),
     "Partly analysed": (lambda: study([]).partly(), "sr pr sc pdf"),
     "Partly analysed: 1 nodule found": (lambda: study(THREE[:1]).partly(), "seg sr pr ko sc sc pdf"),
+    "1 opacity found": (lambda: study([]).with_opacity(), "sr pr ko sc sc pdf"),
+    "Partly analysed: 1 opacity, 1 likely nodule and 1 possible nodule found": (
+        lambda: study(THREE[:2]).with_opacity().with_nodule(2, confidence=0.3).partly(),
+        "seg sr pr ko sc sc sc sc pdf",
+    ),
     "Not analysed": (lambda: study([]).failed(), "sr sc pdf"),
 }
 
@@ -81,6 +86,7 @@ def test_every_form_states_the_outcome_and_only_a_whole_analysis_says_no_nodules
     assert findings_json(made.findings)["headline"] == headline
     for each in objects:
         assert headline in str(each)
+        assert "zone" not in str(each).replace("Timezone", "")
         assert ("no nodule" in str(each).lower()) == (headline == "No nodules found")
 
 
@@ -156,7 +162,7 @@ def test_report_holds_all_that_is_known_of_a_nodule(three):
     expected = {
         "Finding": "Mass",
         "Laterality": "Left",
-        "Topographical modifier": "Upper zone of lung",
+        "Finding Site": "Upper lobe of lung",
         "Algorithm Version": __version__,
         "Long Axis": 36,
         "Short Axis": 32.4,
@@ -168,13 +174,14 @@ def test_report_holds_all_that_is_known_of_a_nodule(three):
         "Predicted radiologists' suspicion (not a risk of cancer)": 3.6,
         "Predicted LIDC rating of spiculation": 2,
         "Texture": "solid pulmonary nodule",
-        "Calcified": "No",
+        "Pathologic calcification": "No",
+        "Likely or possible": "Likely",
         "Touches the pleura": "No",
         "Image number": "17",
-        "Comment": "Mass 1: solid, 34.2 mm",
+        "Comment": "Mass 1: LUL, solid, 34.2 mm",
     }
     assert {name: value(*named(groups[0], name)) for name in expected} == expected
-    assert "2.0 to 11.0 %" in value(*named(groups[0], "Recommended Follow-up"))
+    assert "4.0 %, assuming no emphysema" in value(*named(groups[0], "Recommended Follow-up"))
     assert value(named(report, "Recommended Follow-up")[-1]) == "CT at 3 months. Rule: A rule. Set by mass 1."
     assert value(*named(groups[2], "Finding")) == "Nodule"
     assert named(report, "Device Observer UID")
@@ -232,7 +239,12 @@ def test_findings_json(three):
         "kind": "nodule",
         "center_mm": [-20, -34, -162],
         "confidence": 0.9,
+        "certainty": "likely",
         "side": "right",
+        "zone": "middle",
+        "lobe": "RUL",
+        "location": "Right upper lobe",
+        "history": [],
         "texture": "solid",
         "long_axis_mm": 11,
         "short_axis_mm": 9.9,

@@ -8,7 +8,7 @@ from tests.worker.results.spheres import MIDDLE, THREE, errors, of_kind, study
 from worker.protocol.identity import ResultType
 from worker.results.findings_json import findings_json
 from worker.results.pictures.illustrations import illustrate
-from worker.results.text.wording import colour
+from worker.results.text.lesions import colour
 
 TILTED = (1, 0, 0, 0, np.cos(0.35), -np.sin(0.35))
 GRIDS = {
@@ -108,8 +108,8 @@ def test_pictures_put_the_patients_left_on_the_right_and_the_head_or_front_on_to
         x, y, z = np.sign(center - MIDDLE)
         views = pictures.views[number]
         assert np.sign(seen(pictures.overview, number)).tolist() == [x, -z]
-        assert np.sign(seen(views.whole_slice, number)).tolist() == [x, y]
-        for view in views.axial, views.coronal, views.sagittal:
+        assert np.sign(seen(views["whole slice"], number)).tolist() == [x, y]
+        for view in views["axial"], views["coronal"], views["sagittal"]:
             right, down = seen(view, number) + view.width / 2
             assert np.hypot(*seen(view, number)) < 22
             assert min(view.getpixel((right + 6, down + 6))) > 190  # the outline goes round something dense

@@ -1,15 +1,19 @@
 """The web page, in a real browser."""
 
 import io
+import subprocess
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests.browser import chromium
-from tests.worker.results.spheres import REASON, SIXTY, study
+from tests.needs import program
+from tests.worker.results.spheres import REASON, SIXTY, followed, study
+from worker.cad.nodule import Change
+from worker.results.findings_json import findings_json
 from worker.results.html.report import report_html
-from worker.results.text.wording import colour
+from worker.results.text.lesions import colour
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +71,32 @@ def test_all_of_sixty_nodules_are_listed_and_ten_pictured(show):
     assert (page.locator("tbody tr").count(), page.locator(".nodule").count()) == (60, 10)
     assert REASON in page.inner_text("main")
     assert "50 more" in page.inner_text("main")
+
+
+def test_the_report_text_is_that_of_findings_json_and_one_click_copies_it(show):
+    made = study().with_opacity().with_nodule(3, confidence=0.2)
+    page = show(made)
+    assert page.locator("h1").inner_text() == "1 opacity, 2 likely nodules and 1 possible nodule found"
+    assert (page.locator("tr.possible").count(), page.locator("#opacity-A img").count()) == (1, 5)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").click()
+    page.get_by_text("Copied.").wait_for()
+    text = findings_json(made.findings, made.scan)["report_text"]
+    expected = f"FINDINGS\n{text['findings']}\n\nIMPRESSION\n{text['impression']}"
+    assert page.evaluate("navigator.clipboard.readText()") == expected
+
+
+def test_it_prints_on_white_with_every_column_and_the_patient_on_each_page(show, tmp_path):
+    show(followed(study(), Change.INDETERMINATE)).pdf(path=(pdf := tmp_path / "it.pdf"), format="A4")
+    text = subprocess.run([program("pdftotext"), pdf, "-"], capture_output=True, text=True, check=True).stdout
+    pages = text.split("\f")[:-1]
+    assert 1 < len(pages) <= 5
+    assert all("Sphere Test" in page and "ID S1" in page for page in pages)
+    assert all(words in pages[0] for words in ("Confidence", "Suspicion", "Change", "Indeterminate"))
+    subprocess.run(
+        [program("pdftoppm"), "-gray", "-r", "20", "-singlefile", pdf, tmp_path / "page"], check=True
+    )
+    assert np.median(Image.open(tmp_path / "page.pgm")) > 230
 
 
 def test_text_from_a_header_stays_text(show):

@@ -1,5 +1,7 @@
 """Headers as scanners and anonymisers really write them."""
 
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 import pydicom
 import pytest
@@ -9,6 +11,7 @@ from pydicom.tag import Tag
 from tests.peers import encoded
 from tests.worker.results.spheres import THREE, errors, named, of_kind, study
 from worker.protocol.identity import ResultType
+from worker.results.dicom.common_attributes import item
 from worker.results.pictures.canvas import BOLD, Style
 from worker.results.subject import patient, subject_of
 
@@ -118,6 +121,54 @@ def test_names_survive_byte_for_byte_in_every_object(character_set, tmp_path):
         assert errors(each, tmp_path) == []
 
 
+def test_bytes_that_the_declared_character_set_cannot_spell_go_back_as_they_came():
+    name, identifier = "Prüfung^Renée".encode("latin-1"), b"\xc4-17"
+    made = study(THREE[:1], edit=lambda image: image.update({"SpecificCharacterSet": "ISO_IR 192"}))
+    put(made.images[0], "PatientName", name)
+    put(made.images[0], "PatientID", identifier)
+    for each in (*made.results(), *made.failed().results()):
+        assert each.SpecificCharacterSet == "ISO_IR 192"
+        assert (each.get_item("PatientName").value.strip(), each.get_item("PatientID").value) == (
+            name,
+            identifier,
+        )
+
+
+@pytest.mark.parametrize("method", ["Basic profile", None])
+def test_the_order_the_time_zone_and_the_removal_of_identity_are_carried_over(method, tmp_path):
+    def describe(image):
+        image.TimezoneOffsetFromUTC, image.PatientIdentityRemoved = "-0330", "YES"
+        image.DeidentificationMethod = method
+        code = item(CodeValue="C1", CodingSchemeDesignator="99SITE", CodeMeaning="CT chest")
+        request = item(RequestedProcedureID="R1", RequestedProcedureCodeSequence=[code, item(CodeValue="")])
+        image.RequestAttributesSequence = [request]
+
+    for each in study(THREE[:1], edit=describe).results():
+        assert errors(each, tmp_path) == []
+        assert each.PatientIdentityRemoved == "YES"
+        assert each.DeidentificationMethod == (method or "Not stated in the source images")
+        (request,) = (
+            each.ReferencedRequestSequence
+            if each.Modality in ("SR", "KO")
+            else each.RequestAttributesSequence
+        )
+        assert (request.RequestedProcedureID, request.RequestedProcedureCodeSequence[0].CodeValue) == (
+            "R1",
+            "C1",
+        )
+        created = each.InstanceCreationDate + each.InstanceCreationTime + each.TimezoneOffsetFromUTC
+        assert created.endswith("-0330")
+        assert abs(datetime.strptime(created, "%Y%m%d%H%M%S%z") - datetime.now(UTC)) < timedelta(minutes=10)
+
+
+@pytest.mark.parametrize("stated", [b"", b"CET", b"+2500"])
+def test_without_a_valid_time_zone_in_the_source_the_machines_is_stated(stated):
+    made = study([]).failed()
+    put(made.images[0], "TimezoneOffsetFromUTC", stated)
+    (report,) = made.results({ResultType.SR})
+    assert report.TimezoneOffsetFromUTC == f"{datetime.now().astimezone():%z}"
+
+
 def test_a_reason_in_another_script_survives_beside_the_name():
     def rename(image):
         image.SpecificCharacterSet, image.PatientName = "ISO_IR 100", "Müller^Jörg"
@@ -143,7 +194,7 @@ def test_a_wrongly_declared_character_set_is_not_passed_on(declared, tmp_path):
 def test_no_character_of_a_name_is_drawn_as_a_box(name):
     source = pydicom.Dataset()
     source.PatientName = name
-    shown = patient(subject_of(source))[0]
+    shown = patient(source)[0]
     assert set(name) - set("^=") <= set(shown)
     for run, font in Style(26).runs(shown) + Style(26, weight=BOLD).runs(shown):
         box = bytes(font.getmask("\U0010fffd"))

@@ -6,15 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, study
+from tests.worker.results.spheres import MIDDLE, REASON, SIXTY, THREE, followed, study
 from worker.cad.detection.detect import Mark
-from worker.cad.nodule import Outline
+from worker.cad.nodule import Change, Form, Lobe, OpacityKind, Outline, SolidPart, Texture
+from worker.guidelines.advice import Alternative
 from worker.protocol.identity import Predecessor, ResultType
 from worker.results.html.meshes import scene
-from worker.results.pictures import summary
+from worker.results.pictures import page as layout
 from worker.results.pictures.canvas import AMBER, PAPER, Canvas
+from worker.results.pictures.illustrations import illustrate
 from worker.results.pictures.overview import FrontalView, overview
 from worker.results.pictures.stages import stage_pictures
+from worker.results.pictures.views import SOLID_PART_COLOUR
+from worker.results.text.lesions import OPACITY_COLOUR, colour
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def read(monkeypatch):
 
     def record(canvas, x, y, words, style, align=0, halo=0):
         end = text(canvas, x, y, words, style, align, halo)
-        if canvas.image.size == (summary.WIDTH, summary.HEIGHT) and words.strip():
+        if canvas.image.size == (layout.WIDTH, layout.HEIGHT) and words.strip():
             box = end - style.width(words.rstrip()), y - 0.75 * style.size, end, y + 0.2 * style.size
             drawn.setdefault(canvas, []).append((words.strip(), box))
         return end
@@ -33,7 +37,7 @@ def read(monkeypatch):
         drawn.clear()
         assert len(made.results({ResultType.SC}, predecessor)) == len(drawn)
         for lines in drawn.values():
-            assert all(box[0] >= summary.LEFT - 1 and box[2] <= summary.RIGHT + 8 for _, box in lines)
+            assert all(box[0] >= layout.LEFT - 1 and box[2] <= layout.RIGHT + 8 for _, box in lines)
             for (one, a), (other, b) in itertools.combinations(lines, 2):
                 assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1], (one, other)
         return [" ".join(words for words, _ in lines) for lines in drawn.values()]
@@ -48,7 +52,7 @@ def test_page_one_has_the_outcome_advice_and_table_and_each_nodule_a_page(read):
         "Partly analysed: 3 nodules found",
         REASON,
         "CT at 3 months.",
-        "2 Right upper zone Solid 11.0 × 9.9",
+        "2 Right upper lobe Solid 11.0 × 9.9",
     ):
         assert words in first
     for number, page in enumerate(others, 1):
@@ -59,6 +63,101 @@ def test_page_one_has_the_outcome_advice_and_table_and_each_nodule_a_page(read):
             f"Page {number + 1} of 4",
         ):
             assert words in page
+
+
+def test_possible_marks_are_named_and_drawn_apart(read):
+    likely = study(THREE[:2])
+    made = likely.with_nodule(2, confidence=0.499, lobes=(Lobe.RML, Lobe.RUL))
+    first, _, last = read(made)
+    for words in (
+        "1 likely nodule and 1 possible nodule found",
+        "Likely, 90 %",
+        "Possible, 49 %",
+        "RUL or RML",
+    ):
+        assert words in first
+    assert "Possible nodule 2 Right upper or middle lobe" in last
+
+    def outline_pixels(each):
+        views = illustrate(each.findings, each.scan, each.lungs).views[2]
+        return (np.asarray(views["coronal"]) == colour(2)).all(axis=2).sum()
+
+    assert 0 < outline_pixels(made) < 0.75 * outline_pixels(likely)
+
+
+def test_marks_under_4_mm_share_a_line_and_get_no_page_unless_they_grow(read):
+    made = study([THREE[0], (THREE[1][0], 4.1), (THREE[2][0], 4.1)]).with_nodule(3, confidence=0.1)
+    first, _ = read(made)
+    assert "2 under 4 mm: no. 2 (likely, RUL, image 12), no. 3 (possible, RUL, image 23)" in first
+    grown = followed(made, Change.GROWING).findings
+    assert [each.number for each in grown.pictured_nodules] == [1, 2, 3]
+
+
+def test_the_nodule_that_sets_the_advice_has_a_page_however_late_it_comes():
+    findings = study(SIXTY[:12]).findings
+    findings = replace(findings, advice=replace(findings.advice, driver=12))
+    assert [each.number for each in findings.pictured_nodules] == [*range(1, 10), 12]
+
+
+@pytest.mark.parametrize("kind", OpacityKind)
+def test_an_opacity_has_a_line_and_a_page_and_never_the_green_banner(read, kind):
+    made = study([]).with_opacity(kind)
+    first, page = read(made)
+    assert "1 opacity found" in first
+    assert all("bout 14 ml" in each and "Right" in each for each in (first, page))
+    banner, green = (each.results({ResultType.SC})[0].pixel_array[120, 600] for each in (made, study([])))
+    assert (banner.argmax(), green.argmax()) == (2, 1)
+
+
+def test_a_clear_result_says_what_was_not_searched(read):
+    (page,) = read(study([]))
+    assert "What was not searched The mediastinum" in page
+
+
+def test_masses_and_opacities_are_shown_in_both_windows_and_on_their_side():
+    made = study([(MIDDLE + np.array([34, 0, 0]), 36)]).with_opacity()
+    views = illustrate(made.findings, made.scan, made.lungs).views
+    for lesion in 1, "A":
+        lung, soft = (
+            np.asarray(views[lesion][name].convert("L")) for name in ("axial", "axial, soft tissue")
+        )
+        assert ((lung == 85) & (soft == 0)).mean() > 0.1  # lung of -850 HU
+        assert ((lung == 212) & (soft == 38)).mean() > 0.1  # chest wall of -100 HU
+    pixels = np.asarray(views["A"]["axial"], int)
+    rows, columns = np.nonzero(np.abs(pixels - OPACITY_COLOUR).sum(axis=2) < 90)
+    assert (columns.mean(), rows.mean()) == pytest.approx((196 - 34 * 392 / 144, 196 + 18 * 392 / 144), abs=8)
+
+
+def test_a_part_solid_nodule_shows_both_outlines_and_its_form_and_options(read):
+    made, (core,) = study(THREE[:1]), study([(THREE[0][0], 8)]).findings.nodules
+    solid_part = SolidPart(core.outline, core.measurements.long_axis, core.measurements.short_axis, 268)
+    made = made.with_nodule(1, texture=Texture.PART_SOLID, solid_part=solid_part, form=(Form.SPICULATION,))
+    advice = made.findings.advice
+    nodules = (replace(advice.nodules[0], options=(Alternative("4X", "If spiculated: 4X."),)),)
+    advice = replace(
+        advice, nodules=nodules, reason="It is the site's.", if_rejected=Alternative(None, "If not: none.")
+    )
+    first, page = read(made.with_findings(advice=advice))
+    assert all(words in first for words in ("It is the site's.", "If not: none."))
+    assert all(words in page for words in ("Solid part 8.0 × 7.2 mm", "spiculated", "If spiculated: 4X."))
+    views = illustrate(made.findings, made.scan, made.lungs).views[1]
+    for name in "axial", "coronal", "sagittal":
+        pixels = np.asarray(views[name])[:350]
+        inner, outer = (
+            np.ptp(np.nonzero((pixels == ink).all(axis=2))[1]) for ink in (SOLID_PART_COLOUR, colour(1))
+        )
+        assert 0.3 < inner / outer < 0.7
+
+
+def test_the_growth_curve_rises_through_each_earlier_size(read):
+    made = followed(study(THREE[:1]), Change.INDETERMINATE)
+    first, page, _ = read(made)
+    assert "1 indeterminate" in first
+    assert "Change indeterminate since 2023-03-05" in page
+    (pair,) = illustrate(made.findings, made.scan, made.lungs).pairs
+    curve = (np.asarray(pair.views["growth curve"])[40:] == colour(1)).all(axis=2)
+    heights = [192 - np.flatnonzero(curve[:, x]).mean() for x in (34, 193, 246)]
+    assert np.divide(heights, heights[-1]) == pytest.approx([0.5, 0.9, 1], abs=0.02)
 
 
 def test_past_ten_nodules_the_pages_say_how_many_more(read):
@@ -104,7 +203,7 @@ def test_the_outcomes_differ_at_a_glance_even_on_a_grey_monitor():
 
 def test_the_overview_shows_where_images_are_missing():
     made = study([], places=[*range(-16, 2), *range(9, 17)])
-    pixels = np.asarray(overview(made.scan, made.lungs, (), 400))
+    pixels = np.asarray(overview(made.scan, made.lungs, None, 400))
     top, bottom = np.flatnonzero((pixels == AMBER).all(axis=(1, 2)))
     above, below = FrontalView.of(made.lungs, 400).to_screen(MIDDLE + np.outer((8.5, 1.5), (0, 0, 2.5)))[:, 1]
     assert (top, bottom) == pytest.approx((above, below), abs=1)

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import numpy as np
 import pydicom
 import pytest
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.browser import chromium
@@ -19,11 +18,18 @@ from tests.needs import real_data
 from tests.peers import Orthanc, Service, storescu
 from tests.worker.results import ohif
 from tests.worker.results.reader import Images
-from tests.worker.results.spheres import errors, of_kind, study
-from worker.protocol.identity import ResultType
-from worker.results.text.wording import colour
+from tests.worker.results.spheres import THREE, errors, named, of_kind, study
+from worker.protocol.identity import Predecessor, ResultType
+from worker.results.notice import withdrawal_notice
+from worker.results.text.lesions import colour
 
 PATIENCE_MS = 120_000
+
+SHOWS_AN_IMAGE = """() => window.services?.cornerstoneViewportService
+    ?.getCornerstoneViewport("default")?.viewportStatus === 'rendered'"""
+
+SHOWS_INSTANCE = """uid => services.cornerstoneViewportService
+    .getCornerstoneViewport("default")?.getCurrentImageId()?.includes(uid)"""
 
 SHOWS_CT = """() => services.viewportGridService.getDisplaySetsUIDsForViewport("default")
     .some(uid => services.displaySetService.getDisplaySetByUID(uid).Modality === "CT")"""
@@ -63,7 +69,7 @@ def viewer(delivered):
     """Opens a study in OHIF. Gives the page, and the list that gathers its uncaught errors."""
     with ohif.serving(ohif.distribution(), delivered.pacs) as url, chromium() as browser:
 
-        def show(study_uid, tries=3):
+        def show(study_uid):
             for context in browser.contexts:
                 context.close()
             page, faults = browser.new_page(viewport={"width": 1500, "height": 820}), []
@@ -71,11 +77,7 @@ def viewer(delivered):
             page.on("pageerror", lambda error: faults.append(str(error)))
             page.on("console", lambda message: message.type == "error" and faults.append(message.text))
             page.goto(f"{url}/viewer?StudyInstanceUIDs={study_uid}")
-            try:
-                page.wait_for_selector("canvas.cornerstone-canvas", timeout=PATIENCE_MS / 2)
-            except PlaywrightTimeout:  # on a busy machine OHIF now and then never shows the CT
-                assert tries > 1, faults
-                return show(study_uid, tries - 1)
+            page.wait_for_function(SHOWS_AN_IMAGE, polling=250)
             faults.clear()
             return page, faults
 
@@ -114,9 +116,10 @@ def test_ohif_lists_and_draws_the_measurements_and_overlays_the_segments(deliver
     page.wait_for_function(SHOWS_CT)
     page.locator("[data-cy=trackedMeasurements-btn]").click()
     rows = page.locator("[data-cy=data-row]")
-    expect(rows).to_have_text(
-        [re.compile(f"(Nodule|Mass) {n + 1}: ") for n in range(len(axes))], timeout=PATIENCE_MS
-    )
+    (report,) = of_kind(delivered.objects, ResultType.SR)
+    labels = [named(group, "Comment")[0].TextValue for group in named(report, "Measurement Group")[::2]]
+    assert {label.startswith("Possible nodule") for label in labels} == {False, True}
+    expect(rows).to_contain_text(labels, timeout=PATIENCE_MS)
 
     listed = page.evaluate("services.measurementService.getMeasurements().map(each => each.points)")
     np.testing.assert_allclose(listed, [[*long, *short] for (_, long), (_, short) in axes], atol=0.01)
@@ -130,13 +133,26 @@ def test_ohif_lists_and_draws_the_measurements_and_overlays_the_segments(deliver
         page.screenshot(path=path)
 
 
-@pytest.mark.parametrize("headline", ["No nodules found", "Not analysed"])
-def test_ohif_shows_a_report_without_nodules_as_text(delivered, viewer, headline):
-    made = study([]) if headline == "No nodules found" else study([]).failed()
+def test_ohif_lists_an_opacity_where_there_is_no_nodule(delivered, viewer):
+    made = study([]).with_opacity()
     delivered.pacs.store([*made.images, *made.results({ResultType.SR})])
     page, faults = viewer(made.findings.study_uid)
     page.get_by_text("Pulmonode measurements").dblclick()
-    expect(page.locator("[data-cy=viewport-pane]")).to_contain_text(
-        f"Conclusion: {headline}.", timeout=PATIENCE_MS
+    expect(page.locator("svg.svg-layer")).to_contain_text(
+        "Opacity A: RLL, consolidation", timeout=PATIENCE_MS
     )
+    assert faults == []
+
+
+def test_ohif_opens_a_withdrawn_result_at_its_notice(delivered, viewer):
+    made, result_types = study(THREE[:1]), {ResultType.SR, ResultType.SC}
+    result = made.results(result_types)
+    notice = withdrawal_notice(made.images[0], Predecessor.of(result), result_types)
+    delivered.pacs.store([*made.images, *result, *notice])
+    page, faults = viewer(made.findings.study_uid)
+    page.get_by_text("Pulmonode summary").dblclick()
+    page.wait_for_function(SHOWS_INSTANCE, arg=of_kind(notice, ResultType.SC)[0].SOPInstanceUID, polling=250)
+    page.get_by_text("Pulmonode measurements").dblclick()
+    pane = page.locator("[data-cy=viewport-pane]")
+    expect(pane).to_contain_text("Conclusion: Result withdrawn.", timeout=PATIENCE_MS)
     assert faults == []

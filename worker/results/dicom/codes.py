@@ -1,8 +1,10 @@
 """The coded concepts that our objects use. Each is built once and shared, which a large report needs."""
 
+from collections.abc import Sequence
+
 from highdicom.sr import CodedConcept
 
-from worker.cad.nodule import Change, Side, Texture, Zone
+from worker.cad.nodule import Certainty, Change, Form, Lobe, OpacityKind, Side, Texture
 
 PRIVATE_SCHEME = "99PULMONODE"
 
@@ -52,6 +54,14 @@ REASON = _private("REASON", "Reason")
 COMMENT = _dcm("121106", "Comment")
 ASSESSMENT_CATEGORY = _dcm("111005", "Assessment Category")
 FOLLOW_UP = _dcm("111053", "Recommended Follow-up")
+ALTERNATIVE = _private("ALTERNATIVE", "Advice if the reader decides otherwise")
+FINDINGS = _dcm("121070", "Findings")
+IMPRESSION = _dcm("121073", "Impression")
+LUNG_RADS = _radlex("RID50134", "Lung-RADS assessment")
+LUNG_RADS_CATEGORIES = {
+    category: _radlex(f"RID{50135 + index}", f"Lung-RADS {category}")
+    for index, category in enumerate(("0", "1", "2", "3", "4A", "4B"))
+}
 
 # A nodule
 MEASUREMENT_GROUP = _dcm("125007", "Measurement Group")
@@ -61,10 +71,24 @@ NODULE = _sct("27925004", "Nodule")
 MASS = _sct("4147007", "Mass")
 LUNG = _sct("39607008", "Lung")
 SIDES = {Side.RIGHT: _sct("24028007", "Right"), Side.LEFT: _sct("7771000", "Left")}
-ZONES = {
-    Zone.UPPER: _sct("281392002", "Upper zone of lung"),
-    Zone.MIDDLE: _sct("281393007", "Middle zone of lung"),
-    Zone.LOWER: _sct("281394001", "Lower zone of lung"),
+LOBES = dict.fromkeys((Lobe.RUL, Lobe.LUL), _sct("45653009", "Upper lobe of lung"))
+LOBES |= dict.fromkeys((Lobe.RLL, Lobe.LLL), _sct("90572001", "Lower lobe of lung"))
+LOBES[Lobe.RML] = _sct("72481006", "Middle lobe of right lung")
+POSSIBLE_LOBE = _private("LOBE", "One of two lobes that it may lie in")
+OPACITIES = {
+    OpacityKind.EFFUSION: _sct("60046008", "Pleural effusion"),
+    OpacityKind.CONSOLIDATION: _private("CONSOLIDATION", "Consolidation or collapse"),
+    OpacityKind.INDETERMINATE: _dcm("112033", "Abnormal opacity"),
+}
+CERTAINTY = _private("CERTAINTY", "Likely or possible")
+CERTAINTIES = {certainty: _private(certainty.name, certainty.capitalize()) for certainty in Certainty}
+FORM = _private("FORM", "Feature of form")
+FORMS = {
+    Form.PERIFISSURAL_NODE: _private("PERIFISSURAL", "Typical of a perifissural lymph node"),
+    Form.JUXTAPLEURAL_NODE: _private("JUXTAPLEURAL", "Typical of a juxtapleural lymph node"),
+    Form.CAVITY: _private("CAVITY", "Cavity"),
+    Form.FAT: _sct("256674009", "Fat"),
+    Form.SPICULATION: _dcm("112136", "Spiculated"),
 }
 TEXTURE = _private("TEXTURE", "Texture")
 TEXTURES = {
@@ -72,7 +96,7 @@ TEXTURES = {
     Texture.PART_SOLID: _radlex("RID50152", "part-solid pulmonary nodule"),
     Texture.NON_SOLID: _radlex("RID50153", "non-solid pulmonary nodule"),
 }
-CALCIFIED = _sct("237897009", "Calcified")
+CALCIFICATION = _sct("18115005", "Pathologic calcification")
 TOUCHES_PLEURA = _private("PLEURA", "Touches the pleura")
 ANSWERS = {True: _sct("373066001", "Yes"), False: _sct("373067005", "No")}
 IMAGE_NUMBER = _private("IMAGE", "Image number")
@@ -84,7 +108,9 @@ MEAN_DIAMETER = _radlex("RID50155", "Average diameter")
 VOLUME = _sct("118565006", "Volume")
 MEAN_ATTENUATION = _dcm("112181", "Mean Attenuation Coefficient")
 SOLID_PART = _radlex("RID50154", "Solid component")
-CERTAINTY = _dcm("111012", "Certainty of Finding")
+LONGEST_DIAMETER = _private("LONGEST", "Longest diameter in any plane")
+CORE_ATTENUATION = _private("CORE-HU", "Attenuation of the core")
+CONFIDENCE = _dcm("111012", "Certainty of Finding")
 SUSPICION = _private("SUSPICION", "Predicted radiologists' suspicion (not a risk of cancer)")
 SUSPICION_DEGREES = _private("DEGREES", "Chance of each degree of radiologists' suspicion")
 RATINGS = {
@@ -109,6 +135,7 @@ CHANGE = _private("CHANGE", "Change since the prior")
 CHANGES = {change: _private(change.name, change.capitalize()) for change in Change} | {
     None: _private("NOT-SHOWN", "Not compared: the prior does not show its place")
 }
+HISTORY = _private("HISTORY", "Sizes in earlier scans")
 PRIOR_DIAMETER = _private("PRIOR-DIAMETER", "Average diameter in the prior")
 PRIOR_VOLUME = _private("PRIOR-VOLUME", "Volume in the prior")
 DIAMETER_CHANGE = _private("DIAMETER-CHANGE", "Change in average diameter")
@@ -126,3 +153,8 @@ MM3 = _unit("mm3", "cubic millimeter")
 HU = _unit("[hnsf'U]", "Hounsfield unit")
 PERCENT = _unit("%", "percent")
 NO_UNITS = _unit("1", "no units")
+
+
+def anatomic_region(lobes: Sequence[Lobe]) -> CodedConcept:
+    """Give the code of the lobe if it is sure, or else that of the lung. The side is coded apart."""
+    return LOBES[lobes[0]] if len(lobes) == 1 else LUNG

@@ -1,7 +1,8 @@
 """The attributes that all objects of one result share, and the ways they refer to other objects."""
 
+import textwrap
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
@@ -21,7 +22,7 @@ from worker.protocol.identity import (
 )
 from worker.results.dicom import codes
 from worker.results.findings import Findings
-from worker.results.subject import UTF_8, subject_of
+from worker.results.subject import local_time, requests_of, subject_of
 from worker.results.text import wording
 
 # Modality, number and description. A later result joins the same series, so no description tells an outcome.
@@ -34,25 +35,34 @@ _SERIES = {
     ResultType.KO: ("KO", 9006, "key images"),
     REJECTIONS: ("KO", 9009, "rejection notes"),
 }
+_REQUEST_TYPE_2 = (
+    "ReferencedStudySequence",
+    "PlacerOrderNumberImagingServiceRequest",
+    "FillerOrderNumberImagingServiceRequest",
+    "RequestedProcedureID",
+    "RequestedProcedureDescription",
+    "RequestedProcedureCodeSequence",
+)
 
 
 @dataclass(frozen=True)
 class CommonAttributes:
     """The patient, study, headline and time of issue that every object of one result carries."""
 
+    source: Dataset
     subject: Dataset
     headline: str
+    issued: datetime
     predecessor: Predecessor | None = None
-    issued: datetime = field(default_factory=datetime.now)
+    model_digest: str | None = None
 
     @classmethod
     def for_result(cls, findings: Findings, source: Dataset, predecessor: Predecessor | None = None) -> Self:
         """Gather the attributes for these findings from one source header."""
-        subject = subject_of(source)
-        compared = findings.comparison and (findings.comparison.reason, findings.comparison.cautions)
-        if not repr((findings.reasons, findings.notes, findings.advice, compared)).isascii():
-            subject.SpecificCharacterSet = UTF_8  # a reason may quote another series, in any script
-        return cls(subject, wording.headline(findings), predecessor)
+        headline = wording.headline(findings)
+        return cls(
+            source, subject_of(source), headline, local_time(source), predecessor, findings.model_digest
+        )
 
     def front_numbers(self, count: int) -> range:
         """Give instance numbers, in order, that put `count` objects before those of all earlier results.
@@ -80,6 +90,8 @@ class CommonAttributes:
         earlier = self.predecessor
         started = earlier.series_started if earlier else self.issued
         dataset.update(self.subject)
+        dataset.TimezoneOffsetFromUTC = f"{self.issued:%z}"
+        self._add_requests(dataset, result_type)
         dataset.SOPClassUID = result_type.sop_class_uid
         dataset.SOPInstanceUID = new_uid()
         dataset.InstanceNumber = number or 1 + (earlier.last_instance_number if earlier else 0)
@@ -92,8 +104,8 @@ class CommonAttributes:
         dataset.Modality, dataset.SeriesNumber, description = _SERIES[series or result_type]
         dataset.SeriesDescription = f"{PRODUCT} {description}"
         dataset.SeriesDate, dataset.SeriesTime = _date_and_time(started)
-        dataset.update(_equipment())
-        contribution = _equipment()
+        dataset.update(_equipment(self.model_digest))
+        contribution = _equipment(self.model_digest)
         contribution.PurposeOfReferenceCodeSequence = [codes.PROCESSING_EQUIPMENT]
         contribution.ContributionDescription = self.headline
         dataset.ContributingEquipmentSequence = [contribution]
@@ -110,6 +122,25 @@ class CommonAttributes:
         study.add(self.subject["StudyInstanceUID"])
         study.ReferencedSeriesSequence = by_series(references, "ReferencedSOPSequence")
         return [study]
+
+    def _add_requests(self, dataset: Dataset, result_type: ResultType) -> None:
+        """Documents name the order in one sequence, with every attribute present, and images in another."""
+        if not (requests := requests_of(self.source)):
+            return
+        if result_type not in (ResultType.SR, ResultType.KO):
+            dataset.RequestAttributesSequence = requests
+            return
+        for request in requests:
+            for keyword in _REQUEST_TYPE_2:
+                request.setdefault(keyword, None)
+            request.add(self.subject["StudyInstanceUID"])
+            request.add(self.subject["AccessionNumber"])
+        dataset.ReferencedRequestSequence = requests
+
+
+def short_text(text: str) -> str:
+    """Cut text, between words, to the 64 characters that a Long String holds."""
+    return textwrap.shorten(text, 64, placeholder="...")
 
 
 def by_series(references: Iterable[InstanceReference], keyword: str) -> list[Dataset]:
@@ -137,12 +168,12 @@ def item(**attributes: object) -> Dataset:
     return dataset
 
 
-def _equipment() -> Dataset:
+def _equipment(model_digest: str | None) -> Dataset:
     return item(
         Manufacturer=PRODUCT,
         ManufacturerModelName=PRODUCT,
         DeviceSerialNumber="0",
-        SoftwareVersions=__version__,
+        SoftwareVersions=[__version__, f"models {model_digest}"] if model_digest else __version__,
     )
 
 

@@ -1,30 +1,35 @@
 """Key Object Selection documents (TID 2010)."""
 
 from collections.abc import Sequence
+from itertools import starmap
 
 from highdicom import sr
 from pydicom import Dataset
 
-from worker.cad.nodule import Nodule
+from worker.cad.nodule import Nodule, Opacity
 from worker.intake.scan import Scan
 from worker.protocol.identity import InstanceReference, ResultType
 from worker.results.dicom import codes
 from worker.results.dicom.common_attributes import CommonAttributes, item, sop_item
+from worker.results.findings import Findings
 from worker.results.placement import image_of, key_image
-from worker.results.text import wording
+from worker.results.text import lesions
 
 _NON_IMAGE_CLASSES = {
     result_type.sop_class_uid for result_type in (ResultType.SR, ResultType.PR, ResultType.PDF, ResultType.KO)
 }
 
 
-def key_images(common: CommonAttributes, nodules: Sequence[Nodule], scan: Scan) -> Dataset:
-    """Build the document that selects the image on which each nodule was measured, in their order."""
+def key_images(common: CommonAttributes, findings: Findings, scan: Scan) -> Dataset:
+    """Build the document that selects the key image of each nodule, then of each opacity."""
     document = common.new_instance(ResultType.KO)
-    description = "; ".join([common.headline, *map(wording.label, nodules)])
-    fill_selection(
-        document, common, codes.OF_INTEREST, description, [image_of(key_image(scan, n)) for n in nodules]
-    )
+    labels = [
+        *map(lesions.label, findings.nodules),
+        *starmap(lesions.opacity_label, findings.lettered_opacities.items()),
+    ]
+    marks: list[Nodule | Opacity] = [*findings.nodules, *findings.opacities]
+    selected = [image_of(key_image(scan, each)) for each in marks]
+    fill_selection(document, common, codes.OF_INTEREST, "; ".join([common.headline, *labels]), selected)
     return document
 
 

@@ -1,24 +1,25 @@
-"""A Grayscale Presentation State: a lung window, the outcome, and a ring and a label for each nodule."""
+"""A Grayscale Presentation State: a lung window, the outcome, and a labelled mark for each finding."""
 
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.valuerep import format_number_as_ds
 
-from worker.cad.nodule import Nodule
+from worker.cad.nodule import Nodule, Opacity
 from worker.intake.header import functional_group, numbers
 from worker.intake.scan import Scan, SourceImage
 from worker.protocol.identity import PRODUCT, InstanceReference, ResultType
-from worker.results.dicom.common_attributes import CommonAttributes, item, sop_item
+from worker.results.dicom.common_attributes import CommonAttributes, item, short_text, sop_item
 from worker.results.dicom.segmentation import cielab
 from worker.results.findings import Findings
-from worker.results.placement import image_of, ring, sections
-from worker.results.text import wording
+from worker.results.placement import LUNG_WINDOW_HU, image_of, key_image, opacity_points_mm, ring, sections
+from worker.results.text import lesions
 
 _OUTCOME_LAYER = "OUTCOME"
 _RING_POINTS = 48
-_LABEL_PIXELS = (200, 16)  # at a matrix of 512
+_LABEL_PIXELS = (280, 16)  # at a matrix of 512
 
 
 def presentation_state(common: CommonAttributes, findings: Findings, scan: Scan) -> Dataset:
@@ -27,7 +28,7 @@ def presentation_state(common: CommonAttributes, findings: Findings, scan: Scan)
     state = common.new_instance(ResultType.PR)
     state.BodyPartExamined = "CHEST"
     state.ContentLabel = "NODULES"
-    state.ContentDescription = common.headline
+    state.ContentDescription = short_text(common.headline)
     state.ContentCreatorName = ""
     state.ReferencedSeriesSequence = [
         item(SeriesInstanceUID=stack.series_uid, ReferencedImageSequence=_images(scan.sources))
@@ -42,11 +43,16 @@ def presentation_state(common: CommonAttributes, findings: Findings, scan: Scan)
     ]
     state.PresentationLUTShape = "IDENTITY"
     _set_lung_window(state, scan)
-    state.GraphicLayerSequence = [
-        item(GraphicLayer=_OUTCOME_LAYER, GraphicLayerOrder=1),
-        *map(_layer, findings.nodules),
-    ]
-    state.GraphicAnnotationSequence = [_outcome(common), *(_mark(each, scan) for each in findings.nodules)]
+    layers, annotations = [item(GraphicLayer=_OUTCOME_LAYER, GraphicLayerOrder=1)], [_outcome(common)]
+    for nodule in findings.nodules:
+        colour = lesions.colour(nodule.number)
+        layers.append(_layer(lesions.identifier(nodule), len(layers) + 1, colour, lesions.label(nodule)))
+        annotations.append(_nodule_ring(nodule, scan))
+    for letter, opacity in findings.lettered_opacities.items():
+        name, label = lesions.opacity_name(letter), lesions.opacity_label(letter, opacity)
+        layers.append(_layer(name, len(layers) + 1, lesions.OPACITY_COLOUR, label))
+        annotations.append(_opacity_box(name, label, opacity, scan))
+    state.GraphicLayerSequence, state.GraphicAnnotationSequence = layers, annotations
     return state
 
 
@@ -62,7 +68,7 @@ def _set_lung_window(state: Dataset, scan: Scan) -> None:
     state.RescaleSlope = format_number_as_ds(usual_slope)
     state.RescaleIntercept = format_number_as_ds(usual_intercept)
     state.RescaleType = "HU"
-    center, width = wording.LUNG_WINDOW_HU
+    center, width = LUNG_WINDOW_HU
     state.SoftcopyVOILUTSequence = []
     for (slope, intercept), sources in by_rescale.items():
         window = item(
@@ -75,12 +81,12 @@ def _set_lung_window(state: Dataset, scan: Scan) -> None:
         state.SoftcopyVOILUTSequence.append(window)
 
 
-def _layer(nodule: Nodule) -> Dataset:
+def _layer(name: str, order: int, colour: tuple[int, int, int], label: str) -> Dataset:
     return item(
-        GraphicLayer=wording.name(nodule).upper(),
-        GraphicLayerOrder=nodule.number + 1,
-        GraphicLayerRecommendedDisplayCIELabValue=cielab(nodule.number),
-        GraphicLayerDescription=wording.label(nodule),
+        GraphicLayer=name.upper(),
+        GraphicLayerOrder=order,
+        GraphicLayerRecommendedDisplayCIELabValue=cielab(colour),
+        GraphicLayerDescription=short_text(label),
     )
 
 
@@ -96,42 +102,88 @@ def _outcome(common: CommonAttributes) -> Dataset:
     return item(GraphicLayer=_OUTCOME_LAYER, TextObjectSequence=[text])
 
 
-def _mark(nodule: Nodule, scan: Scan) -> Dataset:
-    """Positions are column, then row, from the outer corner of the first pixel, and lie within the image."""
+def _nodule_ring(nodule: Nodule, scan: Scan) -> Dataset:
     around = ring(scan.volume, nodule)
-    size = np.array([scan.stack.columns, scan.stack.rows])
     center = np.array([around.column, around.row]) + 0.5
     radii = around.radius_mm / scan.volume.spacing_mm[:0:-1]
-    inward = np.where(center < size / 2, 1, -1)
-    is_round = np.isclose(radii[0], radii[1], rtol=1e-3)
-    if is_round:
-        points = np.array([center, center + inward * (radii[0], 0)])
+    if np.isclose(radii[0], radii[1], rtol=1e-3):
+        graphic = _graphic("CIRCLE", np.array([center, center + _inward(center, scan) * (radii[0], 0)]), scan)
     else:
         turns = np.arange(_RING_POINTS + 1) % _RING_POINTS * 2 * np.pi / _RING_POINTS
-        points = center + radii * np.column_stack([np.cos(turns), np.sin(turns)])
-    graphic = item(
+        graphic = _graphic("POLYLINE", center + radii * np.column_stack([np.cos(turns), np.sin(turns)]), scan)
+    if lesions.is_possible(nodule):
+        graphic.LineStyleSequence = [_dashed(lesions.colour(nodule.number))]
+    return item(
+        ReferencedImageSequence=_images(sections(scan, nodule)),
+        GraphicLayer=lesions.identifier(nodule).upper(),
+        GraphicObjectSequence=[graphic],
+        TextObjectSequence=[_label(lesions.label(nodule), center, radii[1], scan)],
+    )
+
+
+def _opacity_box(name: str, label: str, opacity: Opacity, scan: Scan) -> Dataset:
+    indices = scan.volume.to_index(opacity_points_mm(opacity))
+    half_voxel = opacity.extent.spacing_mm / scan.volume.spacing_mm / 2
+    first, top, left = indices.min(axis=0) - half_voxel + (0, 0.5, 0.5)
+    last, bottom, right = indices.max(axis=0) + half_voxel + (0, 0.5, 0.5)
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom), (left, top)])
+    shown_on = [source for source in scan.sources if first <= source.slice_index <= last]
+    return item(
+        ReferencedImageSequence=_images(dict.fromkeys([*shown_on, key_image(scan, opacity)])),
+        GraphicLayer=name.upper(),
+        GraphicObjectSequence=[_graphic("POLYLINE", corners, scan)],
+        TextObjectSequence=[_label(label, corners[:4].mean(axis=0), (bottom - top) / 2, scan)],
+    )
+
+
+def _graphic(shape: str, points: NDArray, scan: Scan) -> Dataset:
+    """Positions are column, then row, from the outer corner of the first pixel, and lie within the image."""
+    return item(
         GraphicAnnotationUnits="PIXEL",
         GraphicDimensions=2,
         NumberOfGraphicPoints=len(points),
-        GraphicData=points.clip(0, size).ravel().tolist(),
-        GraphicType="CIRCLE" if is_round else "POLYLINE",
+        GraphicData=points.clip(0, _matrix(scan)).ravel().tolist(),
+        GraphicType=shape,
         GraphicFilled="N",
     )
-    box = np.array(_LABEL_PIXELS) * size / 512
-    middle = center + inward * (0, radii[1] + box[1])
-    text = item(
-        UnformattedTextValue=wording.label(nodule),
+
+
+def _dashed(colour: tuple[int, int, int]) -> Dataset:
+    return item(
+        PatternOnColorCIELabValue=cielab(colour),
+        PatternOnOpacity=1.0,
+        PatternOffOpacity=0.0,
+        LineThickness=1.0,
+        LineDashingStyle="DASHED",
+        LinePattern=0xFF00FF00,
+        ShadowStyle="OFF",
+        ShadowOffsetX=0.0,
+        ShadowOffsetY=0.0,
+        ShadowColorCIELabValue=cielab((0, 0, 0)),
+        ShadowOpacity=0.0,
+    )
+
+
+def _label(text: str, center: NDArray, half_height: float, scan: Scan) -> Dataset:
+    """Above or below a mark, whichever is nearer to the middle of the image."""
+    box = np.array(_LABEL_PIXELS) * _matrix(scan) / 512
+    middle = center + _inward(center, scan) * (0, half_height + box[1])
+    corner = (middle - box / 2).clip(0, _matrix(scan) - box)
+    return item(
+        UnformattedTextValue=text,
         BoundingBoxAnnotationUnits="PIXEL",
-        BoundingBoxTopLeftHandCorner=(corner := (middle - box / 2).clip(0, size - box)).tolist(),
+        BoundingBoxTopLeftHandCorner=corner.tolist(),
         BoundingBoxBottomRightHandCorner=(corner + box).tolist(),
         BoundingBoxTextHorizontalJustification="CENTER",
     )
-    return item(
-        ReferencedImageSequence=_images(sections(scan, nodule)),
-        GraphicLayer=wording.name(nodule).upper(),
-        GraphicObjectSequence=[graphic],
-        TextObjectSequence=[text],
-    )
+
+
+def _matrix(scan: Scan) -> NDArray[np.int_]:
+    return np.array([scan.stack.columns, scan.stack.rows])
+
+
+def _inward(position: NDArray, scan: Scan) -> NDArray[np.int_]:
+    return np.where(position < _matrix(scan) / 2, 1, -1)
 
 
 def _images(sources: Iterable[SourceImage]) -> list[Dataset]:

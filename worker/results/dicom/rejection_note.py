@@ -6,7 +6,7 @@ from worker.protocol.identity import REJECTIONS, Predecessor, ResultType
 from worker.results.dicom import codes
 from worker.results.dicom.common_attributes import CommonAttributes
 from worker.results.dicom.key_objects import fill_selection
-from worker.results.subject import subject_of
+from worker.results.subject import local_time, subject_of
 
 
 def rejection_note(source: Dataset, result: Predecessor, withdrawn: bool = False) -> Dataset:
@@ -15,7 +15,7 @@ def rejection_note(source: Dataset, result: Predecessor, withdrawn: bool = False
     `source` is any header of the study.
     """
     headline = "Withdrawn by an administrator" if withdrawn else "Replaced by a later result"
-    common = CommonAttributes(subject_of(source), headline, result)
+    common = CommonAttributes(source, subject_of(source), headline, local_time(source), result)
     note = common.new_instance(ResultType.KO, series=REJECTIONS)
     title = codes.REJECTED_FOR_SAFETY if withdrawn else codes.REJECTED_FOR_QUALITY
     fill_selection(

@@ -1,7 +1,7 @@
 """The summary's pages as Secondary Capture images and as an Encapsulated PDF."""
 
 import io
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 
 from PIL import Image
 from pydicom import Dataset
@@ -13,20 +13,14 @@ from worker.results.dicom.common_attributes import CommonAttributes
 _PDF_DOTS_PER_INCH = 155  # as wide as A4
 
 
-def summary_objects(
-    common: CommonAttributes, result_types: Collection[ResultType], draw: Callable[[], Sequence[Image.Image]]
-) -> list[Dataset]:
-    """Build the summary's Secondary Captures and PDF. The pages are drawn once, and only if wanted."""
-    pages = draw() if ResultType.SC in result_types or ResultType.PDF in result_types else []
-    objects = (
-        [_capture(common, page, n) for n, page in zip(common.front_numbers(len(pages)), pages, strict=True)]
-        if ResultType.SC in result_types
-        else []
-    )
-    return [*objects, _pdf(common, pages)] if ResultType.PDF in result_types else objects
+def secondary_captures(common: CommonAttributes, pages: Sequence[Image.Image]) -> list[Dataset]:
+    """Build an image for each page, numbered so that the series opens at the first of these."""
+    numbers = common.front_numbers(len(pages))
+    return [_capture(common, page, number) for page, number in zip(pages, numbers, strict=True)]
 
 
-def _pdf(common: CommonAttributes, pages: Sequence[Image.Image]) -> Dataset:
+def encapsulated_pdf(common: CommonAttributes, pages: Sequence[Image.Image]) -> Dataset:
+    """Build one PDF of all the pages."""
     title = f"{PRODUCT}: {common.headline}"
     file = io.BytesIO()
     pages[0].save(

@@ -10,15 +10,15 @@ from pydicom.valuerep import format_number_as_ds
 
 from worker import __version__
 from worker.cad.nodule import Nodule
-from worker.intake.header import is_uid
+from worker.intake.header import is_lossy, is_uid, text_of
 from worker.intake.scan import Scan
 from worker.intake.stack import axes
 from worker.protocol.identity import PRODUCT, ResultType, derived_uid, new_uid
 from worker.results.dicom import codes
-from worker.results.dicom.common_attributes import CommonAttributes, by_series, item, sop_item
-from worker.results.dicom.structured_report import tracking
+from worker.results.dicom.common_attributes import CommonAttributes, by_series, item, short_text, sop_item
+from worker.results.dicom.measurement_groups import tracking
 from worker.results.placement import image_of, images, sections
-from worker.results.text import wording
+from worker.results.text import lesions
 
 
 def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Scan) -> Dataset:
@@ -31,7 +31,9 @@ def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Sc
         for image, mask in masks.items():
             planes[image][nodule.outline.box[1:]][mask] = nodule.number
 
-    templates = [_template_header(scan, k) for k in used]
+    frame_of_reference = _frame_of_reference(scan)
+    lossy = any(is_lossy(source.dataset) for source in scan.sources)
+    templates = [_template_header(scan, k, frame_of_reference, lossy) for k in used]
     made = hd.seg.Segmentation(
         templates,
         labels,
@@ -46,7 +48,7 @@ def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Sc
         software_versions=__version__,
         device_serial_number="0",
         content_label="NODULES",
-        content_description=common.headline,
+        content_description=short_text(common.headline),
     )
     result = Dataset(dict(made.items()))
     common.apply_to(result, ResultType.SEG)
@@ -62,16 +64,16 @@ def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Sc
     return result
 
 
-def cielab(number: int) -> list[int]:
-    """Return a nodule's colour as DICOM stores colours."""
-    return list(hd.color.CIELabColor.from_rgb(*wording.colour(number)).value)
+def cielab(rgb: tuple[int, int, int]) -> list[int]:
+    """Convert a colour to the form in which DICOM stores colours."""
+    return list(hd.color.CIELabColor.from_rgb(*rgb).value)
 
 
 def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
     identifier, uid = tracking(scan, nodule)
     segment = hd.seg.SegmentDescription(
         nodule.number,
-        wording.name(nodule),
+        lesions.name(nodule),
         codes.ABNORMAL_STRUCTURE,
         codes.MASS if nodule.is_mass else codes.NODULE,
         hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
@@ -79,22 +81,29 @@ def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
         tracking_uid=uid,
         tracking_id=identifier,
     )
-    lung = deepcopy(codes.LUNG)
-    lung.AnatomicRegionModifierSequence = [codes.SIDES[nodule.location.side]]
-    segment.AnatomicRegionSequence = [lung]
-    segment.SegmentDescription = f"{wording.label(nodule)}, {wording.location(nodule).lower()}"
-    segment.RecommendedDisplayCIELabValue = cielab(nodule.number)
+    region = deepcopy(codes.anatomic_region(nodule.location.lobes))
+    region.AnatomicRegionModifierSequence = [codes.SIDES[nodule.location.side]]
+    segment.AnatomicRegionSequence = [region]
+    segment.SegmentDescription = lesions.label(nodule)
+    segment.RecommendedDisplayCIELabValue = cielab(lesions.colour(nodule.number))
     return segment
 
 
-def _template_header(scan: Scan, k: int) -> Dataset:
+def _frame_of_reference(scan: Scan) -> str:
+    """The images' own, if they agree on a valid one. Otherwise its source image places a frame."""
+    stated = {text_of(source.dataset, "FrameOfReferenceUID") for source in scan.sources} - {""}
+    if len(stated) == 1 and is_uid(uid := stated.pop()):
+        return uid
+    return derived_uid(scan.stack.series_uid)
+
+
+def _template_header(scan: Scan, k: int, frame_of_reference: str, lossy: bool) -> Dataset:
     """A flawless single-frame header with the geometry of source `k`.
 
     highdicom raises on many headers that scanners write, and takes either one multi-frame image whole or
     single frames only. So it never sees the real ones; patient and references are put in afterwards.
     """
-    stack, source = scan.stack, scan.sources[k].dataset
-    frame_of_reference = str(source.get("FrameOfReferenceUID") or "")
+    stack = scan.stack
     step_mm = abs(scan.volume.affine[:3, 0] @ axes(stack.orientation)[2])
     unknown = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID")
     return item(
@@ -103,9 +112,7 @@ def _template_header(scan: Scan, k: int) -> Dataset:
         SOPInstanceUID=new_uid(),
         StudyInstanceUID=derived_uid("stand-in"),
         SeriesInstanceUID=derived_uid("stand-in"),
-        FrameOfReferenceUID=frame_of_reference
-        if is_uid(frame_of_reference)
-        else derived_uid(stack.series_uid),
+        FrameOfReferenceUID=frame_of_reference,
         Modality="CT",
         Rows=stack.rows,
         Columns=stack.columns,
@@ -114,7 +121,7 @@ def _template_header(scan: Scan, k: int) -> Dataset:
         PixelSpacing=_decimals(*stack.pixel_spacing_mm),
         SliceThickness=_decimals(stack.thickness_mm),
         SpacingBetweenSlices=_decimals(round(step_mm, 6)),
-        LossyImageCompression="01" if source.get("LossyImageCompression") == "01" else "00",
+        LossyImageCompression="01" if lossy else "00",
     )
 
 

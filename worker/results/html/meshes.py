@@ -15,7 +15,7 @@ from worker.cad.nodule import Nodule
 from worker.cad.volume import Volume
 from worker.results.pictures.overview import lung_bounds_mm
 from worker.results.pictures.surface import LEVEL, smooth_mask
-from worker.results.text.wording import colour
+from worker.results.text.lesions import colour, is_possible
 
 UNITS_PER_MM = 32
 NODULE_STEPS = 25
@@ -37,6 +37,7 @@ def scene(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> dict[str, An
             | {
                 "colour": colour(nodule.number),
                 "number": nodule.number,
+                "possible": is_possible(nodule),
                 "center": ((nodule.measurements.center_mm - middle) * UNITS_PER_MM).tolist(),
                 "radius": nodule.measurements.long_axis.length_mm / 2 * UNITS_PER_MM,
             }

@@ -1,7 +1,7 @@
 """Type and simple shapes on a dark page, in whatever script a patient's name is written."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
@@ -65,6 +65,13 @@ class Style:
             used += step
         return [self.shorten(line.rstrip(), width) if " " not in line.rstrip() else line for line in lines]
 
+    def fitted(self, text: str, width: float) -> "Style":
+        """Give this style, made as much smaller as one line of text needs to fit in `width` pixels."""
+        style = self
+        while style.size > 8 and (full := style.width(text)) > width:
+            style = replace(style, size=max(8, min(style.size - 1, int(style.size * width / full))))
+        return style
+
     def shorten(self, text: str, width: int) -> str:
         """Cut text to `width` pixels, with an ellipsis."""
         if (full := self.width(text)) <= width:
@@ -93,7 +100,15 @@ class Canvas:
             x += font.getlength(run)
         return x
 
-    def disc(self, x: float, y: float, radius: float, colour: Colour, line: float | None = None) -> None:
+    def disc(
+        self,
+        x: float,
+        y: float,
+        radius: float,
+        colour: Colour,
+        line: float | None = None,
+        dashed: bool = False,
+    ) -> None:
         """Draw a smooth disc, or a ring if `line` gives its width."""
         half = int(radius) + 2
         left, top = round(x) - half, round(y) - half
@@ -105,6 +120,10 @@ class Canvas:
             outline=255,
             width=round((line or 1) * _OVERSAMPLING),
         )
+        if dashed:
+            step = 360 / max(6, round(radius / 2.2))
+            for dash in range(round(360 / step)):
+                ImageDraw.Draw(mask).pieslice((0, 0, *mask.size), dash * step, (dash + 0.4) * step, 0)
         self.image.paste(colour, (left, top), mask.reduce(_OVERSAMPLING))
 
     def strokes(
@@ -121,11 +140,19 @@ class Canvas:
                 draw.circle(point, scale * 0.05, 255)
         self.image.paste(colour, (x, y), mask.reduce(_OVERSAMPLING))
 
-    def badge(self, x: float, y: float, radius: int, number: int, colour: Colour) -> None:
-        """Draw a nodule's number on a disc of its colour."""
-        self.disc(x, y, radius, colour)
-        style = Style(round(radius * (1.35 if number < 10 else 1.1)), PAPER, BOLD)
+    def badge(
+        self, x: float, y: float, radius: int, number: int, colour: Colour, hollow: bool = False
+    ) -> None:
+        """Draw a nodule's number on a disc of its colour. A possible nodule's is `hollow` and dashed."""
+        self.disc(x, y, radius, colour, line=max(1.5, radius / 10) if hollow else None, dashed=hollow)
+        style = Style(round(radius * (1.35 if number < 10 else 1.1)), colour if hollow else PAPER, BOLD)
         self.text(x, y + style.size * 0.36, str(number), style, align=0.5)
+
+    def square_badge(self, x: float, y: float, half: int, letter: str, colour: Colour) -> None:
+        """Draw an opacity's letter on a square."""
+        self.draw.rounded_rectangle((x - half, y - half, x + half, y + half), half // 4, colour)
+        style = Style(round(half * 1.5), PAPER, BOLD)
+        self.text(x, y + style.size * 0.36, letter, style, align=0.5)
 
 
 @cache

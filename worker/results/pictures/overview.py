@@ -1,6 +1,6 @@
 """Both lungs from the front, as a maximum intensity projection with a numbered ring for each nodule."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,19 +10,22 @@ from PIL import Image
 
 from worker.cad.anatomy.lungs import Lungs
 from worker.cad.morphology import bounding_box, eroded
-from worker.cad.nodule import Nodule
+from worker.cad.nodule import Nodule, Opacity
 from worker.cad.resample import AIR_HU, bounds_mm, onto, upright
 from worker.cad.volume import Volume
 from worker.intake.scan import Scan
+from worker.results.findings import Findings
 from worker.results.pictures.canvas import AMBER, BOLD, INK, PAPER, Canvas, Style
-from worker.results.pictures.sections import grey, label
-from worker.results.text.wording import colour
+from worker.results.pictures.sections import draw_outline, grey, label
+from worker.results.placement import opacity_points_mm
+from worker.results.text.lesions import OPACITY_COLOUR, colour, is_possible
 
 GRID_MM = 1.25
 MARGIN_MM = 22
 MIP_WINDOW_HU = (-230, 1500)
 LUNG_HU = -860
 BADGE = 15
+MOST_SMALL = 10
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,9 @@ def lung_bounds_mm(lungs: Lungs) -> NDArray[np.float64]:
     return bounds_mm(lungs.labels.crop(bounding_box(lungs.labels.voxels > 0)))
 
 
-def overview(scan: Scan, lungs: Lungs, nodules: Sequence[Nodule], size: int) -> Image.Image:
-    """Draw both lungs from the front, with the nodules marked."""
+def overview(scan: Scan, lungs: Lungs, findings: Findings | None, size: int) -> Image.Image:
+    """Draw both lungs from the front, with any findings marked."""
+    nodules = marked_nodules(findings) if findings else []
     frontal = FrontalView.of(lungs, size)
     shadow = cv2.GaussianBlur((lungs.labels.voxels > 0).any(axis=1).astype(np.float32), (0, 0), 0.9)
     inside = (4 * frontal.show(shadow, lungs.labels) - 1.5).clip(0, 1)
@@ -75,11 +79,35 @@ def overview(scan: Scan, lungs: Lungs, nodules: Sequence[Nodule], size: int) -> 
     body = cv2.merge([cv2.convertScaleAbs(frontal.radiograph(lungs), alpha=tint) for tint in (62, 72, 90)])
     canvas = Canvas(Image.fromarray(cv2.blendLinear(vessels, body, inside, 1 - inside)))
     _cover_gaps(canvas, frontal, scan)
+    if findings:
+        mark_opacities(canvas, frontal, findings.lettered_opacities)
     mark_nodules(canvas, frontal, nodules)
     label(canvas, "Coronal MIP", "")
     for letter, x, align in ("R", 12, 0), ("L", size - 12, 1):
         canvas.text(x, 76, letter, Style(34, INK, BOLD), align, halo=2)
     return canvas.image
+
+
+def marked_nodules(findings: Findings) -> list[Nodule]:
+    """Choose the nodules that get a ring: those with a page, and the first of the small ones."""
+    return [*findings.pictured_nodules, *findings.small_nodules[:MOST_SMALL]]
+
+
+def mark_opacities(canvas: Canvas, frontal: FrontalView, opacities: Mapping[str, Opacity]) -> None:
+    """Tint and outline the shadow of each opacity, and put its letter there."""
+    for opacity in opacities.values():
+        shadow = np.zeros((frontal.size, frontal.size), np.float32)
+        columns, rows = frontal.to_screen(opacity_points_mm(opacity)).astype(int).clip(0, frontal.size - 1).T
+        shadow[rows, columns] = 1
+        voxel = int(opacity.extent.spacing_mm.max() * frontal.pixels_per_mm) + 2
+        shadow = cv2.GaussianBlur(cv2.dilate(shadow, np.ones((voxel, voxel), np.uint8)), (0, 0), voxel / 2)
+        canvas.image.paste(OPACITY_COLOUR, mask=Image.fromarray((shadow > 0.5) * np.uint8(56)))
+        pixels = np.array(canvas.image)
+        draw_outline(pixels, shadow, OPACITY_COLOUR)
+        canvas.image.paste(Image.fromarray(pixels))
+    for letter, opacity in opacities.items():
+        x, y = frontal.to_screen(opacity.center_mm).clip(BADGE, frontal.size - BADGE)
+        canvas.square_badge(x, y, BADGE - 2, letter, OPACITY_COLOUR)
 
 
 def mark_nodules(canvas: Canvas, frontal: FrontalView, nodules: Sequence[Nodule]) -> None:
@@ -100,14 +128,14 @@ def mark_nodules(canvas: Canvas, frontal: FrontalView, nodules: Sequence[Nodule]
         room = np.minimum(room, np.minimum(places, frontal.size - places).min(axis=1))
         best = np.minimum(room, BADGE + 4).argmax()
         taken.append((*places[best], BADGE))
-        badges.append((nodule.number, (x, y) + directions[best] * (radius - 1), places[best]))
+        badges.append((nodule, (x, y) + directions[best] * (radius - 1), places[best]))
         canvas.disc(x, y, radius + 1.25, PAPER, line=5)
-    for (number, edge, place), (x, y, radius) in reversed(list(zip(badges, rings, strict=True))):
-        canvas.disc(x, y, radius, colour(number), line=2.5)
-        canvas.draw.line((*edge, *place), colour(number), 2)
-    for number, _, (x, y) in badges:
+    for (nodule, edge, place), (x, y, radius) in reversed(list(zip(badges, rings, strict=True))):
+        canvas.disc(x, y, radius, colour(nodule.number), line=2.5, dashed=is_possible(nodule))
+        canvas.draw.line((*edge, *place), colour(nodule.number), 2)
+    for nodule, _, (x, y) in badges:
         canvas.disc(x, y, BADGE + 1.5, PAPER)
-        canvas.badge(x, y, BADGE, number, colour(number))
+        canvas.badge(x, y, BADGE, nodule.number, colour(nodule.number), is_possible(nodule))
 
 
 def _cover_gaps(canvas: Canvas, frontal: FrontalView, scan: Scan) -> None:

@@ -7,11 +7,12 @@ from worker.cad.volume import Point
 from worker.intake.scan import Scan
 from worker.results.findings import Findings
 from worker.results.pictures.canvas import INK, Colour
-from worker.results.pictures.sections import Plane, close_up, corresponding_view, field_for
-from worker.results.pictures.summary import PriorPair
-from worker.results.text import changes, wording
+from worker.results.pictures.growth_curve import growth_curve
+from worker.results.pictures.page import PAIR_SIZE, PriorPair
+from worker.results.pictures.sections import Plane
+from worker.results.pictures.views import close_up, corresponding_view, field_for
+from worker.results.text import changes, lesions
 
-SIZE = 332
 MOST_ABSENT = 3
 
 
@@ -20,41 +21,50 @@ def then_and_now(findings: Findings, scan: Scan) -> list[PriorPair]:
     comparison = findings.comparison
     if not (comparison and (prior := comparison.scan)):
         return []
-
-    def views(
-        before: Nodule | None, nodule: Nodule | None, place_mm: Point, ink: Colour
-    ) -> list[Image.Image]:
-        sides = (prior, before, "Then"), (scan, nodule, "Now")
-        field_mm = max(field_for(each.volume, shown) for each, shown, _ in sides if shown)
-        radius_mm = max(shown.measurements.mean_diameter_mm for _, shown, _ in sides if shown) / 2
-        return [
-            close_up(
-                each.volume,
-                shown,
-                Plane.AXIAL,
-                SIZE,
-                field_mm,
-                ink,
-                f"{when}, im {wording.image(shown, each)}",
-            )
-            if shown
-            else corresponding_view(each.volume, place_mm, radius_mm, SIZE, field_mm, when)
-            for each, shown, when in sides
-        ]
-
     pairs = []
-    for nodule in findings.nodules[: wording.PICTURED]:
-        assert nodule.history
-        then, now = views(nodule.before, nodule, nodule.history.place_mm, wording.colour(nodule.number))
-        change, facts = wording.change(nodule).capitalize(), changes.facts(nodule, comparison.days)
-        pairs.append(PriorPair(nodule.number, change, wording.location(nodule), then, now, facts))
+    for nodule in findings.pictured_nodules:
+        if not nodule.history:
+            continue
+        views = _views(
+            prior, nodule.before, scan, nodule, nodule.history.place_mm, lesions.colour(nodule.number)
+        )
+        if curve := growth_curve(nodule, PAIR_SIZE):
+            views["growth curve"] = curve
+        location = f"{lesions.name(nodule)}, {lesions.location(nodule)}"
+        pairs.append(
+            PriorPair(
+                nodule,
+                changes.heading(nodule, comparison),
+                location,
+                views,
+                changes.facts(nodule, comparison),
+            )
+        )
     for absent in [each for each in comparison.absent if each.gone][:MOST_ABSENT]:
-        before, was = absent.before, absent.before.measurements
-        then, now = views(before, None, absent.place_mm, INK)
+        before = absent.before
         facts = {
-            "Then": f"{was.mean_diameter_mm:.1f} mm, {was.volume_mm3:.0f} mm³",
-            "Confidence then": wording.confidence(before),
-            "Now": "not there",
+            "Then": f"{before.size.mean_diameter_mm:.1f} mm, {before.size.volume_mm3:.0f} mm³",
+            "Confidence then": lesions.confidence(before),
+            "Now": "not seen",
         }
-        pairs.append(PriorPair(None, "Gone", wording.location(before), then, now, facts))
+        views = _views(prior, before, scan, None, absent.place_mm, INK)
+        pairs.append(PriorPair(None, "Gone", lesions.location(before).capitalize(), views, facts))
     return pairs
+
+
+def _views(
+    prior: Scan, before: Nodule | None, scan: Scan, nodule: Nodule | None, place_mm: Point, ink: Colour
+) -> dict[str, Image.Image]:
+    sides = (prior, before, "Then"), (scan, nodule, "Now")
+    field_mm = max(field_for(each.volume, shown) for each, shown, _ in sides if shown)
+    radius_mm = max(shown.size.mean_diameter_mm for _, shown, _ in sides if shown) / 2
+    views = {}
+    for each, shown, when in sides:
+        if shown:
+            caption = f"{when}, im {lesions.image(shown, each)}"
+            views[when.lower()] = close_up(each.volume, shown, Plane.AXIAL, PAIR_SIZE, field_mm, ink, caption)
+        else:
+            views[when.lower()] = corresponding_view(
+                each.volume, place_mm, radius_mm, PAIR_SIZE, field_mm, when
+            )
+    return views

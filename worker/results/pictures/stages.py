@@ -13,18 +13,23 @@ from worker.cad.volume import Volume
 from worker.intake.scan import Scan
 from worker.results.findings import Findings
 from worker.results.pictures.canvas import BOLD, INK, MUTED, PAPER, Canvas, Colour, Style
-from worker.results.pictures.overview import FrontalView, lung_bounds_mm, mark_nodules, overview
+from worker.results.pictures.overview import (
+    FrontalView,
+    lung_bounds_mm,
+    mark_nodules,
+    mark_opacities,
+    marked_nodules,
+    overview,
+)
 from worker.results.pictures.sections import (
     Plane,
     Section,
-    close_up,
     draw_outline,
-    field_for,
     grey,
     label,
-    whole_slice,
 )
-from worker.results.text import wording
+from worker.results.pictures.views import close_up, field_for, whole_slice
+from worker.results.text import lesions, wording
 
 WIDTH, MARGIN, TOP, GAP = 1280, 32, 104, 16
 _RIGHT, _LEFT, _AIRWAY = (56, 199, 255), (94, 227, 128), (255, 219, 77)
@@ -56,14 +61,14 @@ def stage_pictures(
     pictures["2-lungs"] = _sheet(
         "2. Lungs", "Right lung in blue, left lung in green, trachea in yellow.", _cuts(volume, middle, masks)
     )
-    mip = overview(scan, lungs, (), _size(2))
+    mip = overview(scan, lungs, None, _size(2))
     frontal = FrontalView.of(lungs, mip.width)
     pictures["3-candidates"] = _sheet(
         "3. Candidates",
         f"{len(marks)} were judged. The brighter the ring, the likelier a nodule.",
         [_candidates(mip.copy(), frontal, marks), _ranking(marks, mip.width)],
     )
-    pictured = findings.nodules[: wording.PICTURED]
+    pictured = findings.pictured_nodules
     if pictured:
         columns = min(max(len(pictured), 3), 5)
         views = [
@@ -73,15 +78,16 @@ def stage_pictures(
                 Plane.AXIAL,
                 _size(columns),
                 field_for(volume, n),
-                wording.colour(n.number),
-                wording.name(n),
+                lesions.colour(n.number),
+                lesions.name(n),
             )
             for n in pictured
         ]
         caption = f"Each largest axial section, with both axes. {wording.not_pictured(findings)}"
         pictures["4-outlines"] = _sheet("4. Outlines", caption, views)
-    mark_nodules(Canvas(mip), frontal, pictured)
-    first = [whole_slice(volume, nodule, wording.name(nodule), mip.width) for nodule in pictured[:1]]
+    mark_opacities(Canvas(mip), frontal, findings.lettered_opacities)
+    mark_nodules(Canvas(mip), frontal, marked_nodules(findings))
+    first = [whole_slice(volume, nodule, lesions.name(nodule), mip.width) for nodule in pictured[:1]]
     pictures["5-result"] = _sheet(
         f"5. Result: {wording.headline(findings)}", wording.meaning(findings), [mip, *first]
     )

@@ -1,177 +1,112 @@
-"""The summary: a page for the study, then one for each nodule. It lays out pictures and reads no pixels."""
+"""The summary: a page for the study, then one for each lesion. It lays out pictures and reads no pixels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import accumulate
 
 from PIL import Image
 
-from worker import __version__
-from worker.cad.nodule import Change, Nodule
 from worker.intake.scan import Scan
 from worker.protocol.findings import AnalysisStatus
 from worker.protocol.identity import PRODUCT
 from worker.results.dicom.common_attributes import CommonAttributes
 from worker.results.findings import Findings
-from worker.results.pictures.canvas import (
-    AMBER,
-    BOLD,
-    INK,
-    MUTED,
-    PANEL,
-    PAPER,
-    REGULAR,
-    RULE,
-    Canvas,
-    Colour,
-    Style,
+from worker.results.pictures.canvas import AMBER, BOLD, INK, MUTED, PANEL, PAPER, RULE, Canvas, Colour, Style
+from worker.results.pictures.lesion_pages import comparison_pages, lesion_pages
+from worker.results.pictures.page import (
+    ASIDE,
+    BLUE,
+    BODY,
+    BOTTOM,
+    GAP,
+    HEIGHT,
+    LEFT,
+    RIGHT,
+    SMALL,
+    TOP,
+    Illustrations,
+    flow,
+    new_page,
 )
 from worker.results.subject import patient
-from worker.results.text import changes, wording
-from worker.results.text.statements import TextRole, nodule_statements, study_statements
+from worker.results.text import changes, lesions, table, wording
+from worker.results.text.statements import study_statements, text_only_statements
 
-WIDTH, HEIGHT = 1280, 1280
-LEFT, RIGHT = 32, WIDTH - 32
-TOP, BOTTOM = 112, HEIGHT - 76
-GAP = 20
-VIEW_SIZE = (RIGHT - LEFT - 2 * GAP) // 3
 BANNER_HEIGHT = 124
-TIGHT_ROW = 34
+TIGHT_ROW, LOOSE_ROW = 32, 44
+GREEN, RED = (88, 214, 141), (200, 38, 45)
 
-GREEN, BLUE, RED = (88, 214, 141), (125, 190, 255), (200, 38, 45)
-BODY, ASIDE, SMALL, WARNING = Style(20), Style(18, MUTED), Style(16, MUTED), Style(22, AMBER, BOLD)
-_STYLES = {
-    TextRole.WARNING: WARNING,
-    TextRole.HEADING: Style(22, BLUE, BOLD),
-    TextRole.LEAD: Style(23),
-    TextRole.BODY: BODY,
-    TextRole.ASIDE: ASIDE,
-}
-
-# Where each column of the table stands, and whether by its left or its right edge.
-_COLUMNS = ((62, 0.5), (100, 0), (296, 0), (662, 1), (768, 1), (900, 1), (988, 1), (1116, 1), (1234, 1))
-# Beside a prior the last column is the change, and the mean diameter, which the axes give, makes room.
-_COMPARED_COLUMNS = (
-    (62, 0.5),
-    (100, 0),
-    (296, 0),
-    (624, 1),
-    None,
-    (752, 1),
-    (826, 1),
-    (946, 1),
-    (1056, 1),
-    (1084, 0),
-)
-_PAIRS_PER_PAGE = 3
+_BELOW_BANNER = TOP + BANNER_HEIGHT + GAP
+_BADGE_X, _TABLE_LEFT, _TABLE_RIGHT = LEFT + 28, LEFT + 62, RIGHT - 12
+_COLUMN_GAP = 18
 _TICK = ((0.24, 0.52, 0.43, 0.7, 0.76, 0.32),)
 _CROSS = ((0.3, 0.3, 0.7, 0.7), (0.7, 0.3, 0.3, 0.7))
 _EXCLAMATION = ((0.5, 0.24, 0.5, 0.56), (0.5, 0.76, 0.5, 0.76))
 
-Paragraph = tuple[str, Style]
-
-
-class Views(NamedTuple):
-    """The pictures on one nodule's page."""
-
-    axial: Image.Image
-    coronal: Image.Image
-    sagittal: Image.Image
-    whole_slice: Image.Image
-    surface: Image.Image
-
-
-class PriorPair(NamedTuple):
-    """One nodule in the prior and in this scan. `number` is None for a nodule that only the prior has."""
-
-    number: int | None
-    change: str
-    place: str
-    then: Image.Image
-    now: Image.Image
-    facts: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Illustrations:
-    """All the pictures of one result. `views` are by nodule number."""
-
-    scan: Scan
-    overview: Image.Image
-    views: Mapping[int, Views]
-    pairs: Sequence[PriorPair] = ()
-
 
 def summary(
-    common: CommonAttributes, findings: Findings, pictures: Illustrations | None = None
+    common: CommonAttributes,
+    findings: Findings,
+    scan: Scan | None = None,
+    pictures: Illustrations | None = None,
 ) -> list[Image.Image]:
-    """Lay out the pages of the summary. Without `pictures` they hold only text."""
-    pages = _study_pages(common, findings, pictures)
-    if pictures:
-        for first in range(0, len(pictures.pairs), _PAIRS_PER_PAGE):
-            pages.append(_pairs_page(findings, pictures.pairs[first : first + _PAIRS_PER_PAGE]))
-        for nodule in findings.nodules[: wording.PICTURED]:
-            pages += _nodule_pages(findings, nodule, pictures)
+    """Lay out the pages of the summary. Without `pictures` they say it all in text."""
+    first = new_page()
+    _banner(first, findings)
+    if scan and pictures:
+        pages = _study_pages(first, common, findings, scan, pictures.overview)
+        pages += comparison_pages(findings, pictures.pairs) + lesion_pages(findings, scan, pictures)
+    else:
+        paragraphs = text_only_statements(findings, scan, common.predecessor)
+        pages, _ = flow(first, paragraphs, LEFT, _BELOW_BANNER + GAP, BOTTOM, larger=0 if scan else 7)
     for number, page in enumerate(pages, 1):
-        _header(page, common, pictures)
+        _header(page, patient(common.source), scan)
         _footer(page, common, findings, f"Page {number} of {len(pages)}")
     return [page.image for page in pages]
 
 
 def overview_size(findings: Findings) -> int:
     """Choose the overview's size: as large as the table below it and the words beside it allow."""
-    crowded = len(findings.nodules) > 7 or (findings.comparison and findings.comparison.scan)
-    return 740 if not findings.nodules else 560 if crowded else 660
+    if not findings.has_marks:
+        return 700
+    characters = sum(len(text) for _, text in study_statements(findings, None))
+    wanted = 660 if characters < 750 else 560 if characters < 1000 else 460
+    return min(wanted, BOTTOM - _BELOW_BANNER - 8 - TIGHT_ROW * _table_lines(findings))
 
 
-def _page() -> Canvas:
-    return Canvas(Image.new("RGB", (WIDTH, HEIGHT), PAPER))
-
-
-def _header(page: Canvas, common: CommonAttributes, pictures: Illustrations | None) -> None:
-    name, details = patient(common.subject)
+def _header(page: Canvas, patient_lines: tuple[str, str], scan: Scan | None) -> None:
+    name, details = patient_lines
     title = Style(26, INK, BOLD)
     page.text(LEFT, 48, title.shorten(name, 1000), title)
     page.text(RIGHT, 48, PRODUCT, Style(26, BLUE, BOLD), align=1)
     end = page.text(LEFT, 78, ASIDE.shorten(details, 860), ASIDE)
-    if pictures:
-        page.text(
-            RIGHT, 78, ASIDE.shorten(wording.series(pictures.scan), int(RIGHT - end - 30)), ASIDE, align=1
-        )
+    if scan:
+        page.text(RIGHT, 78, ASIDE.shorten(wording.series(scan), int(RIGHT - end - 30)), ASIDE, align=1)
     page.draw.line((LEFT, 94, RIGHT, 94), RULE)
 
 
-def _footer(page: Canvas, common: CommonAttributes, findings: Findings, place: str) -> None:
+def _footer(page: Canvas, common: CommonAttributes, findings: Findings, page_number: str) -> None:
     page.draw.line((LEFT, HEIGHT - 66, RIGHT, HEIGHT - 66), RULE)
-    issued = f"Issued {common.issued:%Y-%m-%d %H:%M:%S}  ·  Version {__version__}  ·  {place}"
-    page.text(LEFT, HEIGHT - 18, wording.DISCLAIMER, SMALL)
-    page.text(RIGHT, HEIGHT - 18, issued, SMALL, align=1)
+    style = Style(14, MUTED)
+    issued = f"Issued {common.issued:%Y-%m-%d %H:%M:%S %z}  ·  {wording.version(findings)}  ·  {page_number}"
+    page.text(LEFT, HEIGHT - 18, wording.DISCLAIMER, style)
+    page.text(RIGHT, HEIGHT - 18, issued, style, align=1)
     if findings.nodules:
-        page.text(LEFT, HEIGHT - 42, wording.SUSPICION_MEANS, SMALL)
+        page.text(LEFT, HEIGHT - 42, wording.SUSPICION_MEANS, style)
     if earlier := common.predecessor:
-        replaces = f"Replaces the result of {earlier.issued:%Y-%m-%d %H:%M:%S}"
+        replaces = f"Replaces the result of {earlier.issued:%Y-%m-%d %H:%M:%S}. Older pages may follow."
         page.text(RIGHT, HEIGHT - 42, replaces, Style(SMALL.size, AMBER), align=1)
     else:
-        page.text(RIGHT, HEIGHT - 42, "Any update goes in front of these pages.", SMALL, align=1)
+        page.text(RIGHT, HEIGHT - 42, "Any update joins this series.", style, align=1)
 
 
 def _study_pages(
-    common: CommonAttributes, findings: Findings, pictures: Illustrations | None
+    page: Canvas, common: CommonAttributes, findings: Findings, scan: Scan, overview: Image.Image
 ) -> list[Canvas]:
-    page = _page()
-    _banner(page, findings)
-    top = TOP + BANNER_HEIGHT + GAP
-    paragraphs = [(text, _STYLES[role]) for role, text in study_statements(findings, common.predecessor)]
-    if pictures is None:
-        larger = [(text, Style(style.size + 6, style.colour, style.weight)) for text, style in paragraphs]
-        return _flow(page, larger, LEFT, top + GAP, BOTTOM)[0]
-    page.image.paste(pictures.overview, (LEFT, top))
-    left, bottom = LEFT + pictures.overview.width + 28, top + pictures.overview.height
-    if not findings.nodules:
-        return _flow(page, paragraphs, left, top, BOTTOM)[0]
-    rows = min(len(findings.nodules), wording.PICTURED) + 1
-    pages, end = _flow(page, paragraphs, left, top, max(bottom, BOTTOM - 32 - TIGHT_ROW * rows))
-    _table(page, findings, pictures.scan, max(bottom, end) + 8)
+    page.image.paste(overview, (LEFT, _BELOW_BANNER))
+    left, bottom = LEFT + overview.width + 28, _BELOW_BANNER + overview.height
+    room = BOTTOM - TIGHT_ROW * _table_lines(findings)
+    pages, end = flow(page, study_statements(findings, common.predecessor), left, _BELOW_BANNER - 6, room)
+    if findings.has_marks:
+        _table(page, findings, scan, max(bottom, end) + 8)
     return pages
 
 
@@ -184,10 +119,10 @@ def _banner(page: Canvas, findings: Findings) -> None:
         fill, ink, sign = RED, (255, 255, 255), _CROSS
     elif findings.status is AnalysisStatus.PARTLY_ANALYSED:
         fill, ink, sign = AMBER, PAPER, _EXCLAMATION
-    elif findings.nodules:
-        fill, ink, sign = (20, 42, 72), INK, None
-    else:
+    elif findings.is_clear:
         fill, ink, sign = (14, 44, 32), GREEN, _TICK
+    else:
+        fill, ink, sign = (20, 42, 72), INK, None
     page.draw.rounded_rectangle((LEFT, TOP, RIGHT, TOP + BANNER_HEIGHT), 10, fill)
     x, y = LEFT + 66, TOP + BANNER_HEIGHT // 2
     if sign:
@@ -196,102 +131,71 @@ def _banner(page: Canvas, findings: Findings) -> None:
     else:
         page.disc(x, y, 38, BLUE, line=7)
         page.disc(x, y, 14, BLUE)
-    text = wording.headline(findings)
-    style = next(s for size in range(54, 0, -2) if (s := Style(size, ink, BOLD)).width(text) < RIGHT - x - 84)
-    page.text(x + 64, TOP + 64, text, style)
-    page.text(x + 66, TOP + 102, wording.meaning(findings), Style(23, ink))
+    headline, meaning, width = wording.headline(findings), wording.meaning(findings), RIGHT - x - 84
+    page.text(x + 64, TOP + 64, headline, Style(54, ink, BOLD).fitted(headline, width))
+    page.text(x + 66, TOP + 102, meaning, Style(23, ink).fitted(meaning, width))
 
 
-def _flow(
-    page: Canvas, paragraphs: list[Paragraph], left: int, y: int, bottom: int
-) -> tuple[list[Canvas], int]:
-    """Sets text down a column, and says where it ends there. What does not fit gets pages of its own."""
-    pages, top, end = [page], y, bottom
-    for text, style in paragraphs:
-        is_heading = style.weight == BOLD
-        y += 16 if is_heading and y > top else 0
-        while lines := style.wrap(text, RIGHT - left) if text.strip() else []:
-            room = max(0, (bottom - ASIDE.leading - y) // style.leading)
-            if room < min(len(lines), 4) + (2 if is_heading else 0):
-                room = 0
-            for line in lines[:room]:
-                y += style.leading
-                pages[-1].text(left, y - style.size * 0.35, line, style)
-            if not (text := " ".join(lines[room:])):
-                break
-            pages[-1].text(left, y + ASIDE.size, "Continued on the next page.", Style(ASIDE.size, AMBER))
-            pages.append(_page())
-            left, y, top, bottom = LEFT, TOP, TOP, BOTTOM
-        y += 2 if is_heading else 8
-    return pages, end if pages[1:] else y
+def _table_lines(findings: Findings) -> int:
+    nodules = len(findings.pictured_nodules)
+    notes = [note for note in (nodules, findings.small_nodules, wording.not_pictured(findings)) if note]
+    return len(findings.pictured_opacities) + nodules + len(notes)  # the first of these is the headings' line
 
 
 def _table(page: Canvas, findings: Findings, scan: Scan, y: int) -> None:
-    nodules, more = findings.nodules[: wording.PICTURED], wording.not_pictured(findings)
-    step = min(46, (BOTTOM - y - (22 if more else 0)) // (len(nodules) + 1))
-    y += step
-    headings = wording.columns(findings)
-    columns = _COLUMNS if headings == wording.COLUMNS else _COMPARED_COLUMNS
-    for heading, column in zip(headings, columns, strict=True):
-        if column:
-            page.text(column[0], y - 10, heading, Style(17, MUTED), column[1])
-    for index, nodule in enumerate(nodules):
+    step = min(LOOSE_ROW, (BOTTOM + 8 - y) // _table_lines(findings))
+    width = _TABLE_RIGHT - _TABLE_LEFT
+    for letter, opacity in findings.pictured_opacities.items():
+        page.draw.rounded_rectangle((LEFT, y + 1, RIGHT, y + step - 1), 4, PANEL)
+        page.square_badge(_BADGE_X, y + step / 2, 12, letter, lesions.OPACITY_COLOUR)
+        page.text(_TABLE_LEFT, y + step / 2 + 7, table.opacity_line(opacity, scan), BODY)
+        y += step
+    if findings.pictured_nodules:
+        _nodule_rows(page, findings, scan, y, step)
+        y += step * (len(findings.pictured_nodules) + 1)
+    for text, style in (
+        (table.small_marks_line(findings, scan), ASIDE),
+        (wording.not_pictured(findings), Style(19, AMBER, BOLD)),
+    ):
+        if text:
+            page.text(_TABLE_LEFT, y + step / 2 + 7, style.shorten(text, width), style)
+            y += step
+
+
+def _nodule_rows(page: Canvas, findings: Findings, scan: Scan, y: int, step: int) -> None:
+    nodules = findings.pictured_nodules
+    rows = [table.row(findings, nodule, scan) for nodule in nodules]
+    headings = list(table.columns(findings)[1:])
+    if "Change" in headings:
+        headings.remove("Mean, mm")  # which the axes give
+    size, places = _fit_columns(headings, rows)
+    page.text(_BADGE_X, y + step - 9, "No.", Style(size - 3, MUTED), 0.5)
+    for heading, (x, align) in places.items():
+        page.text(x, y + step - 9, heading, Style(size - 3, MUTED), align)
+    for index, (nodule, cells) in enumerate(zip(nodules, rows, strict=True)):
+        y += step
         if index % 2 == 0:
             page.draw.rounded_rectangle((LEFT, y, RIGHT, y + step), 4, PANEL)
-        page.badge(_COLUMNS[0][0], y + step / 2, 14, nodule.number, wording.colour(nodule.number))
-        for text, column in zip(wording.row(nodule, scan)[1:], columns[1:], strict=True):
-            if column:
-                page.text(column[0], y + step / 2 + 7, text, _highlighted(text, BODY), column[1])
-        y += step
-    page.text(_COLUMNS[1][0], y + 22, more, Style(19, AMBER, BOLD))
+        is_possible = lesions.is_possible(nodule)
+        page.badge(_BADGE_X, y + step / 2, 14, nodule.number, lesions.colour(nodule.number), is_possible)
+        for heading, (x, align) in places.items():
+            style = Style(size, MUTED if is_possible else INK)
+            if heading == "Change" and nodule.change in changes.URGENT:
+                style = Style(size, AMBER, BOLD)
+            page.text(x, y + step / 2 + 7, cells[heading], style, align)
 
 
-def _highlighted(text: str, style: Style) -> Style:
-    return Style(style.size, AMBER, BOLD) if text.lower() in (Change.GROWING, Change.NEW) else style
-
-
-def _pairs_page(findings: Findings, pairs: Sequence[PriorPair]) -> Canvas:
-    assert findings.comparison and findings.comparison.scan
-    page, top = _page(), TOP + 44
-    end = page.text(LEFT, TOP + 22, changes.title(findings.comparison), Style(28, BLUE, BOLD))
-    prior = ASIDE.shorten(f"Then: {wording.series(findings.comparison.scan)}", int(RIGHT - end - 30))
-    page.text(RIGHT, TOP + 22, prior, ASIDE, align=1)
-    for pair in pairs:
-        size = pair.then.width
-        page.image.paste(pair.then, (LEFT, top))
-        page.image.paste(pair.now, (LEFT + size + 8, top))
-        left = LEFT + 2 * size + 8 + GAP
-        _facts(page, pair.facts, (left, top + 64, RIGHT, top + size))
-        if pair.number:
-            page.badge(left + 24, top + 28, 24, pair.number, wording.colour(pair.number))
-        start = left + 62 if pair.number else left
-        page.text(start, top + 39, pair.change, _highlighted(pair.change, Style(32, INK, BOLD)))
-        page.text(RIGHT, top + 39, pair.place, Style(21, MUTED), align=1)
-        top += size + 16
-    return page
-
-
-def _nodule_pages(findings: Findings, nodule: Nodule, pictures: Illustrations) -> list[Canvas]:
-    page, colour = _page(), wording.colour(nodule.number)
-    page.badge(LEFT + 28, TOP + 30, 28, nodule.number, colour)
-    end = page.text(LEFT + 72, TOP + 44, wording.name(nodule), Style(40, colour, BOLD))
-    page.text(end + 24, TOP + 44, f"{wording.location(nodule)}  ·  {wording.appearance(nodule)}", Style(28))
-    if findings.status is AnalysisStatus.PARTLY_ANALYSED:
-        page.text(RIGHT, TOP + 42, "Partly analysed", WARNING, align=1)
-    top, step = TOP + 78, VIEW_SIZE + GAP
-    for index, view in enumerate(pictures.views[nodule.number]):
-        page.image.paste(view, (LEFT + index % 3 * step, top + index // 3 * step))
-    box = LEFT + 2 * step, top + step, LEFT + 2 * step + VIEW_SIZE, top + step + VIEW_SIZE
-    _facts(page, wording.facts(nodule, pictures.scan), box)
-    paragraphs = [(text, _STYLES[role]) for role, text in nodule_statements(findings, nodule)]
-    return _flow(page, paragraphs, LEFT, top + 2 * step - 6, BOTTOM + ASIDE.leading)[0]
-
-
-def _facts(page: Canvas, facts: Mapping[str, str], box: tuple[int, int, int, int]) -> None:
-    left, top, right, bottom = box
-    page.draw.rectangle((left, top, right - 1, bottom - 1), PANEL)
-    step = min((bottom - top - 24) / len(facts), 50)
-    for index, (name, value) in enumerate(facts.items()):
-        baseline = top + 19 + (index + 0.5) * step
-        page.text(left + 18, baseline, name, Style(19, MUTED))
-        page.text(right - 18, baseline, value, Style(21, INK, BOLD if index < 2 else REGULAR), align=1)
+def _fit_columns(headings: list[str], rows: list[dict[str, str]]) -> tuple[int, dict[str, tuple[float, int]]]:
+    """The largest type in which the table fits, and each column's left (0) or right (1) edge."""
+    for size in range(BODY.size, 10, -1):
+        widths = [
+            max(Style(size - 3).width(heading), *map(Style(size).width, {row[heading] for row in rows}))
+            for heading in headings
+        ]
+        if (gap := (_TABLE_RIGHT - _TABLE_LEFT - 10 - sum(widths)) / (len(widths) - 1)) >= _COLUMN_GAP:
+            break
+    lefts = accumulate((width + gap for width in widths), initial=float(_TABLE_LEFT))
+    return size, {
+        heading: (left, 0) if heading in table.TEXT_COLUMNS else (left + width, 1)
+        for heading, left, width in zip(headings, lefts, widths, strict=False)
+    }

@@ -11,7 +11,7 @@ from worker.cad.nodule import Nodule
 from worker.cad.volume import Volume
 from worker.results.pictures.canvas import BOLD, MUTED, Canvas, Style
 from worker.results.pictures.sections import label, scale_bar
-from worker.results.text.wording import colour
+from worker.results.text.lesions import colour
 
 LEVEL = 0.5
 STEPS = 55

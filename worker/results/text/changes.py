@@ -1,16 +1,17 @@
-"""The words for a comparison with a prior, which every form of a result shares."""
+"""The words for a comparison with earlier scans, which every form of a result shares."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from worker.cad.measurement.growth import doubling_time, size_difference
-from worker.cad.nodule import LIKELY, Change, Nodule
+from worker.cad.nodule import Change, Nodule, Observation, Texture
 from worker.priors.outcome import Comparison
 from worker.protocol.findings import PriorStatus
 from worker.results.findings import Findings
-from worker.results.text import wording
+from worker.results.text import lesions, wording
 
 NAMED_ABSENT = 6
+URGENT = (Change.GROWING, Change.NEW, Change.INDETERMINATE)
 _TITLES = {
     PriorStatus.NONE: "No prior",
     PriorStatus.NOT_AVAILABLE: "Prior not available",
@@ -22,52 +23,98 @@ def title(comparison: Comparison) -> str:
     """Head the comparison: with the prior's date, or with why there is none."""
     if comparison.status is not PriorStatus.COMPARED:
         return _TITLES[comparison.status]
-    return f"Compared with {comparison.day}" if comparison.day else "Compared with the prior"
+    compared = f"Compared with {comparison.day or 'the prior'}"
+    if others := len(comparison.other_days):
+        return f"{compared} and {wording.counted(others, 'other scan', 'other scans')}"
+    return compared
 
 
 def tally(findings: Findings, comparison: Comparison) -> str:
     """Count the changes, as in "1 growing, 1 gone after 183 days.", or say why nothing was compared."""
     if comparison.status is not PriorStatus.COMPARED:
         return comparison.reason
-    counts = Counter(map(wording.change, findings.nodules))
+    counts = Counter(nodule.change or "not compared" for nodule in findings.nodules)
     counts["gone"] = sum(each.gone for each in comparison.absent)
     parts = [f"{counts[word]} {word}" for word in (*Change, "gone", "not compared") if counts[word]]
-    days = comparison.days
-    interval = "" if days is None else f" after {days} {'day' if days == 1 else 'days'}"
     if not parts:
-        return (
-            f"Nothing to compare{interval}." if comparison.absent else f"No nodule in either scan{interval}."
-        )
-    return f"{', '.join(parts)}{interval}."
+        parts = [
+            "No nodule in either scan"
+            if comparison.both_clear and findings.is_clear
+            else "Nothing to compare"
+        ]
+    interval = "" if comparison.days is None else f" after {wording.counted(comparison.days, 'day', 'days')}"
+    if any(other_baseline(nodule, comparison) for nodule in findings.nodules):
+        interval = ""  # not all of them count from the prior
+    opacities = " Opacities are not compared." if findings.opacities else ""
+    return f"{', '.join(parts)}{interval}.{opacities}"
 
 
 def absences(comparison: Comparison, most: int | None = None) -> Iterator[str]:
     """Give a sentence for each nodule of the prior that is not seen now."""
     for each in comparison.absent[:most]:
         before = each.before
-        doubt = f", confidence {wording.confidence(before)}" if before.confidence < LIKELY else ""
-        what = f"{before.character.texture}, {before.measurements.mean_diameter_mm:.1f} mm{doubt}"
         fate = "Gone" if each.gone else "Not shown by this scan"
-        yield f"{fate}: {wording.location(before).lower()}, {what}."
+        doubt = ", only a possible nodule then" if lesions.is_possible(before) else ""
+        what = f"{before.size.texture}, {before.size.mean_diameter_mm:.1f} mm{doubt}"
+        yield f"{fate}: {lesions.location(before)}, {what}."
     if most and (more := len(comparison.absent[most:])):
         yield f"The structured report lists {more} more."
 
 
-def facts(nodule: Nodule, days: int | None) -> dict[str, str]:
-    """List a nodule's measurements then and now, by name."""
-    now = nodule.measurements
-    if not (nodule.history and nodule.before):
-        then = "not there" if nodule.change else "its place is not shown"
-        return {"Then": then, "Now": f"{now.mean_diameter_mm:.1f} mm, {now.volume_mm3:.0f} mm³"}
-    was = nodule.before.measurements
-    error = nodule.history.error
-    longer, larger, explained = size_difference(nodule.before, nodule, error)
-    found = {
-        "Mean diameter": f"{was.mean_diameter_mm:.1f} to {now.mean_diameter_mm:.1f} mm ({longer:+.1f})",
-        "Volume": f"{was.volume_mm3:.0f} to {now.volume_mm3:.0f} mm³ ({larger:+.0f} %)",
-        "Measurement error": f"{100 * (1 / error - 1):+.0f} to {explained:+.0f} %",
-        "Mean attenuation": f"{round(was.mean_hu)} to {round(now.mean_hu)} HU",
-    }
-    if time := doubling_time(nodule, days):
+def other_baseline(nodule: Nodule, comparison: Comparison) -> Observation | None:
+    """Find the scan that a nodule's change is judged against, if that is not the prior."""
+    since = nodule.history.since if nodule.history else None
+    is_prior = since and comparison.scan and since.study_uid == comparison.scan.stack.study_uid
+    return None if is_prior else since
+
+
+def heading(nodule: Nodule, comparison: Comparison) -> str:
+    """Name a nodule's change, with the date that it counts from if that is not the prior's."""
+    words = lesions.change(nodule).capitalize()
+    since = other_baseline(nodule, comparison)
+    return f"{words} since {since.day or 'an earlier scan'}" if since else words
+
+
+def facts(nodule: Nodule, comparison: Comparison) -> dict[str, str]:
+    """List a nodule's measurements in the prior and now, by name."""
+    now, since = nodule.size, other_baseline(nodule, comparison)
+    if nodule.history and nodule.before:
+        was, error = nodule.before.size, nodule.history.error
+        longer, larger, explained = size_difference(nodule.before, nodule, error)
+        found = {
+            "Diameter": f"{was.mean_diameter_mm:.1f} to {now.mean_diameter_mm:.1f} mm ({longer:+.1f})",
+            "Volume": f"{was.volume_mm3:.0f} to {now.volume_mm3:.0f} mm³",
+            "Volume change": f"{larger:+.0f} %",
+            "Measurement error": f"{100 * (1 / error - 1):+.0f} to {explained:+.0f} %",
+            "Attenuation": f"{lesions.attenuation_hu(nodule.before)} to {lesions.attenuation_hu(nodule)} HU",
+        }
+        if Texture.PART_SOLID in (was.texture, now.texture):
+            found["Solid part"] = f"{was.solid_mean_diameter_mm:.1f} to {now.solid_mean_diameter_mm:.1f} mm"
+    else:
+        then = "not seen" if nodule.change and not since else "its place is not shown"
+        found = {"Then": then, "Now": f"{now.mean_diameter_mm:.1f} mm, {now.volume_mm3:.0f} mm³"}
+    if since:
+        found[f"On {since.day}" if since.day else "Earlier"] = _diameter(since)
+    if time := doubling_time(nodule, comparison.days):
         found["Doubling time"] = f"{time.days:.0f} days ({time.shortest:.0f} to {time.longest:.0f})"
     return found
+
+
+def sentence(nodule: Nodule, comparison: Comparison) -> str:
+    """Tell a nodule's change, its earlier sizes and its doubling time, as a report would."""
+    if nodule.change is None:
+        return "Not compared, as no earlier scan shows this place."
+    since = other_baseline(nodule, comparison)
+    day = (since.day or "an earlier scan") if since else (comparison.day or "the prior")
+    text = f"{lesions.change(nodule).capitalize()} since {day}"
+    sizes = [f"{_diameter(each)} on {each.day}" for each in nodule.observations if each.day]
+    if not sizes and nodule.before:
+        sizes = [f"{nodule.before.size.mean_diameter_mm:.1f} mm"]
+    if sizes and nodule.change is not Change.NEW:
+        text += f" (previously {', '.join(sizes)})"
+    time = doubling_time(nodule, comparison.days)
+    return f"{text}; volume doubling time {time.days:.0f} days." if time else f"{text}."
+
+
+def _diameter(observation: Observation) -> str:
+    return f"{observation.size.mean_diameter_mm:.1f} mm" if observation.size else "not seen"

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from enum import StrEnum
 
-from worker.cad.nodule import Nodule
+from worker.cad.nodule import Nodule, Opacity, OpacityKind
+from worker.intake.scan import Scan
 from worker.protocol.findings import AnalysisStatus, PriorStatus
 from worker.protocol.identity import Predecessor
 from worker.results.findings import Findings
 from worker.results.text import changes, wording
+from worker.results.text.report_text import report_text
 
 
 class TextRole(StrEnum):
@@ -44,9 +46,27 @@ def study_statements(findings: Findings, predecessor: Predecessor | None) -> Ite
         yield TextRole.HEADING, wording.advice_title(advice)
         yield TextRole.LEAD, advice.action
         yield from ((TextRole.BODY, caveat) for caveat in advice.caveats)
-        yield TextRole.ASIDE, f"{wording.advice_basis(findings)} {advice.scope}"
+        if advice.if_rejected:
+            yield TextRole.BODY, advice.if_rejected.action
+        yield (
+            TextRole.ASIDE,
+            " ".join(filter(None, (wording.advice_basis(findings), advice.reason, advice.scope))),
+        )
     if comparison and comparison.status is PriorStatus.NONE:
         yield TextRole.ASIDE, f"{changes.title(comparison)}. {comparison.reason}"
+    if findings.is_clear:
+        yield TextRole.HEADING, "What was not searched"
+        yield TextRole.BODY, wording.NOT_SEARCHED
+
+
+def text_only_statements(
+    findings: Findings, scan: Scan | None, predecessor: Predecessor | None
+) -> Iterator[tuple[TextRole, str]]:
+    """List all that a summary without pictures says: the `study_statements`, and any marks in words."""
+    yield from study_statements(findings, predecessor)
+    if findings.status is not AnalysisStatus.NOT_ANALYSED:
+        yield TextRole.WARNING, "The pictures could not be drawn"
+        yield from ((TextRole.BODY, line) for line in report_text(findings, scan).findings.splitlines())
 
 
 def nodule_statements(findings: Findings, nodule: Nodule) -> Iterator[tuple[TextRole, str]]:
@@ -54,4 +74,21 @@ def nodule_statements(findings: Findings, nodule: Nodule) -> Iterator[tuple[Text
     if findings.advice and (advice := wording.advice_for(findings, nodule)):
         yield TextRole.HEADING, f"{findings.advice.guideline.label}: {advice.category}"
         yield TextRole.LEAD, advice.action
+        yield from ((TextRole.BODY, option.action) for option in advice.options)
         yield TextRole.ASIDE, wording.nodule_basis(advice)
+
+
+def opacity_statements(opacity: Opacity) -> Iterator[tuple[TextRole, str]]:
+    """List what is said under one opacity's pictures."""
+    yield TextRole.WARNING, "A tumour here is not excluded"
+    if opacity.kind is OpacityKind.EFFUSION:
+        yield (
+            TextRole.LEAD,
+            "This looks like pleural fluid. It may hide a lesion of the pleura or of the lung beneath it.",
+        )
+    else:
+        yield TextRole.LEAD, "Lung that should hold air here does not. It may be a tumour, or hide one."
+    yield (
+        TextRole.ASIDE,
+        "The outline and the volume are approximate. Nodules cannot be found inside an opacity.",
+    )

@@ -61,7 +61,8 @@ function start() {
   const directions = { R: [-1, 0, 0], L: [1, 0, 0], A: [0, -1, 0], P: [0, 1, 0], H: [0, 0, 1] };
   const letters = Object.entries(directions).map(([text, direction]) => [label("b", text), direction]);
   const badges = scene.nodules.map((nodule) => {
-    const attributes = { className: "badge", href: `#nodule-${nodule.number}`, style: `--ink: rgb(${nodule.colour})` };
+    const className = nodule.possible ? "badge possible" : "badge";
+    const attributes = { className, href: `#nodule-${nodule.number}`, style: `--ink: rgb(${nodule.colour})` };
     return [label("a", nodule.number, attributes), nodule];
   });
   let turn = 20, tilt = 10;

@@ -1,0 +1,168 @@
+"""Findings and impression in a radiologist's plain style, to paste into a report."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from worker.cad.nodule import Certainty, Change, Nodule, Opacity, Texture
+from worker.intake.scan import Scan
+from worker.protocol.findings import AnalysisStatus, PriorStatus
+from worker.results.findings import SMALL_MM, Findings
+from worker.results.text import changes, lesions, wording
+
+_NAMED_IN_IMPRESSION = 3
+_NAMED_SMALL = 10
+_TEXTURES = {Texture.SOLID: "solid", Texture.PART_SOLID: "part-solid", Texture.NON_SOLID: "ground-glass"}
+
+
+@dataclass(frozen=True)
+class ReportText:
+    """The two sections of a report, each with one paragraph to a line."""
+
+    findings: str
+    impression: str
+
+
+def report_text(findings: Findings, scan: Scan | None) -> ReportText:
+    """Write the report. Our own words are ASCII, which any reporting system takes."""
+    if findings.status is AnalysisStatus.NOT_ANALYSED:
+        return ReportText(
+            "\n".join(findings.reasons), f"{wording.headline(findings)}. {wording.meaning(findings)}"
+        )
+    points = list(_impression(findings))
+    if len(points) > 1:
+        points = [f"{number}. {point}" for number, point in enumerate(points, 1)]
+    return ReportText("\n".join(_findings(findings, scan)), "\n".join(points))
+
+
+def _findings(findings: Findings, scan: Scan | None) -> Iterator[str]:
+    if findings.reasons:
+        yield " ".join(["Limited analysis.", *findings.reasons])
+    yield from findings.notes
+    comparison = findings.comparison
+    if comparison:
+        is_compared = comparison.status is PriorStatus.COMPARED
+        yield " ".join(
+            [f"{changes.title(comparison)}.", *(comparison.cautions if is_compared else [comparison.reason])]
+        )
+    if findings.is_clear:
+        yield "No pulmonary nodule of 3 mm or more, mass or large opacity."
+    yield from (_nodule(findings, each, scan) for each in findings.listed_nodules)
+    for letter, opacity in findings.lettered_opacities.items():
+        yield f"{lesions.opacity_name(letter)}: {_opacity(opacity)}{_image_reference(opacity, scan)}."
+    if small := findings.small_nodules:
+        places = [_small_nodule(each, scan) for each in small[:_NAMED_SMALL]]
+        more = f"; and {len(small[_NAMED_SMALL:])} more" if small[_NAMED_SMALL:] else ""
+        yield f"Under {SMALL_MM} mm: {'; '.join(places)}{more}."
+    if comparison:
+        yield from changes.absences(comparison)
+    yield wording.NOT_SEARCHED
+
+
+def _nodule(findings: Findings, nodule: Nodule, scan: Scan | None) -> str:
+    size, measured = nodule.size, nodule.measurements
+    sizes = [f"{size.long_axis_mm:.1f} x {size.short_axis_mm:.1f} mm", f"mean {size.mean_diameter_mm:.1f} mm"]
+    if measured.longest_axis:
+        sizes.append(f"{measured.longest_diameter_mm:.1f} mm in its longest plane")
+    sizes.append(
+        f"volume {size.volume_mm3 / 1000:.0f} ml" if nodule.is_mass else f"volume {size.volume_mm3:.0f} mm3"
+    )
+    sentences = [
+        f"{lesions.name(nodule)}: {_lesion(nodule)}{_image_reference(nodule, scan)}, {', '.join(sizes)}."
+    ]
+    if size.texture is Texture.PART_SOLID:
+        sentences.append(
+            f"Solid component {size.solid_long_axis_mm:.1f} x {size.solid_short_axis_mm:.1f} mm."
+        )
+    features = [lesions.FORMS[form] for form in nodule.character.form]
+    if nodule.location.touches_pleura:
+        features.append("abutting the pleura")
+    if features:
+        sentences.append(f"{', '.join(features).capitalize()}.")
+    if nodule.history and findings.comparison:
+        sentences.append(changes.sentence(nodule, findings.comparison))
+    return " ".join(sentences)
+
+
+def _lesion(nodule: Nodule) -> str:
+    texture = "calcified" if nodule.character.calcified else _TEXTURES[nodule.character.texture]
+    return f"{texture} {lesions.noun(nodule)} in the {lesions.location(nodule)}"
+
+
+def _small_nodule(nodule: Nodule, scan: Scan | None) -> str:
+    place = f"{lesions.name(nodule).lower()}, {lesions.location(nodule)}{_image_reference(nodule, scan)}"
+    return f"{place}, {lesions.change(nodule)}" if nodule.change else place
+
+
+def _opacity(opacity: Opacity) -> str:
+    volume = lesions.opacity_volume(opacity)
+    return f"{lesions.opacity_kind(opacity)} in the {lesions.location(opacity)}, {volume}"
+
+
+def _image_reference(lesion: Nodule | Opacity, scan: Scan | None) -> str:
+    if scan is None:
+        return ""
+    series = "" if scan.stack.series_number is None else f"series {scan.stack.series_number}, "
+    return f" ({series}image {lesions.image(lesion, scan)})"
+
+
+def _impression(findings: Findings) -> Iterator[str]:
+    if findings.is_clear:
+        yield "No pulmonary nodule or mass."
+    named = _leading_nodules(findings)
+    yield from (_conclusion(each) for each in named)
+    if opacities := [_opacity(each) for each in findings.opacities]:
+        text = "; ".join(opacities)
+        yield f"{text[0].upper()}{text[1:]}. A tumour there is not excluded."
+    if rest := [each for each in findings.nodules if each not in named]:
+        yield _remainder(rest, are_others=bool(named))
+    if findings.reasons:
+        yield "Part of the lungs was not analysed, and a nodule there is not excluded."
+    if advice := findings.advice:
+        otherwise = [advice.if_rejected.action] if advice.if_rejected else []
+        yield " ".join([f"{wording.advice_title(advice)}.", advice.action, *advice.caveats, *otherwise])
+
+
+def _leading_nodules(findings: Findings) -> list[Nodule]:
+    """The nodule that sets the advice, then masses and what is new or growing; at least the first."""
+    listed = findings.listed_nodules
+    leading = [each for each in listed if each is findings.driver]
+    leading += [
+        each
+        for each in listed
+        if each not in leading and (each.is_mass or each.change in (Change.GROWING, Change.NEW))
+    ]
+    return leading[:_NAMED_IN_IMPRESSION] or list(listed[:1])
+
+
+def _conclusion(nodule: Nodule) -> str:
+    size = nodule.size
+    words = ["possible"] if lesions.is_possible(nodule) else []
+    words.append(
+        f"{size.long_axis_mm:.0f} x {size.short_axis_mm:.0f} mm"
+        if nodule.is_mass
+        else f"{size.mean_diameter_mm:.1f} mm"
+    )
+    text = " ".join([*words, _lesion(nodule), f"({lesions.identifier(nodule).lower()})"])
+    details = [lesions.FORMS[form] for form in nodule.character.form]
+    if size.texture is Texture.PART_SOLID:
+        details.append(
+            f"with a solid component of {size.solid_long_axis_mm:.1f} x {size.solid_short_axis_mm:.1f} mm"
+        )
+    if nodule.change:
+        details.append(lesions.change(nodule))
+    return ", ".join([text[0].upper() + text[1:], *details]) + "."
+
+
+def _remainder(nodules: list[Nodule], are_others: bool) -> str:
+    parts = []
+    for certainty in Certainty:
+        if group := [each for each in nodules if each.certainty is certainty]:
+            kind = f"other {certainty}" if are_others else certainty
+            noun = "lesion" if any(each.is_mass for each in group) else "nodule"
+            largest_mm = max(each.size.mean_diameter_mm for each in group)
+            extent = f"{'up to' if group[1:] else 'of'} {largest_mm:.1f} mm"
+            parts.append(f"{wording.counted(len(group), f'{kind} {noun}', f'{kind} {noun}s')} {extent}")
+    counts = Counter(each.change for each in nodules)
+    changed = [f"{counts[word]} {word}" for word in changes.URGENT if counts[word]]
+    return f"{', and '.join(parts)}{f' ({wording.listed(changed)})' if changed else ''}."

@@ -1,0 +1,59 @@
+"""The list of marks, as the summary, the web page and the terminal show it."""
+
+from worker.cad.nodule import Nodule, Opacity
+from worker.intake.scan import Scan
+from worker.results.findings import SMALL_MM, Findings
+from worker.results.text import lesions
+
+TEXT_COLUMNS = ("No.", "Location", "Texture", "Change")
+_COLUMNS = (
+    "No.",
+    "Location",
+    "Texture",
+    "Axes, mm",
+    "Mean, mm",
+    "Volume, mm³",
+    "Image",
+    "Confidence",
+    "Suspicion",
+)
+
+
+def columns(findings: Findings) -> tuple[str, ...]:
+    """Give the headings of the table of nodules."""
+    return (*_COLUMNS, "Change") if any(nodule.history for nodule in findings.nodules) else _COLUMNS
+
+
+def row(findings: Findings, nodule: Nodule, scan: Scan) -> dict[str, str]:
+    """Give a nodule's cells, by their headings in `columns`."""
+    is_unsure = len(nodule.location.lobes) > 1
+    cells = (
+        str(nodule.number),
+        lesions.short_location(nodule) if is_unsure else lesions.location(nodule).capitalize(),
+        lesions.appearance(nodule),
+        lesions.axes(nodule),
+        f"{nodule.size.mean_diameter_mm:.1f}",
+        f"{nodule.size.volume_mm3:.0f}",
+        lesions.image(nodule, scan),
+        lesions.confidence(nodule),
+        lesions.suspicion(nodule),
+        (nodule.change or "not compared").capitalize(),
+    )
+    return dict(zip(columns(findings), cells, strict=False))
+
+
+def opacity_line(opacity: Opacity, scan: Scan) -> str:
+    """Give the line that follows an opacity's letter."""
+    volume, image = lesions.opacity_volume(opacity), lesions.image(opacity, scan)
+    return f"{lesions.opacity_subtitle(opacity)}  ·  {volume.capitalize()}  ·  Image {image}"
+
+
+def small_marks_line(findings: Findings, scan: Scan) -> str:
+    """Give the one line that the marks under 4 mm share, if there are any."""
+    entries = []
+    for nodule in findings.small_nodules:
+        details = [nodule.certainty, lesions.short_location(nodule), f"image {lesions.image(nodule, scan)}"]
+        if nodule.change:
+            details.append(lesions.change(nodule))
+        entries.append(f"no. {nodule.number} ({', '.join(details)})")
+    return f"{len(entries)} under {SMALL_MM} mm: {', '.join(entries)}" if entries else ""
