@@ -12,7 +12,7 @@ def container(
 ) -> sr.ContainerContentItem:
     """Make a CONTAINER item."""
     made = sr.ContainerContentItem(name, False, template, CONTAINS)
-    made.ContentSequence = sr.ContentSequence(list(content))
+    made.add_new("ContentSequence", "SQ", list(content))  # assigning would index every item, twice
     return made
 
 

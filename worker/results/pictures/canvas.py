@@ -1,8 +1,9 @@
 """Type and simple shapes on a dark page, in whatever script a patient's name is written."""
 
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 from noto_cjk_sans_jp_regular import FONT_PATH as _CJK
@@ -24,6 +25,7 @@ _LATIN = _FONTS / "NotoSans-Regular.ttf"  # Greek and Cyrillic too
 _LATIN_BOLD = _FONTS / "NotoSans-Bold.ttf"
 _FIRST_SYMBOL = "\u2100"  # from here up Noto Sans has little, and the CJK face has the signs too
 _OVERSAMPLING = 4
+_CACHED_GLYPHS = 4096
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,13 @@ class Style:
 
     def width(self, text: str) -> float:
         """Measure a line of text, in pixels."""
-        return sum(font.getlength(run) for run, font in self.runs(text))
+        return sum(_advance(piece, font) for piece, font in self.pieces(text))
+
+    def pieces(self, text: str) -> Iterator[tuple[str, ImageFont.FreeTypeFont]]:
+        """Split text into what can be drawn apart: single characters, or whole runs of a joined script."""
+        for run, font in self.runs(text):
+            is_joined = font.layout_engine != ImageFont.Layout.BASIC
+            yield from ((piece, font) for piece in ([run] if is_joined else run))
 
     def runs(self, text: str) -> list[tuple[str, ImageFont.FreeTypeFont]]:
         """Split text into runs of one font. A space stays in its run, so right-to-left words keep order."""
@@ -93,12 +101,14 @@ class Canvas:
         """Draw one line and return where it ends. `align` is 0 for left, 0.5 for centred, 1 for right."""
         if align:
             x -= align * style.width(text)
-        for run, font in style.runs(text):
-            self.draw.text(
-                (round(x), round(y)), run, style.colour, font, "ls", stroke_width=halo, stroke_fill=(0, 0, 0)
-            )
-            x += font.getlength(run)
-        return x
+        layers = [(halo, (0, 0, 0)), (0, style.colour)] if halo else [(0, style.colour)]
+        for stroke, colour in layers:
+            pen = x
+            for piece, font in style.pieces(text):
+                mask, left, top = _glyph(piece, font, stroke)
+                self.draw.bitmap((round(pen) + left, round(y) + top), mask, colour)
+                pen += _advance(piece, font)
+        return pen
 
     def disc(
         self,
@@ -153,6 +163,20 @@ class Canvas:
         self.draw.rounded_rectangle((x - half, y - half, x + half, y + half), half // 4, colour)
         style = Style(round(half * 1.5), PAPER, BOLD)
         self.text(x, y + style.size * 0.36, letter, style, align=0.5)
+
+
+@lru_cache(_CACHED_GLYPHS)
+def _advance(piece: str, font: ImageFont.FreeTypeFont) -> float:
+    return font.getlength(piece)
+
+
+@lru_cache(_CACHED_GLYPHS)
+def _glyph(piece: str, font: ImageFont.FreeTypeFont, stroke: int) -> tuple[Image.Image, int, int]:
+    """A mask, and its corner from the pen. FreeType would draw each character anew every time."""
+    left, top, right, bottom = map(int, font.getbbox(piece, anchor="ls", stroke_width=stroke))
+    mask = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(mask).text((-left, -top), piece, 255, font, "ls", stroke_width=stroke)
+    return mask, left, top
 
 
 @cache

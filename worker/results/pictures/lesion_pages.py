@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from worker.cad.nodule import Change
 from worker.intake.scan import Scan
 from worker.protocol.findings import AnalysisStatus
 from worker.results.findings import Findings
