@@ -1,46 +1,59 @@
 """Take a series apart into acquisitions: runs of slices that were scanned together, so one volume each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worker.intake.stack import ImageFrame, axes, depths_mm, grid_indices
+from worker.intake.stack import MIN_SLICES, ImageFrame, axes, depths_mm, grid_indices
 
-MIN_SLICES = 5  # fewer show nothing in three dimensions
 _SAME_DEPTH_MM = 0.02
 _SAME_LINE_MM = 0.5  # in-plane offset that rounding of positions can explain
 _SAME_COSINE = 0.002  # moves the far corner of a 500 mm image by 1 mm
 _WIDEST_GAP_MM = 300.0  # longer than a lung: the two sides are different parts of the body
 _FEW_REPEATS = 3  # stray copies; more is a second acquisition
 
+_MIN_EXTENSION_MM = 5.0  # an acquisition that reaches no farther than this past another adds nothing
+
 Images = list[ImageFrame]
 
 
-def split_into_acquisitions(images: Sequence[ImageFrame]) -> list[Images]:
-    """Group the images of one series by acquisition, each image in exactly one group.
+class Acquisition(NamedTuple):
+    """Images at distinct positions. `seams_mm` are the heights at which overlapping ones were joined."""
 
-    Positions repeat within a group only if nothing tells the images apart.
-    """
-    passes = [sorted(images, key=_instance_order)]
-    for split in (
-        _split_by_plane,
-        _split_by_origin,
-        _split_by_acquisition,
-        _split_by_image_type,
-        _split_by_direction,
-        _split_by_distance,
-        _split_by_repeat,
-    ):
-        passes = [part for whole in passes for part in (split(whole) if len(whole) > 1 else [whole])]
-    return passes
+    images: Images
+    seams_mm: tuple[float, ...] = ()
 
 
-def count_repeated_positions(images: Images) -> int:
-    """Count the images that lie where another already does."""
-    return int((np.diff(np.sort(depths_mm(images))) < _SAME_DEPTH_MM).sum())
+def split_into_acquisitions(images: Sequence[ImageFrame]) -> list[Acquisition]:
+    """Group the images of one series by acquisition, and offer those that overlap as a joined one too."""
+    acquisitions = []
+    for aligned in _split(sorted(images, key=_instance_order), _split_by_plane, _split_by_origin):
+        parts = _split(
+            aligned,
+            _split_by_acquisition,
+            _split_by_image_type,
+            _split_by_direction,
+            _split_by_numbering,
+            _split_by_distance,
+            _split_by_repeat,
+        )
+        acquisitions += map(Acquisition, parts)
+        alike = defaultdict(list)
+        for part in (part for part in parts if len(part) > 1):
+            frame = part[0].frame
+            alike[frame.phase, frame.kernel, frame.image_type].append(part)
+        acquisitions += (joined for group in alike.values() for joined in _join_overlapping(group))
+    return acquisitions
+
+
+def _split(images: Images, *splits: Callable[[Images], list[Images]]) -> list[Images]:
+    parts = [images]
+    for split in splits:
+        parts = [part for whole in parts for part in (split(whole) if len(whole) > 1 else [whole])]
+    return parts
 
 
 def _instance_order(image: ImageFrame) -> tuple[int, str, int]:
@@ -128,22 +141,44 @@ def _split_by_direction(images: Images) -> list[Images]:
     return _join_adjacent(runs) if numbered and min(map(len, runs)) >= MIN_SLICES else [images]
 
 
+def _split_by_numbering(images: Images) -> list[Images]:
+    """Passes that each count from 1: within one, number and position advance in step."""
+    depths = depths_mm(images)
+    numbers = np.array([(image.header.instance_number or 0) + image.frame.number for image in images])
+    steps = np.diff(np.sort(depths))
+    if len(set(numbers)) in (1, len(images)) or steps.max() < _SAME_DEPTH_MM:
+        return [images]
+    for step in np.quantile(steps[steps >= _SAME_DEPTH_MM], 0.75) * np.array([1, -1]):
+        parts = _clustered(images, depths / step - numbers, 0.3)
+        if len(parts) > 1 and min(map(len, parts)) >= MIN_SLICES:
+            return _join_adjacent(parts)
+    return [images]
+
+
 def _split_by_distance(images: Images) -> list[Images]:
     return _clustered(images, depths_mm(images), _WIDEST_GAP_MM)
 
 
 def _split_by_repeat(images: Images) -> list[Images]:
-    """Of a few images at one position, keep the one whose number fits those of the next position."""
-    if not 0 < count_repeated_positions(images) <= _FEW_REPEATS:
-        return [images]
+    """Of images at one position, keep the one whose number fits those of the next position.
+
+    A few whose numbers fit worse are strays. The rest become its copies, and the pixels must agree.
+    """
     places = _clustered(images, depths_mm(images), _SAME_DEPTH_MM)
-    kept, dropped = [], []
+    if not (repeats := len(images) - len(places)):
+        return [images]
+    kept, strays = [], []
     for k, place in enumerate(places):
         beside = _instance_order(places[k - 1 if k else -len(places) + 1][0])[0]
         best, *rest = sorted(place, key=lambda image: abs(abs(_instance_order(image)[0] - beside) - 1))
-        kept.append(best)
-        dropped += [[image] for image in rest]
-    return [kept, *dropped]
+        copies = []
+        for image in rest:
+            if repeats > _FEW_REPEATS or image.header.instance_number == best.header.instance_number:
+                copies.append(image)
+            else:
+                strays.append([image])
+        kept.append(best._replace(copies=tuple(copies)))
+    return [kept, *strays]
 
 
 def _is_evenly_spaced(images: Images) -> bool:
@@ -171,3 +206,36 @@ def _join_adjacent(parts: list[Images]) -> list[Images]:
             chains.append(list(part))
             low, high = depths.min(), depths.max()
     return chains + seams
+
+
+def _join_overlapping(parts: list[Images]) -> Iterator[Acquisition]:
+    """Chain acquisitions that each reach past the last, and change over in the middle of each overlap."""
+    if len(parts) < 2:
+        return
+    normal = axes(parts[0][0].frame.orientation)[2]
+
+    def depth(image: ImageFrame) -> float:
+        return float(normal @ image.frame.position_mm)
+
+    ascending = sorted((sorted(part, key=depth) for part in parts), key=lambda p: (depth(p[0]), -len(p)))
+    chain, seams, last_start = ascending[0], [], depth(ascending[0][0])
+    for part in ascending[1:]:
+        start, end, reach = depth(part[0]), depth(part[-1]), depth(chain[-1])
+        if end < reach + _MIN_EXTENSION_MM:
+            continue
+        step = (end - start) / (len(part) - 1)
+        if last_start + _MIN_EXTENSION_MM < start < reach + step / 2:
+            chain = [image for image in chain if depth(image) <= (start + reach) / 2]
+            seams.append(chain[-1].frame.position_mm[2])
+            seam = depth(chain[-1]) + 0.45 * step
+            chain += [image for image in part if depth(image) > seam]
+        elif start > reach or not seams:
+            if seams:
+                yield Acquisition(chain, tuple(seams))
+            chain, seams = part, []
+        else:  # the last link again, but longer: it takes over where that one ends
+            seams.append(chain[-1].frame.position_mm[2])
+            chain += [image for image in part if depth(image) > reach + 0.45 * step]
+        last_start = start
+    if seams:
+        yield Acquisition(chain, tuple(seams))

@@ -1,8 +1,18 @@
 """What the words in a header suggest. Free text is often wrong, so it never decides alone."""
 
 import re
+from enum import IntEnum
 
-from worker.intake.header import ImageHeader
+from worker.intake.header import Frame, ImageHeader
+
+
+class Spectral(IntEnum):
+    """How far a multi-energy reconstruction departs from conventional CT numbers, least first."""
+
+    CONVENTIONAL = 0
+    MONOENERGETIC_NEAR_70_KEV = 1
+    MONOENERGETIC = 2
+    MATERIAL_REMOVED = 3
 
 
 def _words(text: str) -> frozenset[str]:
@@ -24,10 +34,22 @@ _OTHER_REGION = re.compile(
     r"ABD|PELV|BECKEN|NECK|SPINE|CAROTID|HEART|CARDIAC|CORONARY|SHOULDER|\bHIP\b|\bKUB\b"
 )
 _REFORMAT = _words("COR CORONAL SAG SAGITTAL SCOUT TOPOGRAM LOCALIZER SURVIEW")
-_LATER_PHASE = re.compile(r"(?<![A-Z])(EXP|EXS?PIR[A-Z]*|EXHAL[A-Z]*|DELAY|DELAYED|LATE)(?![A-Z])")
-_PROJECTION = _words("MIP MINIP MAXIMUM MINIMUM PROJECTION VR VRT SSD")
+_EXPIRATION = re.compile(r"(?<![A-Z])(EXS?P|E[XS]S?PIR[A-Z]*|EXHAL[A-Z]*|AUSATM[A-Z]*)(?![A-Z])")
+_DELAYED = _words("DELAY DELAYED LATE")
+_PROJECTION = _words("MIP MIPS MINIP MINIPS MNIP MAXIP MAXIMUM MINIMUM PROJECTION VR VRT SSD")
+_SPLIT_PROJECTION = re.compile(
+    r"(?<![A-Z])(MIN|MAX)[ _-](IP|INT[A-Z]*)(?![A-Z])|(THIN|THICK|SLAB|AX)M(IN)?IP"
+)
 _NOT_ATTENUATION = _words("PERFUSION RCBF RCBV MTT IODINE SPECIFIC FRACTIONAL ATOMIC ELECTRON SUBTRACTION")
-_ATTENUATION_UNITS = ("", "HU", "US", "HU_MOD", "HOUNSFIELD UNITS", "HOUNSFIELD")
+# The standard's other rescale types, and vendors' spellings. Any other text is left to the pixels to judge.
+_OTHER_UNITS = _words("OD MGML MG UG ML CC Z ZEFF EFF ED EDW PCT PERCENT SUV BQML")
+_MATERIAL_REMOVED = re.compile(
+    r"(?<![A-Z])(VNC[A-Z]?|VUE|VNI|MAT.(REMOVED|MODIFIED)|HU.MOD|VIRTUAL.?(NON|UN|NAT)[A-Z]*"
+    r"|(BONE|CALCIUM|VESSELS?|IODINE).?(REMOV|SUPP)[A-Z]*)(?![A-Z])"
+)
+_MONOENERGETIC = _words("VMI MONO MONOE MONOENERGETIC KEV")
+_KEV = re.compile(r"([0-9]{2,3})(?:\.0)? ?KEV")
+_CONVENTIONAL_KEV = (60, 80)  # where CT numbers are close to those at 120 kV
 
 # GE, Philips and Canon name their sharpest kernels; Siemens numbers them, from 60 up.
 _VERY_SHARP = re.compile(r"(BONE|LUNG|EDGE).*|[DEL]|Y[A-F]|FC(3|5|8)\d.*|[A-Z]{1,2}[6-9]\d.*")
@@ -65,22 +87,38 @@ def names_other_region(text: str) -> bool:
 
 def names_reformat(description: str) -> bool:
     """Tell whether a description names a coronal or sagittal reformat, a localizer or a projection."""
-    return bool(_split(description) & (_REFORMAT | _PROJECTION))
+    return bool(_split(description) & _REFORMAT) or names_projection(description)
 
 
 def names_later_phase(description: str) -> bool:
     """Tell whether a description names an expiratory or delayed acquisition."""
-    return _LATER_PHASE.search(description.upper()) is not None
+    return names_expiration(description) or bool(_split(description) & _DELAYED)
+
+
+def names_expiration(description: str) -> bool:
+    """Tell whether a description names an acquisition in expiration."""
+    return _EXPIRATION.search(description.upper()) is not None
 
 
 def names_projection(*texts: str) -> bool:
     """Tell whether any of the texts names a projection, such as a MIP or a MinIP."""
-    return bool(_split(*texts) & _PROJECTION)
+    return bool(_split(*texts) & _PROJECTION or _SPLIT_PROJECTION.search(" ".join(texts).upper()))
 
 
 def holds_attenuation(image_type: tuple[str, ...], rescale_type: str) -> bool:
     """Tell whether an image holds CT numbers, unlike the maps of perfusion and dual-energy software."""
-    return rescale_type in _ATTENUATION_UNITS and not _split(*image_type) & _NOT_ATTENUATION
+    return not (_split(rescale_type) & _OTHER_UNITS or _split(*image_type) & _NOT_ATTENUATION)
+
+
+def spectral_kind(header: ImageHeader, frame: Frame) -> Spectral:
+    """Classify a multi-energy reconstruction by its image type, rescale type, energy and description."""
+    labels = " ".join([*frame.image_type, frame.rescale_type, header.series_description]).upper()
+    if _MATERIAL_REMOVED.search(labels):
+        return Spectral.MATERIAL_REMOVED
+    kev = header.energy_kev or (int(stated[1]) if (stated := _KEV.search(labels)) else None)
+    if kev and _CONVENTIONAL_KEV[0] <= kev <= _CONVENTIONAL_KEV[1]:
+        return Spectral.MONOENERGETIC_NEAR_70_KEV
+    return Spectral.MONOENERGETIC if kev or _split(labels) & _MONOENERGETIC else Spectral.CONVENTIONAL
 
 
 def is_very_sharp(kernel: str) -> bool:

@@ -1,4 +1,4 @@
-"""The few facts of one DICOM object that choosing a series needs. A malformed value counts as absent."""
+"""The few facts of one DICOM object that choosing a series needs."""
 
 import math
 import re
@@ -7,18 +7,26 @@ from datetime import date
 from typing import Any
 
 from pydicom import Dataset
-from pydicom.multival import MultiValue
 
+from worker.intake.attributes import (
+    GEOMETRY,
+    date_of,
+    functional_group,
+    is_unreadable,
+    item_of,
+    numbers,
+    text_of,
+    values_of,
+)
 from worker.intake.limits import MAX_FRAMES
-from worker.intake.syntaxes import ALWAYS_LOSSY
+from worker.intake.syntaxes import LOSSY
 from worker.protocol.serialisation import JsonRecord
 
 # Leading zeros break the standard, but scanners in service write them.
 _UID = re.compile(r"[0-9]+(\.[0-9]+)*")
-_AGE = re.compile(r"([0-9]{1,3}) ?([DWMY]?)")
+_AGE = re.compile(r"([0-9]{1,3}) ?([DWMY]?)(?:AYS?|EEKS?|ONTHS?|EARS?|RS?)?")
 _YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
 _OLDEST_YEARS = 120
-_LONGEST_TEXT = 256
 _FARTHEST_MM = 1e5
 _COSINE_TOLERANCE = 0.02  # lets cosines through that were rounded to two decimals
 
@@ -52,7 +60,9 @@ class Frame:
 class ImageHeader(JsonRecord):
     """The attributes of one DICOM object that choosing a series needs. The ledger stores it as JSON.
 
-    `frames` leaves out any frame without usable geometry, and is empty past the limit on frames.
+    `frames` leaves out any frame without usable geometry, and is empty past the limit on frames;
+    `geometry_fault` is a clause that names the attribute to blame. `unreadable` are the keywords of other
+    attributes that bear on the result and hold something that cannot be read.
     """
 
     sop_uid: str
@@ -77,15 +87,20 @@ class ImageHeader(JsonRecord):
     lossy: bool = False
     frame_count: int = 1
     frames: tuple[Frame, ...] = ()
+    geometry_fault: str = ""
+    unreadable: tuple[str, ...] = ()
+    energy_kev: float | None = None  # of a virtual monoenergetic image
 
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> "ImageHeader":
         """Read the attributes from a data set. Raises `HeaderError` and nothing else, whatever it holds."""
         study_date = date_of(dataset, "StudyDate")
         image_type = _texts(dataset, "ImageType")
-        frame_count = _integer(dataset, "NumberOfFrames") or 1
-        numbers = range(1, frame_count + 1) if frame_count <= MAX_FRAMES else ()
-        frames = (_frame(dataset, number, image_type) for number in numbers)
+        frame_count = count_frames(dataset)
+        frame_numbers = range(1, frame_count + 1) if frame_count <= MAX_FRAMES else ()
+        frames = [_frame(dataset, number, image_type) for number in frame_numbers]
+        age_years = _age_years(dataset, study_date)
+        energy = item_of(dataset, "MultienergyCTCharacteristicsSequence")
         return cls(
             sop_uid=_uid(dataset, "SOPInstanceUID"),
             series_uid=_uid(dataset, "SeriesInstanceUID"),
@@ -93,7 +108,7 @@ class ImageHeader(JsonRecord):
             sop_class_uid=text_of(dataset, "SOPClassUID"),
             modality=text_of(dataset, "Modality").upper(),
             patient_id=text_of(dataset, "PatientID"),
-            patient_age_years=_age_years(dataset, study_date),
+            patient_age_years=age_years,
             patient_sex=sex_of(dataset),
             study_date=study_date,
             study_description=text_of(dataset, "StudyDescription"),
@@ -108,7 +123,12 @@ class ImageHeader(JsonRecord):
             colour=text_of(dataset, "PhotometricInterpretation") not in ("", "MONOCHROME1", "MONOCHROME2"),
             lossy=is_lossy(dataset),
             frame_count=frame_count,
-            frames=tuple(frame for frame in frames if frame),
+            frames=tuple(frame for frame in frames if isinstance(frame, Frame)),
+            geometry_fault=next((fault for fault in frames if isinstance(fault, str)), ""),
+            unreadable=_unreadable(dataset, study_date, age_years),
+            energy_kev=next(iter(numbers(energy, "MonoenergeticEnergyEquivalent", 1)), None)
+            if energy
+            else None,
         )
 
     def same_place(self, other: "ImageHeader") -> bool:
@@ -127,42 +147,51 @@ class ImageHeader(JsonRecord):
 def is_lossy(dataset: Dataset) -> bool:
     """Tell whether an image has been through lossy compression, by its flag or by its transfer syntax."""
     syntax = getattr(dataset, "file_meta", {}).get("TransferSyntaxUID")
-    return syntax in ALWAYS_LOSSY or text_of(dataset, "LossyImageCompression") == "01"
+    return syntax in LOSSY or text_of(dataset, "LossyImageCompression") in ("01", "1")
 
 
-def functional_group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
-    """Find the item with a frame's attributes: per-frame, shared, or a single-frame image itself."""
-    for groups, index in (
-        ("PerFrameFunctionalGroupsSequence", frame - 1),
-        ("SharedFunctionalGroupsSequence", 0),
-    ):
-        group = _item(dataset, groups, index)
-        if group is not None and (item := _item(group, keyword)) is not None:
-            return item
-    return dataset
+def count_frames(dataset: Dataset) -> int:
+    """Count an object's frames: by Number of Frames, or failing that by its per-frame functional groups."""
+    return (
+        _integer(dataset, "NumberOfFrames")
+        or len(values_of(dataset, "PerFrameFunctionalGroupsSequence"))
+        or 1
+    )
 
 
-def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
-    """Read an attribute as exactly `count` finite numbers. Returns none if it holds anything else."""
-    try:
-        found = tuple(float(value) for value in _values(dataset, keyword))
-    except (TypeError, ValueError):
-        return ()
-    return found if len(found) == count and all(map(math.isfinite, found)) else ()
+def _unreadable(dataset: Dataset, study_date: date | None, age_years: float | None) -> tuple[str, ...]:
+    """Zeros and words are what anonymisers leave in place of an age or a date, so those are absent."""
+    measures = functional_group(dataset, 1, "PixelMeasuresSequence")
+    age = "" if age_years else text_of(dataset, "PatientAge").upper()
+    faults = {
+        "SliceThickness": is_unreadable(measures, "SliceThickness", 1),
+        "InstanceNumber": is_unreadable(dataset, "InstanceNumber", 1),
+        "PatientAge": re.search("[1-9]", age) and not _AGE.fullmatch(age),
+        "StudyDate": not study_date and re.search("[1-9]", text_of(dataset, "StudyDate")),
+    }
+    return tuple(keyword for keyword, fault in faults.items() if fault)
 
 
-def _frame(dataset: Dataset, number: int, image_type: tuple[str, ...]) -> Frame | None:
+def _frame(dataset: Dataset, number: int, image_type: tuple[str, ...]) -> Frame | str:
+    """The frame, or a clause that says what is wrong with its geometry."""
+
     def group(keyword: str) -> Dataset:
         return functional_group(dataset, number, keyword)
 
+    geometry = []
+    for keyword, (sequence, count) in GEOMETRY.items():
+        geometry.append(values := numbers(holder := group(sequence), keyword, count))
+        if not values:
+            unreadable = is_unreadable(holder, keyword, count)
+            return f"its {keyword} {f'cannot be read as {count} numbers' if unreadable else 'is missing'}"
+    position, orientation, spacing = geometry
+    if max(map(abs, position)) > _FARTHEST_MM:
+        return "its ImagePositionPatient is out of range"
+    if not _is_orthonormal(orientation):
+        return "its ImageOrientationPatient is not two unit vectors at a right angle"
+    if not 0 < min(spacing) <= max(spacing) <= _FARTHEST_MM:
+        return "its PixelSpacing is out of range"
     measures, content = group("PixelMeasuresSequence"), group("FrameContentSequence")
-    position = numbers(group("PlanePositionSequence"), "ImagePositionPatient", 3)
-    orientation = numbers(group("PlaneOrientationSequence"), "ImageOrientationPatient", 6)
-    spacing = numbers(measures, "PixelSpacing", 2)
-    if not (position and orientation and spacing and _is_orthonormal(orientation)):
-        return None
-    if min(spacing) <= 0 or max(map(abs, position + spacing)) > _FARTHEST_MM:
-        return None
     (thickness,) = numbers(measures, "SliceThickness", 1) or (0.0,)
     return Frame(
         number=number,
@@ -188,30 +217,6 @@ def _is_orthonormal(orientation: tuple[float, ...]) -> bool:
     return all(abs(error) < _COSINE_TOLERANCE for error in errors)
 
 
-def _values(dataset: Dataset, keyword: str) -> Any:
-    try:
-        value = dataset.get(keyword)
-    except Exception:  # pydicom parses a value on first use, and raises many kinds of error on a bad one
-        return ()
-    if value is None:
-        return ()
-    return value if isinstance(value, MultiValue | list) or keyword.endswith("Sequence") else (value,)
-
-
-def _item(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:
-    try:
-        item = _values(dataset, keyword)[index]
-    except (IndexError, TypeError):
-        return None
-    return item if isinstance(item, Dataset) else None
-
-
-def text_of(dataset: Dataset, keyword: str) -> str:
-    """Read an attribute as one line of printable text, which is empty if the attribute is absent."""
-    text = "\\".join(map(str, _values(dataset, keyword)))[:_LONGEST_TEXT]
-    return "".join(c if c.isprintable() else " " for c in text).strip()
-
-
 def _texts(dataset: Dataset, keyword: str) -> tuple[str, ...]:
     text = text_of(dataset, keyword).upper()
     return tuple(part.strip() for part in text.split("\\")) if text else ()
@@ -227,14 +232,6 @@ def _uid(dataset: Dataset, keyword: str) -> str:
     if not is_uid(uid):
         raise HeaderError(f"its {keyword} is {'not a valid UID' if uid else 'missing'}")
     return uid
-
-
-def date_of(dataset: Dataset, keyword: str) -> date | None:
-    """Read a DA attribute. Returns None if it is absent or no date."""
-    try:
-        return date.fromisoformat(text_of(dataset, keyword).replace(".", ""))
-    except ValueError:
-        return None
 
 
 def sex_of(dataset: Dataset) -> str:
@@ -253,5 +250,5 @@ def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
 
 
 def _anatomic_region(dataset: Dataset) -> str:
-    region = _item(functional_group(dataset, 1, "FrameAnatomySequence"), "AnatomicRegionSequence")
+    region = item_of(functional_group(dataset, 1, "FrameAnatomySequence"), "AnatomicRegionSequence")
     return "" if region is None else text_of(region, "CodeMeaning")

@@ -30,7 +30,7 @@ def is_available(syntax: str) -> bool:
     return syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 
 
-def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
+def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytearray:
     """Decode one JPEG, JPEG-LS or JPEG 2000 frame, as pydicom's plugin interface asks."""
     # Left to the codecs, a truncated frame is filled with grey or never finishes.
     if _END_OF_IMAGE not in encoded[-1024:]:
@@ -53,4 +53,4 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
     if pixels.shape != shape:
         raise ValueError("the frame's size is not that in the header")
     runner.set_option("bits_allocated", 8 * pixels.itemsize)
-    return pixels.tobytes()
+    return bytearray(pixels)  # pydicom corrects the sign in place

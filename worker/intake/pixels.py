@@ -6,18 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
-from pydicom.pixels import iter_pixels
+from pydicom.pixels import get_decoder
 
 from worker.intake import jpeg
-from worker.intake.header import functional_group, numbers
+from worker.intake.attributes import functional_group, is_unreadable, numbers
+from worker.intake.header import count_frames
 from worker.intake.syntaxes import DECODABLE
 
 AIR_HU = -1024
 DENSEST_HU = 3071
+_EXTENDED_SCALE_HU = 31743  # the top of the widest scale that scanners offer for metal
+_UNDERSHOOT = 512  # how far below the value of air noise and streaks reach, in stored units
 
 
 class PixelError(ValueError):
     """An image's pixels cannot be used. The message is a clause that says why."""
+
+
+class TruncatedError(PixelError):
+    """The pixel data is cut short or missing, for which the node does not take an image at all."""
 
 
 def is_compressed(dataset: Dataset) -> bool:
@@ -28,54 +35,108 @@ def is_compressed(dataset: Dataset) -> bool:
 def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
     """Decode the given frames, which count from 1, and yield each with its values in HU.
 
-    They come in stored order, since seeking to each would take quadratic time.
+    They come in stored order, since seeking to each would take quadratic time. Raises `PixelError`.
     """
-    wanted = set(frames)
-    for frame, stored in enumerate(_decode(dataset, max(wanted, default=0)), 1):
+    wanted, layout = set(frames), _pixel_layout(dataset)
+    for frame, stored in enumerate(_decode(dataset, layout, max(wanted, default=0)), 1):
         if frame in wanted:
-            yield frame, _rescale(stored, dataset, frame)
+            yield frame, _to_hounsfield(stored, layout["bits_stored"], dataset, frame)
 
 
-def _rescale(stored: NDArray, dataset: Dataset, frame: int) -> NDArray[np.int16]:
-    """Clipped to the usual 12-bit scale, with padding turned into air."""
-    transform = functional_group(dataset, frame, "PixelValueTransformationSequence")
-    (slope,) = numbers(transform, "RescaleSlope", 1) or (None,)
-    (intercept,) = numbers(transform, "RescaleIntercept", 1) or (None,)
-    if (intercept is None and stored.dtype.kind == "u") or slope == 0:
-        raise PixelError("its rescale to Hounsfield units is missing or invalid")
-    slope, intercept = slope or 1.0, intercept or 0.0
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        hu = stored.astype(np.float32)
-        hu *= slope
-        hu += intercept
-    highest = hu.max()
-    if not np.isfinite(highest):
-        raise PixelError("its rescale to Hounsfield units is missing or invalid")
-    if highest > np.iinfo(np.int16).max:  # negative padding in pixels that are declared unsigned
-        hu[hu > np.iinfo(np.int16).max] = AIR_HU
-    if (padding := _padding(dataset, stored.dtype)) and max(p * slope + intercept for p in padding) > AIR_HU:
-        hu[_connected_to_corners((stored >= padding[0]) & (stored <= padding[-1]))] = AIR_HU
-    return np.rint(hu.clip(AIR_HU, DENSEST_HU, out=hu), out=hu).astype(np.int16)
+def _pixel_layout(dataset: Dataset) -> dict[str, int]:
+    """The Image Pixel module as pydicom's options, with what an anonymiser removed filled in if certain."""
+    bits_allocated = int(_number(dataset, "BitsAllocated"))
+    if _number(dataset, "SamplesPerPixel", 1) != 1:
+        raise PixelError("it is in colour")
+    return {
+        "rows": int(_number(dataset, "Rows")),
+        "columns": int(_number(dataset, "Columns")),
+        "number_of_frames": count_frames(dataset),
+        "samples_per_pixel": 1,
+        "bits_allocated": bits_allocated,
+        "bits_stored": int(_number(dataset, "BitsStored", bits_allocated)),
+        "pixel_representation": int(_number(dataset, "PixelRepresentation", 0)),  # see `_correct_sign`
+    }
 
 
-def _decode(dataset: Dataset, count: int) -> Iterator[NDArray]:
+def _number(dataset: Dataset, keyword: str, default: float | None = None) -> float:
+    if found := numbers(dataset, keyword, 1):
+        return found[0]
+    if is_unreadable(dataset, keyword, 1):
+        raise PixelError(f"its {keyword} cannot be read as a number")
+    if default is None:
+        raise PixelError(f"its {keyword} is missing")
+    return default
+
+
+def _decode(dataset: Dataset, layout: dict[str, int], count: int) -> Iterator[NDArray]:
     syntax = _syntax(dataset)
     if syntax not in DECODABLE:
         raise PixelError(f"its transfer syntax, {getattr(syntax, 'name', 'unknown')}, cannot be decoded")
     if "PixelData" not in dataset:
-        raise PixelError("it has no pixel data, so it is probably truncated")
-    plugin = jpeg.plugin(syntax) if jpeg.is_available(syntax) else ""
+        raise TruncatedError("it has no pixel data, so it is probably truncated")
+    frame_bytes = layout["rows"] * layout["columns"] * layout["bits_allocated"] // 8
+    if (
+        not syntax.is_encapsulated
+        and len(dataset.PixelData or b"") < frame_bytes * layout["number_of_frames"]
+    ):
+        raise TruncatedError("its pixel data is truncated")
     try:
-        decoded = iter_pixels(dataset, decoding_plugin=plugin)
+        decoded = get_decoder(syntax).iter_array(
+            dataset.PixelData,
+            raw=True,
+            decoding_plugin=jpeg.plugin(syntax) if jpeg.is_available(syntax) else "",
+            pixel_keyword="PixelData",
+            photometric_interpretation="MONOCHROME2",  # MONOCHROME1 only inverts the display
+            **layout,
+        )
         for _ in range(count):
-            yield next(decoded)
+            yield next(decoded)[0]
     except Exception as error:  # each codec has errors of its own
         raise PixelError("its pixel data is truncated or damaged, and cannot be decoded") from error
 
 
+def _to_hounsfield(stored: NDArray, bits: int, dataset: Dataset, frame: int) -> NDArray[np.int16]:
+    """Clipped to the usual 12-bit scale, with padding turned into air."""
+    transform = functional_group(dataset, frame, "PixelValueTransformationSequence")
+    slope = _number(transform, "RescaleSlope", 1.0)
+    intercept = _number(transform, "RescaleIntercept", 0.0 if stored.dtype.kind == "i" else None)
+    if not (0 < abs(slope) < 2**16 and abs(intercept) < 2**31):
+        raise PixelError("its RescaleSlope or RescaleIntercept gives no Hounsfield units")
+    stored = _correct_sign(stored, bits, slope, intercept)
+
+    if slope == 1 and intercept.is_integer() and abs(intercept) <= DENSEST_HU and stored.dtype == np.int16:
+        hu = stored.clip(AIR_HU - int(intercept), DENSEST_HU - int(intercept))  # nearly every scanner
+        hu += int(intercept)
+    else:
+        exact = stored.astype(np.float32)
+        exact *= slope
+        exact += intercept
+        hu = np.rint(exact.clip(AIR_HU, DENSEST_HU, out=exact), out=exact).astype(np.int16)
+    if (padding := _padding(dataset, stored.dtype)) and max(p * slope + intercept for p in padding) > AIR_HU:
+        hu[_connected_to_corners((stored >= padding[0]) & (stored <= padding[-1]))] = AIR_HU
+    return hu
+
+
+def _correct_sign(stored: NDArray, bits: int, slope: float, intercept: float) -> NDArray:
+    """Overrule a Pixel Representation with which the rescale could not give a CT's range of values."""
+    if stored.itemsize != 2 or slope < 0:
+        return stored
+    stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+    half, unused = 1 << (bits - 1), 16 - bits
+    if stored.dtype.kind == "u":
+        if intercept >= 0 or half * slope + intercept > _EXTENDED_SCALE_HU:  # no room for air, or padding
+            return (stored.view(np.int16) << unused) >> unused if unused else stored.view(np.int16)
+        return stored.view(np.int16) if unused else stored
+    # Here the scale would end below cortical bone, which wraps round and would be read as air.
+    ends_too_low = unused and intercept <= -1000 and half * slope + intercept < DENSEST_HU / 2
+    if ends_too_low and (wrapped := stored < -_UNDERSHOOT).any():
+        return np.where(wrapped & ~_connected_to_corners(wrapped), stored + half + half, stored)
+    return stored
+
+
 def _syntax(dataset: Dataset) -> Any:
-    return getattr(dataset, "file_meta", Dataset()).get("TransferSyntaxUID")
+    return getattr(dataset, "file_meta", {}).get("TransferSyntaxUID")
 
 
 def _padding(dataset: Dataset, dtype: np.dtype) -> list[int]:

@@ -1,9 +1,8 @@
 """A stack's images as one volume in HU."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from math import ceil, floor
@@ -13,13 +12,14 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from worker.cad.volume import Volume
-from worker.intake.header import numbers
-from worker.intake.pixels import PixelError, hounsfield_frames, is_compressed
-from worker.intake.stack import Stack
+from worker.intake.decoding import DecodedStack, decode_stack
+from worker.intake.decoding import without_pixels as without_pixels
+from worker.intake.stack import MIN_SLICES, Stack
 
 _BRIDGED_MM = 10.0  # a wider gap is left blank: interpolating across it would smear nodules into rods
-_DECODERS = 4  # threads
-_BULK_DATA = 0x6000_0000  # overlays and pixels have tags from here on
+_MAX_CONFLICT_SHARE = 0.1  # of the slices; more are a second acquisition, not a few rescanned images
+
+END_UNUSABLE = "Images at an end of the series could not be used; any lung there was not analysed."
 
 
 class LoadError(ValueError):
@@ -41,11 +41,13 @@ class Scan:
 
     Slices and `sources` ascend along the normal, and nearly always `sources[i]` is slice i. Where images are
     missing or unevenly spaced the volume has slices of its own, which no source shows.
+    `stack` is what was loaded: `candidate`, less any slices that could not be used, and with the reasons.
     """
 
     volume: Volume
     sources: tuple[SourceImage, ...]
     stack: Stack
+    candidate: Stack
 
     def source_of(self, slice_index: int) -> SourceImage:
         """Find the image that lies nearest to a slice of the volume."""
@@ -66,68 +68,60 @@ def load_scan(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
     The data sets may come in any order, and are read one at a time. Those that the stack does not name are
     ignored.
     """
-    wanted: dict[str, dict[int, int]] = defaultdict(dict)
-    for k, each in enumerate(stack.slices):
-        wanted[each.sop_uid][each.frame] = k
-    places = np.array([each.place for each in stack.slices])
-    on_grid = bool((places == places.round()).all())
-    slots = places.astype(int) if on_grid else np.arange(len(places))
-    images = np.empty((slots[-1] + 1, stack.rows, stack.columns), np.int16)
-    sources = {}
+    return assemble_scan(decode_stack(stack, datasets))
 
-    def decode(dataset: Dataset, indices: dict[int, int]) -> None:
-        header = without_pixels(dataset)
-        for frame, pixels in _frames(stack, dataset, indices):
-            k = indices[frame]
-            images[slots[k]] = pixels
-            sources[k] = SourceImage(header, frame, round(places[k]))
 
-    with ThreadPoolExecutor(_DECODERS) as decoders:
-        underway: deque[Future[None]] = deque()
-        for dataset in datasets:
-            if not (indices := wanted.pop(dataset.get("SOPInstanceUID"), None)):
-                continue
-            if is_compressed(dataset):  # the codecs let go of the interpreter
-                underway.append(decoders.submit(decode, dataset, indices))
-            else:
-                decode(dataset, indices)
-            if len(underway) > 2 * _DECODERS:
-                underway.popleft().result()
-        for decoding in underway:
-            decoding.result()
-    if wanted:
-        raise LoadError(
-            f"{len(wanted)} of the {len(stack.instances)} images of the series could not be read."
-        )
-
-    voxels = images if on_grid else np.empty(stack.shape, np.int16)
+def assemble_scan(decoded: DecodedStack) -> Scan:
+    """Build the volume from the usable slices, and fill the gaps between them. Raises `LoadError`."""
+    stack, usable = _usable_stack(decoded), decoded.usable
+    places = [each.place for each in stack.slices]
+    slots = decoded.slots[usable]
+    in_place = stack.on_grid and np.array_equal(slots - slots[0], places)
+    voxels = decoded.images[slots[0] : slots[-1] + 1] if in_place else np.empty(stack.shape, np.int16)
     for k, (start, end) in enumerate(pairwise(places)):
-        below, above = images[slots[k]], images[slots[k + 1]]
-        for index in range(int(start) + 1, int(end)) if on_grid else range(ceil(start), floor(end) + 1):
+        below, above = decoded.images[slots[k]], decoded.images[slots[k + 1]]
+        for index in range(int(start) + 1, int(end)) if in_place else range(ceil(start), floor(end) + 1):
             share = (index - start) / (end - start)
             if stack.steps_mm[k] > _BRIDGED_MM and round(start) < index < round(end):
                 voxels[index] = np.minimum(below, above)  # lung stays lung; vessels and nodules end
             else:
                 voxels[index] = np.rint(below * np.float32(1 - share) + above * np.float32(share))
-    return Scan(Volume(voxels, stack.affine), tuple(sources[k] for k in range(len(places))), stack)
+    sources = (
+        SourceImage(*decoded.headers[k], round(place)) for k, place in zip(usable, places, strict=True)
+    )
+    return Scan(Volume(voxels, stack.affine), tuple(sources), stack, decoded.candidate)
 
 
-def without_pixels(dataset: Dataset) -> Dataset:
-    """Copy a data set without its pixel data and overlays."""
-    header = dataset[:_BULK_DATA]
-    if hasattr(dataset, "file_meta"):
-        header.file_meta = dataset.file_meta
-    return header
+def _usable_stack(decoded: DecodedStack) -> Stack:
+    """A slice that cannot be used counts as missing, and a note gives the cause."""
+    stack, usable = decoded.stack, decoded.usable
+    if len(decoded.conflicts) > max(_MAX_CONFLICT_SHARE * len(stack.slices), MIN_SLICES):
+        raise LoadError(
+            "The slice positions repeat with other pixels, and nothing tells the acquisitions apart."
+        )
+    reasons, notes = [], _describe_defects(decoded)
+    if decoded.defects:
+        if len(usable) < MIN_SLICES:
+            raise LoadError(notes[0])
+        stack = stack.keeping(usable)
+        if any(
+            defect.hides_anatomy and not usable[0] < k < usable[-1] for k, defect in decoded.defects.items()
+        ):
+            reasons.append(END_UNUSABLE)
+    if decoded.conflicts:
+        reasons.append(
+            f"At {len(decoded.conflicts)} of the positions, images differ; only one of each was analysed."
+        )
+    return replace(stack, reasons=(*stack.reasons, *reasons), notes=(*stack.notes, *notes))
 
 
-def _frames(stack: Stack, dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
-    try:
-        if numbers(dataset, "SamplesPerPixel", 1) not in ((), (1,)):
-            raise PixelError("it is in colour")
-        if numbers(dataset, "Rows", 1) + numbers(dataset, "Columns", 1) != (stack.rows, stack.columns):
-            raise PixelError("its size differs from that of the other slices")
-        yield from hounsfield_frames(dataset, frames)
-    except PixelError as error:
-        number = numbers(dataset, "InstanceNumber", 1)
-        name = f"Image {number[0]:.0f}" if number else "An image"
-        raise LoadError(f"{name} of the series cannot be used: {error}.") from error
+def _describe_defects(decoded: DecodedStack) -> list[str]:
+    """A sentence for each cause, the commonest first."""
+    heights = defaultdict(list)
+    for k, defect in sorted(decoded.defects.items()):
+        heights[defect.clause].append(decoded.stack.slices[k].position_mm[2])
+    return [
+        f"The image at z = {first:.1f} mm cannot be used: {clause}."
+        + (f" The same holds for {len(others)} more." if others else "")
+        for clause, (first, *others) in sorted(heights.items(), key=lambda item: -len(item[1]))
+    ]

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from worker.intake import descriptions
+from worker.intake.descriptions import Spectral
 from worker.intake.header import ImageHeader
 from worker.intake.rules import MAX_THICKNESS_MM, Rules
 from worker.intake.series import CT_CLASSES, SeriesStacks, is_ct, stacks_of_series
-from worker.intake.stack import ROUNDING_MM, Stack
+from worker.intake.stack import MIN_SLICES, ROUNDING_MM, Stack
 from worker.protocol.serialisation import JsonRecord
 
 # Adult lungs need at least this much; cardiac and neck protocols stay under one or the other.
@@ -71,16 +72,20 @@ class StackRank(NamedTuple):
     `shortfall` is the share of an adult chest that its length and field of view cannot hold.
     """
 
+    projection: bool
     shortfall: float
     later_phase: bool
+    spectral: Spectral
     thickness_mm: float
     gaps: bool
     very_sharp: bool
 
 
 _WHY_BETTER = (  # by field of StackRank
+    "is not a projection",
     "covers more of the chest",
     "is not expiratory or a later phase",
+    "is closer to a conventional reconstruction",
     "has thinner or closer slices",
     "lacks no slices",
     "has a less noisy kernel",
@@ -94,8 +99,10 @@ def rank_stack(stack: Stack) -> StackRank:
     covered = min(seen_mm / max(stack.length_mm, _CHEST_LENGTH_MM), 1)
     covered *= min(stack.field_of_view_mm / _CHEST_FIELD_OF_VIEW_MM, 1)
     return StackRank(
+        projection=stack.projection,
         shortfall=round(1 - covered, 1) if covered > 0.95 else max(round(1 - covered, 1), 0.1),
         later_phase=descriptions.names_later_phase(stack.description),
+        spectral=stack.spectral,
         thickness_mm=round(max(stack.thickness_mm, float(steps.max()) - ROUNDING_MM, _THIN_ENOUGH_MM), 1),
         gaps=bool(stack.reasons),
         very_sharp=descriptions.is_very_sharp(stack.kernel),
@@ -164,11 +171,30 @@ def select_series(
         return SeriesSelection(
             Verdict.ANALYSE, tuple(replace(s, notes=s.notes + clashes) for s in stacks), (), outcomes
         )
-    largest = sorted(zip(groups, offers, strict=True), key=lambda pair: -len(pair[0]))[:_NAMED_SERIES]
-    reasons = tuple(f"{_name(group[0])} was not analysed: {o.exclusion}." for group, o in largest) + clashes
+    reasons = _exclusion_reasons(groups, offers, rules) + clashes
     return SeriesSelection(
         Verdict.CANNOT_ANALYSE if wanted_slices else Verdict.NOT_OURS, (), reasons, outcomes
     )
+
+
+def _exclusion_reasons(
+    groups: Sequence[Sequence[ImageHeader]], offers: Sequence[SeriesStacks], rules: Rules
+) -> tuple[str, ...]:
+    """Each cause once, with the series that it applies to, the largest first."""
+    singles = [group[0] for group in groups if len(group) == 1 and group[0].frame_count == 1]
+    if len(singles) >= MIN_SLICES and stacks_of_series(singles, rules).stacks:
+        return (
+            f"Each of {len(singles)} slices has a SeriesInstanceUID of its own, so they form no series. "
+            "An anonymiser may have replaced the UID in each file separately.",
+        )
+    by_cause = defaultdict(list)
+    for group, offer in sorted(zip(groups, offers, strict=True), key=lambda pair: -len(pair[0])):
+        by_cause[offer.exclusion].append(group[0])
+    return tuple(
+        f"{_name(first)} was not analysed: {cause}."
+        + (f" The same holds for {len(others)} more series." if others else "")
+        for cause, (first, *others) in by_cause.items()
+    )[:_NAMED_SERIES]
 
 
 def _sort_key(stack: Stack) -> tuple[object, ...]:
@@ -177,6 +203,7 @@ def _sort_key(stack: Stack) -> tuple[object, ...]:
     return (
         rank_stack(stack),
         misnamed,
+        stack.joined,  # one breath-hold is better, if it proves to hold the whole lungs
         -round(stack.length_mm / 50),
         *earliest,
         stack.series_uid,

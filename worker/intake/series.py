@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from pydicom import uid
 
 from worker.intake import descriptions, limits
-from worker.intake.acquisitions import MIN_SLICES, count_repeated_positions, split_into_acquisitions
+from worker.intake.acquisitions import split_into_acquisitions
 from worker.intake.header import ImageHeader
 from worker.intake.rules import Rules
-from worker.intake.stack import ROUNDING_MM, THICK_MM, ImageFrame, Stack, assemble_stack
+from worker.intake.stack import MIN_SLICES, ROUNDING_MM, THICK_MM, ImageFrame, Stack, assemble_stack
 
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 _MAX_TILT_DEGREES = 35  # gantries tilt by up to 30
 _PIXEL_RANGE_MM = (0.05, 5.0)
+_NO_GEOMETRY = "position, orientation or pixel spacing is missing or invalid"
 
 
 @dataclass(frozen=True)
@@ -42,25 +43,26 @@ def stacks_of_series(headers: Sequence[ImageHeader], rules: Rules) -> SeriesStac
             left_out[why] += 1
             continue
         if unplaced := header.frame_count - len(header.frames):
-            left_out["position, orientation or pixel spacing is missing or invalid"] += unplaced
+            left_out[header.geometry_fault or _NO_GEOMETRY] += unplaced
         for image in (ImageFrame(header, frame) for frame in header.frames):
             if why := _image_exclusion(image, rules):
                 left_out[why] += 1
             else:
                 usable.append(image)
 
+    total = left_out.total() + len(usable)
     stacks = []
     numbers = {header.instance_number for header in headers}
-    for images in split_into_acquisitions(usable) if usable else ():
+    for images, seams_mm in split_into_acquisitions(usable) if usable else ():
         stack = _stack(images, numbers, rules)
         if isinstance(stack, str):
             left_out[stack] += len(images)
         else:
-            stacks.append(stack)
+            stacks.append(_note_seams(stack, seams_mm) if seams_mm else stack)
     if not stacks:
         return SeriesStacks(exclusion=left_out.most_common(1)[0][0])
-    total = left_out.total() + sum(len(stack.slices) for stack in stacks)
-    return SeriesStacks(tuple(_note_unused_images(stack, total, several=len(stacks) > 1) for stack in stacks))
+    fault = min((header.geometry_fault for header in headers if header.geometry_fault), default="")
+    return SeriesStacks(tuple(_note_unused_images(stack, total, len(stacks) > 1, fault) for stack in stacks))
 
 
 def _object_exclusion(header: ImageHeader) -> str | None:
@@ -80,7 +82,7 @@ def _object_exclusion(header: ImageHeader) -> str | None:
 
 
 def _image_exclusion(image: ImageFrame, rules: Rules) -> str | None:
-    header, frame = image
+    header, frame, _ = image
     thickness = frame.thickness_mm or 0
     slab = "DERIVED" in frame.image_type and thickness > THICK_MM
     if "LOCALIZER" in frame.image_type:
@@ -100,8 +102,8 @@ def _image_exclusion(image: ImageFrame, rules: Rules) -> str | None:
 
 
 def _stack(images: list[ImageFrame], numbers: set[int | None], rules: Rules) -> Stack | str:
-    if count_repeated_positions(images):
-        return "its slice positions repeat, and nothing tells the acquisitions apart"
+    if len(images) < MIN_SLICES <= sum(1 + len(image.copies) for image in images):
+        return "its slice positions repeat, so that it shows no volume"
     if len(images) < MIN_SLICES:
         return f"it has fewer than {MIN_SLICES} slices that line up"
     stack = assemble_stack(images, numbers)
@@ -123,14 +125,23 @@ def _stack(images: list[ImageFrame], numbers: set[int | None], rules: Rules) -> 
     return stack
 
 
-def _note_unused_images(stack: Stack, total: int, several: bool) -> Stack:
-    rest = total - len(stack.slices)
-    if several:
-        note = f"The series holds more than one acquisition; {rest} of its {total} images were left out."
-    elif rest == 1:
-        note = "1 image of the series does not belong with its slices and was left out."
-    elif rest:
-        note = f"{rest} images of the series do not belong with its slices and were left out."
-    else:
-        return stack
-    return replace(stack, notes=(*stack.notes, note))
+def _note_seams(stack: Stack, seams_mm: Sequence[float]) -> Stack:
+    where = f"at z = {seams_mm[0]:.1f} mm" if len(seams_mm) == 1 else f"in {len(seams_mm)} places"
+    note = (
+        f"Acquisitions that overlap were joined {where}, where breathing may have hidden or doubled a nodule."
+    )
+    return replace(stack, joined=True, notes=(*stack.notes, note))
+
+
+def _note_unused_images(stack: Stack, total: int, several: bool, geometry_fault: str) -> Stack:
+    rest = total - sum(1 + len(each.copies) for each in stack.slices)
+    notes = [f"An image could not be placed: {geometry_fault}."] if geometry_fault else []
+    if several and not stack.joined:
+        notes.append(
+            f"The series holds more than one acquisition; {rest} of its {total} images were left out."
+        )
+    elif rest == 1 and not stack.joined:
+        notes.append("1 image of the series does not belong with its slices and was left out.")
+    elif rest and not stack.joined:
+        notes.append(f"{rest} images of the series do not belong with its slices and were left out.")
+    return replace(stack, notes=(*stack.notes, *notes))

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,21 +11,36 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from worker.intake import descriptions
+from worker.intake.descriptions import Spectral
 from worker.intake.header import Frame, ImageHeader
 from worker.protocol.serialisation import JsonRecord
 
+MIN_SLICES = 5  # fewer show nothing in three dimensions
 THIN_MM = 2.5  # thicker than this, and a better series may yet follow
 THICK_MM = 3.0  # thicker than this, and small nodules blur into the lung
 ROUNDING_MM = 0.05  # thickness and spacing are written with as little as one decimal
 _GAP_RATIO = 1.5  # a step this many times the usual one, or the thickness, has room for another slice
 _NAMED_GAPS = 3
 
+PROJECTION_REASON = (
+    "The images appear to be intensity projections (MIP or MinIP), which hide nodules and distort their size."
+)
+_SPECTRAL_NOTES = {
+    Spectral.MONOENERGETIC: "The images are virtual monoenergetic ones, so attenuation may be unusual.",
+    Spectral.MATERIAL_REMOVED: (
+        "The images are virtual ones with a material removed, such as iodine, so attenuation, "
+        "calcification and sizes are less certain."
+    ),
+}
+
 
 class ImageFrame(NamedTuple):
-    """One frame of one object."""
+    """One frame of one object. `copies` lie at the same position, and no header tells them from it."""
 
     header: ImageHeader
     frame: Frame
+    copies: tuple["ImageFrame", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,12 +48,14 @@ class Slice:
     """One frame in a stack. `frame` counts from 1.
 
     `place` is its index on the grid of the volume, a whole number unless the slices are unevenly spaced.
+    `copies` are the SOP instance UID and frame of other images at its position, to be compared with it.
     """
 
     sop_uid: str
     frame: int
     position_mm: tuple[float, ...]
     place: float
+    copies: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,7 +64,8 @@ class Stack(JsonRecord):
 
     Slices ascend along the normal of `orientation`, and the grid runs evenly from the first to the last.
     `reasons` say what is missing, and make any analysis of this stack a partial one. `notes` are cautions.
-    `regular` means evenly spaced, with no gap in position or in instance numbers.
+    `regular` means evenly spaced, with no gap in position or in instance numbers. `joined` means that it
+    is made of acquisitions that overlap.
     """
 
     study_uid: str
@@ -67,11 +85,25 @@ class Stack(JsonRecord):
     patient_sex: str = ""
     reasons: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    projection: bool = False
+    spectral: Spectral = Spectral.CONVENTIONAL
+    joined: bool = False
 
     @property
     def instances(self) -> tuple[str, ...]:
         """The SOP instance UIDs to fetch, in order, each once."""
-        return tuple(dict.fromkeys(s.sop_uid for s in self.slices))
+        copies = (sop_uid for s in self.slices for sop_uid, _ in s.copies)
+        return tuple(dict.fromkeys([*(s.sop_uid for s in self.slices), *copies]))
+
+    @property
+    def on_grid(self) -> bool:
+        """Whether every slice lies on a plane of the volume, so that none has to be resampled."""
+        return all(s.place == round(s.place) for s in self.slices)
+
+    @property
+    def slots(self) -> list[int]:
+        """Where to store each slice: on its plane of the volume or, if they need resampling, in a row."""
+        return [round(s.place) for s in self.slices] if self.on_grid else list(range(len(self.slices)))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -124,6 +156,19 @@ class Stack(JsonRecord):
         facts = self.series_uid, self.acquisition, self.rows, self.columns, hundredths
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
+    def keeping(self, indices: Sequence[int]) -> "Stack":
+        """Reduce the stack to the slices at ascending `indices`, and name the gaps that this opens."""
+        kept = [self.slices[k] for k in indices]
+        positions = [s.position_mm for s in kept]
+        places = _places(np.array(positions) @ axes(self.orientation)[2])
+        gaps = np.flatnonzero(np.diff(indices) > 1)
+        return replace(
+            self,
+            slices=tuple(replace(s, place=float(place)) for s, place in zip(kept, places, strict=True)),
+            regular=self.regular and not len(gaps),
+            reasons=(*self.reasons, _describe_gaps(positions, gaps)) if len(gaps) else self.reasons,
+        )
+
 
 def axes(orientation: Sequence[float]) -> NDArray[np.float64]:
     """Turn Image Orientation (Patient) into unit vectors along a row, down a column, and normal to both."""
@@ -156,10 +201,7 @@ def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int 
     depths = depths_mm(images)
     steps = np.diff(depths)
     spacing = float(np.median(steps))
-    places = grid_indices(depths)
-    if places is None:
-        count = math.ceil((depths[-1] - depths[0]) / np.quantile(steps, 0.25))
-        places = np.interp(depths, depths[[0, -1]], [0, count])
+    places = _places(depths)
     even = bool(np.array_equal(places, np.arange(len(places))))
     thicknesses = [image.frame.thickness_mm or spacing for image in images]
     thickness = max(thicknesses)
@@ -176,7 +218,7 @@ def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int 
     elif even and gaps.any():
         reasons.append(f"{apart}, so the lung between them is not seen.")
     elif gaps.any():
-        reasons.append(_describe_gaps(images, np.flatnonzero(gaps)))
+        reasons.append(_describe_gaps([image.frame.position_mm for image in images], np.flatnonzero(gaps)))
     elif not even:
         notes.append("The slices are unevenly spaced and were resampled, so sizes are less exact.")
     elif spacing > thickness + ROUNDING_MM:
@@ -186,14 +228,30 @@ def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int 
     if thickness > THICK_MM + ROUNDING_MM:
         notes.append(f"The slices are {thickness:.3g} mm thick, so small nodules may be missed.")
     if any(image.header.lossy for image in images):
-        notes.append("The images have been through lossy compression, so faint nodules may be missed.")
+        notes.append("The images are marked or encoded as lossy compressed, so faint nodules may be missed.")
+    for keyword in sorted({keyword for image in images for keyword in image.header.unreadable}):
+        notes.append(f"The value of {keyword} cannot be read, and was not used.")
 
-    header, frame = images[0]
+    header, frame, _ = images[0]
+    # Scanners' own images can inherit any words from the protocol, so there the pixels decide.
+    projection = "ORIGINAL" not in frame.image_type and descriptions.names_projection(
+        header.series_description
+    )
+    if projection:
+        reasons.append(PROJECTION_REASON)
+    if (spectral := descriptions.spectral_kind(header, frame)) in _SPECTRAL_NOTES:
+        notes.append(_SPECTRAL_NOTES[spectral])
     return Stack(
         study_uid=header.study_uid,
         series_uid=header.series_uid,
         slices=tuple(
-            Slice(image.header.sop_uid, image.frame.number, image.frame.position_mm, float(place))
+            Slice(
+                image.header.sop_uid,
+                image.frame.number,
+                image.frame.position_mm,
+                float(place),
+                tuple((copy.header.sop_uid, copy.frame.number) for copy in image.copies),
+            )
             for image, place in zip(images, places, strict=True)
         ),
         rows=header.rows,
@@ -210,7 +268,16 @@ def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int 
         patient_sex=header.patient_sex,
         reasons=tuple(reasons),
         notes=tuple(notes),
+        projection=projection,
+        spectral=spectral,
     )
+
+
+def _places(depths: NDArray[np.float64]) -> NDArray[np.float64]:
+    if (places := grid_indices(depths)) is not None:
+        return places
+    count = math.ceil((depths[-1] - depths[0]) / np.quantile(np.diff(depths), 0.25))
+    return np.interp(depths, depths[[0, -1]], [0, count])
 
 
 def _skipped_numbers(
@@ -226,8 +293,8 @@ def _skipped_numbers(
     )
 
 
-def _describe_gaps(images: Sequence[ImageFrame], before: NDArray[np.intp]) -> str:
-    spans = [sorted(image.frame.position_mm[2] for image in images[i : i + 2]) for i in before]
+def _describe_gaps(positions: Sequence[Sequence[float]], before: NDArray[np.intp]) -> str:
+    spans = [sorted(position[2] for position in positions[i : i + 2]) for i in before]
     widest = sorted(spans, key=lambda span: span[0] - span[1])[:_NAMED_GAPS]
     named = ", ".join(f"from z = {low:.1f} to {high:.1f} mm" for low, high in sorted(widest))
     others = len(spans) - len(widest)

@@ -22,5 +22,5 @@ DECODABLE = (
     uid.JPEGBaseline8Bit,
 )
 
-# The discrete cosine transform always loses. The other syntaxes that may lose can also be exact.
-ALWAYS_LOSSY = (uid.JPEGExtended12Bit, uid.JPEGBaseline8Bit)
+# JPEG 2000 can be exact under these UIDs too, but a sender that knows so has a lossless UID to say it with.
+LOSSY = DECODABLE[DECODABLE.index(uid.JPEGLSNearLossless) :]

@@ -70,7 +70,7 @@ def analyse_job(
     )
     report = JobResult(
         findings=findings_json(analysis.findings, analysis.scan),
-        stack=stacks.index(analysis.scan.stack) if analysis.scan else None,
+        stack=stacks.index(analysis.scan.candidate) if analysis.scan else None,
         covers_lungs=analysis.covers_lungs,
     )
     return report, objects

@@ -12,7 +12,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from dicom_node.demo.phantom import datasets
-from tests.worker.intake.headers import enhanced
+from tests.worker.intake.headers import enhanced, loaded
 from worker.cad.volume import Volume
 from worker.intake.header import HeaderError, ImageHeader, is_uid
 from worker.intake.scan import LoadError, load_scan
@@ -51,6 +51,8 @@ def test_a_bad_uid_is_named_but_not_repeated(keyword):
         ("058Y", "", 58),
         ("018M", "", 1.5),
         ("58", "", 58),
+        ("58 years", "", 58),
+        ("", "1991/03/01", 35),
         ("000Y", "", None),
         ("999Y", "", None),
         ("", "19910302", 34),
@@ -62,6 +64,53 @@ def test_a_bad_uid_is_named_but_not_repeated(keyword):
 def test_age(age, born, years):
     (image,) = images(1, PatientAge=age, PatientBirthDate=born, StudyDate="20260301")
     assert ImageHeader.from_dataset(image).patient_age_years == years
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"0,7\\0,5",
+        b" 0.7 \\ .5\0",
+        b"0.7\\0.5\\",
+        b"0.7, 0.5",
+        b"0.7/0.5",
+        b"0,7 0,5",
+        b"0.7mm\\0.5 mm",
+        b"7E-1\\+5,0e-01",
+    ],
+)
+def test_a_malformed_number_that_can_mean_one_thing_is_read(text):
+    series = images()
+    for image in series:
+        put(image, "PixelSpacing", text)
+    scan = loaded(series)
+    assert scan.stack.pixel_spacing_mm == (0.7, 0.5)
+    assert list(scan.sources[0].dataset.PixelSpacing) == [0.7, 0.5]  # for the libraries that build results
+
+
+@pytest.mark.parametrize("text", [b"1,2", b"0.7", b"0.7\\x", b"1.024,5\\1", b"nan\\1", b"1_0\\1", b"1\\\\1"])
+def test_an_ambiguous_number_is_named(text):
+    series = images()
+    for image in series:
+        put(image, "PixelSpacing", text)
+    (reason,) = select_series(map(ImageHeader.from_dataset, series)).reasons
+    assert "PixelSpacing cannot be read" in reason
+
+
+@pytest.mark.parametrize("keyword", ["RescaleSlope", "RescaleIntercept"])
+def test_an_unreadable_rescale_is_not_taken_for_absent(keyword):
+    series = images()
+    for image in series:
+        put(image, keyword, b"1\\2")
+    with pytest.raises(LoadError, match=f"{keyword} cannot be read"):
+        loaded(series)
+
+
+@pytest.mark.parametrize("keyword", ["SliceThickness", "InstanceNumber", "PatientAge", "StudyDate"])
+def test_an_unreadable_value_that_can_be_spared_is_named_in_a_note(keyword):
+    series = images()
+    put(series[2], keyword, b"1/2/3 ")
+    assert loaded(series).stack.notes == (f"The value of {keyword} cannot be read, and was not used.",)
 
 
 def test_text_cannot_steer_a_terminal():
@@ -141,7 +190,9 @@ def test_any_header_value_gives_a_volume_or_a_named_refusal(damage, affected):
         assert choice.verdict is not Verdict.NOT_OURS and choice.reasons
         return
     try:
-        assert load_scan(choice.stacks[0], series).volume.voxels.shape == choice.stacks[0].shape
+        scan = load_scan(choice.stacks[0], series)
+        assert scan.volume.voxels.shape == scan.stack.shape
+        assert scan.stack.slices == choice.stacks[0].slices or "cannot be used: it" in scan.stack.notes[-1]
     except LoadError as error:
         assert "cannot be used: it" in str(error)
 

@@ -227,22 +227,54 @@ def test_nothing_is_carried_across_a_wide_gap():
     [
         ({"PixelData": bytes(100)}, "truncated"),
         ({"Rows": 16}, "size differs"),
-        ({"RescaleSlope": 0}, "rescale"),
-        ({"RescaleIntercept": None, "PixelRepresentation": 0}, "rescale"),
+        ({"RescaleSlope": 0}, "RescaleSlope"),
+        ({"RescaleIntercept": None, "PixelRepresentation": 0}, "RescaleIntercept is missing"),
+        ({"BitsAllocated": None}, "BitsAllocated is missing"),
     ],
 )
-def test_a_bad_image_is_named(volume, change, words):
+def test_a_bad_image_is_named_and_counts_as_missing(volume, change, words):
     images = datasets(volume)
     stack = loaded(images).stack
+    without = loaded(images[:3] + images[4:])
     images[3].update(change)
-    with pytest.raises(LoadError, match=f"Image 4 .*{words}"):
+    scan = load_scan(stack, images)
+    assert (scan.volume.voxels == without.volume.voxels).all()
+    assert scan.stack.reasons == without.stack.reasons != ()
+    assert "z = -294.0 mm" in scan.stack.notes[0] and words in scan.stack.notes[0]
+    assert (scan.candidate, len(scan.sources)) == (stack, 7)
+
+    for image in images:
+        image.update(change)
+    with pytest.raises(LoadError, match=f"{words}.* 7 more"):
         load_scan(stack, images)
 
 
 def test_an_image_that_never_comes_is_not_passed_over(volume):
     images = datasets(volume)
-    with pytest.raises(LoadError, match="1 of the 8 images"):
-        load_scan(loaded(images).stack, images[1:] + images[1:2])
+    scan = load_scan(loaded(images).stack, images[:2] + images[3:] + images[1:2])
+    assert "Slices are missing" in scan.stack.reasons[0]
+
+
+@pytest.mark.parametrize("heights", [[0, 2, 4, 6, 8, 10, 12], [0, 1.4, 2, 4.1, 6, 9, 9.7]])
+@pytest.mark.parametrize("end", [0, -1])
+def test_without_an_end_slice_the_rest_stay_at_their_true_height(heights, end):
+    images = ramp(heights, 2.5)
+    stack = loaded(images).stack
+    images[end].RescaleSlope = 0
+    scan = load_scan(stack, images)
+    true = scan.volume.to_patient([(index, 0, 0) for index in range(len(scan.volume.voxels))])[:, 2]
+    assert np.allclose(scan.volume.voxels[:, 0, 0], 10 * true, atol=0.51)
+    assert "at an end" in scan.stack.reasons[-1]
+
+
+def test_a_copy_stands_in_for_an_image_that_cannot_be_decoded(volume):
+    images, copies = datasets(volume), datasets(volume)
+    for number, image in enumerate(copies):
+        image.SOPInstanceUID = f"2.25.{number}"
+    images[2].PixelData = copies[5].PixelData = bytes(10)
+    scan = loaded(images + copies)
+    assert_same_patient(scan, volume)
+    assert (scan.stack.reasons, scan.stack.notes) == ((), ())
 
 
 def test_loading_holds_little_but_the_volume():

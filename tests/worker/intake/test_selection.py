@@ -181,17 +181,58 @@ def test_a_stray_image_in_the_series_is_left_out_with_a_note(stray, number):
 def test_two_acquisitions_in_one_series_are_never_mixed(difference, shift):
     one, two = series(), series(start=shift, **difference)
     stacks = select_series(one + two).stacks
-    assert sorted(map(sorted, (stack.instances for stack in stacks))) == sorted(
-        map(sorted, (uids(one), uids(two)))
-    )
+    assert {frozenset(stack.instances) for stack in stacks[:2]} == {
+        frozenset(uids(one)),
+        frozenset(uids(two)),
+    }
     assert "more than one acquisition" in stacks[0].notes[0]
+    assert all(stack.joined and shift == 40 for stack in stacks[2:])
 
 
-def test_acquisitions_that_nothing_tells_apart_are_refused():
-    assert "positions repeat" in refusal(series() + series())
+@pytest.mark.parametrize("shift", [0, 0.3, 0.5])
+@pytest.mark.parametrize("overlap", [2, 4, 30, 100])
+@pytest.mark.parametrize("told_by", [{"acquisition": 2}, {"first": 1000}, {"first": 1}])
+def test_overlapping_acquisitions_are_joined_once(told_by, overlap, shift):
+    one, two = series(length=160), series(start=161 - overlap + shift, length=139 + overlap, **told_by)
+    (stack,) = (stack for stack in select_series(one + two).stacks if stack.joined)
+    assert (stack.length_mm, stack.reasons) == (pytest.approx(300 + shift), ())
+    assert np.count_nonzero(np.diff([sop_uid in uids(one) for sop_uid in stack.instances])) == 1
+    assert 0.45 < stack.steps_mm.min() <= stack.steps_mm.max() < 1.5
+    assert "were joined at z" in stack.notes[-1]
 
 
-@pytest.mark.parametrize("overlap", [0, 1])
+def test_acquisitions_with_other_kernels_are_not_joined():
+    stacks = select_series(series(length=160) + series(start=150, length=150, kernel="B70f")).stacks
+    assert [len(stack.slices) for stack in stacks] == [161, 151]
+
+
+@pytest.mark.parametrize(
+    ("better", "worse"),
+    [
+        ("Chest", "Chest 70 keV"),
+        ("MonoE 70keV", "MonoE 40keV"),
+        ("Mono 190 keV", "Chest_VNC"),
+        ("Chest", "Virtual non-contrast"),
+        ("Chest", "VUE 1.25"),
+        ("Thorax EXP", "Thorax_MinIP"),
+        ("Thorax", "AX THINMIP"),
+        ("Thorax", "Min-IP 1.0"),
+    ],
+)
+def test_true_images_come_before_thinner_projections_and_virtual_ones(better, worse):
+    derived = {"image_type": ("DERIVED", "SECONDARY")}
+    study = series(1, series_description=worse, **derived)
+    assert best(study + series(2, thickness=3, series_description=better, **derived)).series_number == 2
+
+
+def test_one_cause_is_given_once():
+    (reason,) = select_series(
+        series(1, thickness=8) + series(2, thickness=8) + series(3, thickness=8)
+    ).reasons
+    assert "8 mm thick" in reason and "2 more series" in reason
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 3])
 def test_a_step_and_shoot_scan_is_one_stack(overlap):
     blocks = [
         series(start=20 * k, length=19 + overlap, first=(20 + overlap) * k, acquisition=k) for k in range(15)
@@ -255,6 +296,7 @@ def test_rules_on_callers_and_study_age():
     headers = series(study_date=date(2026, 1, 1))
     rules, quiet = Rules(callers=("CT1",), max_study_age_days=7), Verdict.NOT_OURS
     assert select_series(headers, rules, callers=["PACS", "CT1"], today=date(2026, 1, 8)).stacks
+    assert select_series(series(), Rules(callers=("ct1 ",)), callers=["CT1"]).stacks
     assert "sender" in refusal(headers, rules, quiet, callers=["PACS"], today=date(2026, 1, 8))
     assert "7 days" in refusal(headers, rules, quiet, callers=["CT1"], today=date(2026, 1, 9))
     assert select_series(series(), rules, callers=["CT1"]).stacks

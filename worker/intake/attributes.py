@@ -1,0 +1,140 @@
+"""Read attributes as devices write them, which is not always as PS3.5 allows.
+
+A malformed value is read if it can mean only one thing. Otherwise it can be told from an absent one.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement
+from pydicom.multival import ConstrainedList
+from pydicom.valuerep import format_number_as_ds
+
+# By keyword: the functional group that holds it in an enhanced image, and how many values it has.
+GEOMETRY = {
+    "ImagePositionPatient": ("PlanePositionSequence", 3),
+    "ImageOrientationPatient": ("PlaneOrientationSequence", 6),
+    "PixelSpacing": ("PixelMeasuresSequence", 2),
+}
+_DECIMAL_STRINGS = GEOMETRY | {
+    "SliceThickness": ("PixelMeasuresSequence", 1),
+    "SpacingBetweenSlices": ("PixelMeasuresSequence", 1),
+    "RescaleSlope": ("PixelValueTransformationSequence", 1),
+    "RescaleIntercept": ("PixelValueTransformationSequence", 1),
+}
+_STANDARD_DECIMALS = re.compile(r"(?:(?:^|\\) *[+-]?[0-9]+\.?[0-9]*(?:[Ee][+-]?[0-9]+)? *)*")
+# A comma may stand for the point, and a unit may follow.
+_NUMBER = re.compile(r"([+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:E[+-]?[0-9]+)?)(?: ?(?:MM|HU|KEV))?")
+_PADDING = " \t\r\n\0"
+_LONGEST_NUMBERS = 512  # the standard allows 16 for a value
+_LONGEST_TEXT = 256
+
+
+def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
+    """Read an attribute as exactly `count` finite numbers. Returns none if it is absent or unreadable."""
+    text = _number_text(dataset, keyword)
+    return _parse_decimals(text, count) if 0 < len(text) <= _LONGEST_NUMBERS else ()
+
+
+def is_unreadable(dataset: Dataset, keyword: str, count: int) -> bool:
+    """Tell whether an attribute has a value, but not one that `numbers` can read."""
+    return bool(_number_text(dataset, keyword).strip(" \0\\")) and not numbers(dataset, keyword, count)
+
+
+def standardise_numbers(dataset: Dataset, frames: Iterable[int]) -> None:
+    """Rewrite malformed geometry and rescale values in the standard's form, for libraries that read them.
+
+    A value that cannot be read is left empty.
+    """
+    for frame in frames:
+        for keyword, (sequence, count) in _DECIMAL_STRINGS.items():
+            group = functional_group(dataset, frame, sequence)
+            text = _number_text(group, keyword)
+            if text and (
+                text.count("\\") != count - 1 or not _STANDARD_DECIMALS.fullmatch(text[:_LONGEST_NUMBERS])
+            ):
+                group.add_new(keyword, "DS", list(map(format_number_as_ds, numbers(group, keyword, count))))
+
+
+def text_of(dataset: Dataset, keyword: str) -> str:
+    """Read an attribute as one line of printable text, which is empty if the attribute is absent."""
+    text = "\\".join(map(str, values_of(dataset, keyword)))[:_LONGEST_TEXT]
+    return "".join(c if c.isprintable() else " " for c in text).strip()
+
+
+def date_of(dataset: Dataset, keyword: str) -> date | None:
+    """Read a DA attribute. Returns None if it is absent or no date."""
+    try:
+        return date.fromisoformat(re.sub(r"^(\d{4})[./](\d\d)[./]", r"\1\2", text_of(dataset, keyword)))
+    except ValueError:
+        return None
+
+
+def functional_group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
+    """Find the item with a frame's attributes: per-frame, shared, or a single-frame image itself."""
+    for groups, index in (
+        ("PerFrameFunctionalGroupsSequence", frame - 1),
+        ("SharedFunctionalGroupsSequence", 0),
+    ):
+        group = item_of(dataset, groups, index)
+        if group is not None and (item := item_of(group, keyword)) is not None:
+            return item
+    return dataset
+
+
+def item_of(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:
+    """Return one item of a sequence, or None if there is no such item."""
+    try:
+        item = values_of(dataset, keyword)[index]
+    except (IndexError, TypeError):
+        return None
+    return item if isinstance(item, Dataset) else None
+
+
+def values_of(dataset: Dataset, keyword: str) -> Any:
+    """List an attribute's values, which are none if it is absent or cannot be parsed."""
+    try:
+        return _listed(dataset.get(keyword))
+    except Exception:  # pydicom parses a value on first use, and raises many kinds of error on a bad one
+        return ()
+
+
+def _number_text(dataset: Dataset, keyword: str) -> str:
+    """Straight from the file's bytes where it can, which is also several times faster."""
+    if (tag := tag_for_keyword(keyword) or 0) not in dataset:
+        return ""
+    element = dataset.get_item(tag, keep_deferred=True)
+    if isinstance(element, RawDataElement) and (
+        element.VR in ("DS", "IS") or (keyword in _DECIMAL_STRINGS and element.VR is None)
+    ):
+        return (element.value or b"").decode("latin-1")
+    try:
+        return "\\".join(map(str, _listed(dataset.get(keyword))))
+    except Exception:  # see `values_of`
+        return "?"
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        return ()
+    return value if isinstance(value, ConstrainedList | list) else (value,)
+
+
+@lru_cache(256)  # most values are those of the slice before
+def _parse_decimals(text: str, count: int) -> tuple[float, ...]:
+    """Read `count` finite numbers from a backslash-separated text. Returns none if it is ambiguous."""
+    text = text.upper().strip(_PADDING + "\\")
+    parts = text.split("\\")
+    if len(parts) == 1 and count > 1:  # another separator; a comma is one only beside decimal points
+        parts = re.split(r"[,;/ ]+" if "." in text else r"[;/ ]+", text)
+    matches = [_NUMBER.fullmatch(part.strip(_PADDING)) for part in parts]
+    values = tuple(float(match[1].replace(",", ".")) if match else math.nan for match in matches)
+    if count == 1 and len(set(values)) == 1:  # one value, written several times
+        values = values[:1]
+    return values if len(values) == count and all(map(math.isfinite, values)) else ()
