@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from worker.intake.decoding import DecodedStack, Defect
+from worker.intake.descriptions import Spectral
 from worker.intake.pixels import AIR_HU
 from worker.intake.scan import LoadError
 from worker.intake.stack import MIN_SLICES, PROJECTION_REASON
@@ -25,8 +26,9 @@ _AIR_OR_LUNG_HU = -600  # aerated lung lies below this even in expiration
 _TRUE_AIR_HU = -940
 _FAT_HU = (-160, -55)  # from 70 kV to 140 kV
 _BELOW_FAT_HU = (-280, -175)  # no tissue lies here, only edges
+_EDGES_HU = (-385, -280)  # as wide a band, which edges fill as much
 _SOFT_TISSUE_HU = (-200, 200)  # fat, muscle, and organs with contrast
-_MIN_SOFT_SHARE = 0.4  # of all that is denser than lung; measured: 0.75 or more
+_MIN_SOFT_SHARE = 0.4  # of all that is denser than lung; real scans have 0.7 or more
 
 # The mean difference between neighbouring thumbnails, against that of the slices around them.
 _BREAK_RATIO = 3.0  # measured: at most 1.9
@@ -78,8 +80,11 @@ def check_pixels(decoded: DecodedStack) -> DecodedStack:
     return checked
 
 
-def hounsfield_fault(images: Sequence[NDArray[np.int16]]) -> str | None:
-    """Say, as a clause, what shows that images of a body are not in Hounsfield units, if anything does."""
+def hounsfield_fault(images: Sequence[NDArray[np.int16]], usual_energy: bool = True) -> str | None:
+    """Say, as a clause, what shows that images of a body are not in Hounsfield units, if anything does.
+
+    Fat can read below -170 HU at a low virtual energy, so its place is checked only at a `usual_energy`.
+    """
     values = np.concatenate([_shrink(image, _SMOOTHED_MATRIX).ravel() for image in images])
     tissue = values[values > _AIR_OR_LUNG_HU]
     if len(tissue) > 0.999 * len(values):
@@ -94,7 +99,7 @@ def hounsfield_fault(images: Sequence[NDArray[np.int16]]) -> str | None:
 
     if share(_SOFT_TISSUE_HU) < _MIN_SOFT_SHARE:
         return f"tissue reads about {np.median(tissue):.0f}, where fat and muscle lie from -100 to 60"
-    if share(_BELOW_FAT_HU) > max(1.5 * share(_FAT_HU), 0.1):
+    if usual_energy and share(_BELOW_FAT_HU) > max(share(_FAT_HU) / 2, 3 * share(_EDGES_HU)):
         return "fat reads far below -100"
     # Thin patients have next to no fat, and small fields of view no free air: only both together tell.
     air = values[(values > AIR_HU) & (values <= _AIR_OR_LUNG_HU)]
@@ -127,7 +132,8 @@ def neighbour_differences(thumbnails: Sequence[NDArray]) -> tuple[NDArray, NDArr
 def _drop_other_units(decoded: DecodedStack, thumbnails: dict[int, NDArray]) -> list[list[int]]:
     """Check the units of each unbroken run on its own, and return the runs that are left."""
     runs = _unbroken_runs(decoded, thumbnails)
-    faults = [hounsfield_fault([decoded.pixels(k) for k in _sample(run)]) for run in runs]
+    usual_energy = decoded.stack.spectral is not Spectral.MONOENERGETIC
+    faults = [hounsfield_fault([decoded.pixels(k) for k in _sample(run)], usual_energy) for run in runs]
     if all(faults):
         _, fault = max(zip(runs, faults, strict=True), key=lambda pair: len(pair[0]))
         raise LoadError(

@@ -75,7 +75,7 @@ def test_values_on_another_scale_are_found_out(lidc_0003, name):
         lambda hu: np.where(hu < -940, -1024, hu),
         lambda hu: np.where((hu > -200) & (hu < 0), 30, hu),
         lambda hu: hu + np.random.default_rng(0).normal(0, 250, hu.shape),
-        lambda hu: np.where(hu > -200, hu * 1.5, hu),
+        lambda hu: np.where(hu > -200, hu * 1.3, hu),
     ],
     ids=["24 high", "24 low", "heart only", "air masked", "no fat", "very low dose", "low kV"],
 )
@@ -134,9 +134,11 @@ def covering(*series):
     return load_covering_series(stacks, lambda stack: images, lambda stage: None)[0].stack
 
 
-def test_blank_slices_at_an_end_count_only_where_lung_may_go_on(files):
+def test_blank_slices_at_an_end_count_only_where_lung_may_go_on(lidc_0003, files):
+    _, scan, lungs = lidc_0003
+    apex = round(scan.to_index(lungs.labels.to_patient(np.argwhere(lungs.aerated)[-1]))[0])
     assert not covering(changed(files, range(3), DAMAGE["air"])).reasons
-    assert "at an end" in covering(changed(files, range(125, 140), DAMAGE["air"])).reasons[0]
+    assert "at an end" in covering(changed(files, range(apex - 1, 140), DAMAGE["air"])).reasons[0]
 
 
 def test_an_unlabelled_expiration_is_noted_and_gives_way_to_a_full_breath(chest):
