@@ -88,9 +88,7 @@ def hounsfield_fault(images: Sequence[NDArray[np.int16]], usual_energy: bool = T
     values = np.concatenate([_shrink(image, _SMOOTHED_MATRIX).ravel() for image in images])
     tissue = values[values > _AIR_OR_LUNG_HU]
     if len(tissue) > 0.999 * len(values):
-        return (
-            f"nothing in them is as dark as air, and the darkest parts read {np.quantile(values, 0.01):.0f}"
-        )
+        return f"the darkest parts read {np.quantile(values, 0.01):.0f}, so they show no lung and no air"
     if len(tissue) < 0.01 * len(values):
         return "next to nothing in them is as dense as tissue"
 
@@ -137,7 +135,7 @@ def _drop_other_units(decoded: DecodedStack, thumbnails: dict[int, NDArray]) -> 
     if all(faults):
         _, fault = max(zip(runs, faults, strict=True), key=lambda pair: len(pair[0]))
         raise LoadError(
-            f"The pixel values are not Hounsfield units: {fault}. "
+            f"The pixel values are not Hounsfield units as a chest has them: {fault}. "
             "RescaleIntercept, RescaleSlope or PixelRepresentation may be wrong or lost."
         )
     if not any(faults):
