@@ -1,4 +1,4 @@
-"""Every fault of the field on a real chest CT, through `analyze` and through the node, with all results built.
+"""Every fault of the field on a real chest CT, through `analyze` and through the node, to the results.
 
 python -m benchmarks.field_cases SCAN [CASE...]
 

@@ -240,13 +240,14 @@ def overlapping_acquisitions(images):
 def three_longer_abdominal_phases(images):
     phases = []
     for number in range(3):
-        phases += (phase := other_series(images + images[:20], 90 + number, "", SliceThickness=1.25))
+        phases += (phase := other_series(images + images[:20], 90 + number, ""))
         x, y, z = images[0].ImagePositionPatient
+        step_mm = images[1].ImagePositionPatient[2] - z
         abdomen = values(images[0]).clip(min=-100)
         abdomen[: len(abdomen) // 8] = -1000
         rng = np.random.default_rng(number)
         for k, image in enumerate(phase):
-            image.update({"InstanceNumber": k, "ImagePositionPatient": [x, y, round(z - 2 * k, 3)]})
+            image.update({"InstanceNumber": k, "ImagePositionPatient": [x, y, round(z - step_mm * k, 3)]})
             store(image, abdomen + rng.integers(-9, 9, abdomen.shape))
     return phases + images
 
