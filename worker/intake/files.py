@@ -1,30 +1,40 @@
-"""The studies in a folder of files."""
+"""The studies in folders, files and ZIP archives on disk."""
 
 import hashlib
+import math
 import os
-import zlib
+import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
+from zipfile import ZipFile, ZipInfo
 
-from pydicom import Dataset, dcmread, uid
-from pydicom.filereader import read_file_meta_info
-from pydicom.misc import is_dicom
+from pydicom import Dataset
 
+from worker.intake.decoding import without_pixels
 from worker.intake.header import HeaderError, ImageHeader
 from worker.intake.limits import MAX_FILE_BYTES
 from worker.intake.pixels import PixelError, hounsfield_frames
-from worker.intake.scan import without_pixels
 from worker.intake.stack import Stack
+from worker.protocol import zip_archive
+from worker.protocol.dicom_file import UnreadableFile, read_header, read_object
+from worker.protocol.part10 import is_side_file
 
-_META_START = 144  # the preamble, "DICM" and the element that gives the length of the file meta
-_DEFLATE_RATIO = 1032  # the most that deflate can pack
-_BARE_STARTS = (b"\x02\x00", b"\x08\x00")  # a file without preamble begins with one of these groups
+FileError = UnreadableFile  # what `read_file` raises
 
 
-class FileError(ValueError):
-    """A file cannot be used. The message is a clause that says why."""
+@dataclass(frozen=True)
+class LocalFile:
+    """A file on disk or, with `member`, one inside the ZIP archive at `path`. Nothing is unpacked to disk."""
+
+    path: Path
+    member: ZipInfo | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member.filename}" if self.member else str(self.path)
 
 
 @dataclass
@@ -33,7 +43,7 @@ class LocalStudy:
 
     uid: str
     source: Dataset
-    files: dict[tuple[str, str], list[tuple[Path, ImageHeader]]] = field(default_factory=dict)
+    files: dict[tuple[str, str], list[tuple[LocalFile, ImageHeader]]] = field(default_factory=dict)
 
     @property
     def headers(self) -> list[ImageHeader]:
@@ -46,8 +56,8 @@ class LocalStudy:
             *copies, last = self._copies(stack, sop_uid)
             try:
                 yield read_file(next(filter(_digest, copies), last))
-            except FileError:
-                continue  # `load` counts what is missing
+            except UnreadableFile:
+                continue  # decoding counts what is missing
 
     def count_conflicting_copies(self, stack: Stack) -> int:
         """Count the images that have a copy which shows something else, lossy compression aside."""
@@ -59,12 +69,15 @@ class LocalStudy:
             count += moved or (len(exact) > 1 and len(set(map(_digest, exact)) - {None}) > 1)
         return count
 
-    def _copies(self, stack: Stack, sop_uid: str) -> list[Path]:
+    def _copies(self, stack: Stack, sop_uid: str) -> list[LocalFile]:
         """Those that lie where the stack has the image, lossless first."""
         copies = sorted(self.files[stack.series_uid, sop_uid], key=lambda copy: copy[1].lossy)
         if len(copies) > 1:
-            place = next(each.position_mm for each in stack.slices if each.sop_uid == sop_uid)
-            chosen = next(h for _, h in copies if any(frame.position_mm == place for frame in h.frames))
+            place = next(s.position_mm for s in stack.slices if sop_uid in (s.sop_uid, *dict(s.copies)))
+            chosen = min(
+                (h for _, h in copies if h.frames),
+                key=lambda h: min(math.dist(f.position_mm, place) for f in h.frames),
+            )
             copies = [(path, header) for path, header in copies if header.same_place(chosen)]
         return [path for path, _ in copies]
 
@@ -85,64 +98,76 @@ def find_studies(
     """Read the header of every file at or under `roots`. `progress` is told how many have been read."""
     studies: dict[str, LocalStudy] = {}
     skipped: dict[Path, str] = {}
-    for count, path in enumerate((path for root in roots for path in _walk(root, skipped)), 1):
+    found = (file for root in roots for path in _walk(root, skipped) for file in _files_at(path, skipped))
+    for count, file in enumerate(found, 1):
         progress(count)
         try:
-            dataset = read_file(path, pixels=False)
+            dataset = read_file(file, pixels=False)
             if "DirectoryRecordSequence" in dataset or ignore(dataset):
                 continue
             header = ImageHeader.from_dataset(dataset)
-        except (FileError, HeaderError) as error:
-            skipped[path] = str(error)
+        except (UnreadableFile, HeaderError) as error:
+            skipped[Path(str(file))] = str(error)
             continue
         if header.study_uid not in studies:
             studies[header.study_uid] = LocalStudy(header.study_uid, without_pixels(dataset))
         files = studies[header.study_uid].files
-        files.setdefault((header.series_uid, header.sop_uid), []).append((path, header))
+        files.setdefault((header.series_uid, header.sop_uid), []).append((file, header))
     return FolderContents(tuple(studies.values()), skipped)
 
 
-def read_file(path: Path, pixels: bool = True) -> Dataset:
-    """Read a DICOM file, or a bare data set with no preamble or file meta. Raises `FileError`."""
+def read_file(file: LocalFile, pixels: bool = True) -> Dataset:
+    """Read a file with the reader that the node uses for what it receives. Raises `UnreadableFile`."""
+    with (
+        _reading(),
+        zip_archive.open_member(_archive(file.path), file.member)
+        if file.member
+        else file.path.open("rb") as stream,
+    ):
+        if pixels:
+            return read_object(stream, MAX_FILE_BYTES)
+        return read_header(stream, max_inflated_bytes=MAX_FILE_BYTES).dataset
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        if not path.is_file():
-            raise FileError("it is not a regular file")
-        if is_dicom(path):
-            _check_size(path)
-        else:
-            with path.open("rb") as file:
-                if file.read(2) not in _BARE_STARTS or path.stat().st_size > MAX_FILE_BYTES:
-                    raise FileError("it is not DICOM")
-        dataset = dcmread(path, stop_before_pixels=not pixels, force=True)
-    except FileError:
-        raise
+        yield
     except OSError as error:
-        raise FileError(f"it cannot be read ({error.strerror or 'truncated or damaged'})") from error
-    except Exception as error:  # a damaged file makes pydicom raise many kinds of error
-        raise FileError("it is truncated or damaged") from error
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = (
-            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-        )
-    return dataset
+        raise UnreadableFile(f"it cannot be read ({error.strerror})") from error
 
 
-def _check_size(path: Path) -> None:
-    """pydicom inflates a deflated file whole, so it is measured first, a little at a time."""
-    size = path.stat().st_size
-    if size * _DEFLATE_RATIO <= MAX_FILE_BYTES:
-        return
-    with path.open("rb") as file:
-        if uid.DeflatedExplicitVRLittleEndian.encode() in file.read(1024):
-            file.seek(_META_START + read_file_meta_info(path).get("FileMetaInformationGroupLength", 0))
-            inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-            for block in iter(partial(file.read, 1 << 14), b""):
-                size += len(inflater.decompress(block))
-                if size > MAX_FILE_BYTES or inflater.eof:
-                    break
-    if size > MAX_FILE_BYTES:
-        raise FileError(f"it is larger than the limit of {MAX_FILE_BYTES / 2**30:g} GiB")
+def _files_at(path: Path, skipped: dict[Path, str]) -> list[LocalFile]:
+    """The file itself, or its members if it is a ZIP archive."""
+    try:
+        with _reading():
+            if not path.is_file():
+                raise UnreadableFile("it is not a regular file")
+            with path.open("rb") as stream:
+                if not zip_archive.is_zip(stream):
+                    return [LocalFile(path)]
+            return [LocalFile(path, member) for member in zip_archive.members(_archive(path))]
+    except UnreadableFile as error:
+        skipped[path] = str(error)
+        return []
+
+
+def _archive(path: Path) -> ZipFile:
+    status = path.stat()
+    return _open_archive(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(4)
+def _open_archive(path: Path, version: tuple[int, ...]) -> ZipFile:
+    """A few stay open, as reading the directory for each member would take quadratic time."""
+    stream: BinaryIO = path.open("rb")
+    try:
+        archive = zip_archive.open_archive(stream)
+    except BaseException:
+        stream.close()
+        raise
+    weakref.finalize(archive, stream.close)
+    return archive
 
 
 def _walk(root: Path, skipped: dict[Path, str]) -> Iterator[Path]:
@@ -161,17 +186,18 @@ def _walk(root: Path, skipped: dict[Path, str]) -> Iterator[Path]:
             continue
         seen.add(real)
         children.sort()
-        yield from (Path(folder, name) for name in sorted(names))
+        paths = (Path(folder, name) for name in sorted(names))
+        yield from (path for path in paths if not is_side_file(str(path.relative_to(root))))
 
 
-def _digest(path: Path) -> bytes | None:
+def _digest(file: LocalFile) -> bytes | None:
     """Of the decoded image, so equal across lossless syntaxes; None if it cannot be decoded."""
     digest = hashlib.sha256()
     try:
-        dataset = read_file(path)
+        dataset = read_file(file)
         frames = (frame.number for frame in ImageHeader.from_dataset(dataset).frames)
         for _, pixels in hounsfield_frames(dataset, frames):
             digest.update(pixels.tobytes())
-    except (FileError, HeaderError, PixelError):
+    except (UnreadableFile, HeaderError, PixelError):
         return None
     return digest.digest()

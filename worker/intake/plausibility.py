@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from worker.intake.decoding import DecodedStack, Defect
 from worker.intake.descriptions import Spectral
-from worker.intake.pixels import AIR_HU
+from worker.intake.pixels import AIR_HU, DENSEST_HU
 from worker.intake.scan import LoadError
 from worker.intake.stack import MIN_SLICES, PROJECTION_REASON
 
@@ -28,6 +28,8 @@ _FAT_HU = (-160, -55)  # from 70 kV to 140 kV
 _BELOW_FAT_HU = (-280, -175)  # no tissue lies here, only edges
 _EDGES_HU = (-385, -280)  # as wide a band, which edges fill as much
 _SOFT_TISSUE_HU = (-200, 200)  # fat, muscle, and organs with contrast
+_CORTICAL_BONE_HU = (700, DENSEST_HU)
+_MAX_BONE_SHARE = 0.2  # with the intercept lost, air passes for soft tissue, but the body passes for bone
 _MIN_SOFT_SHARE = 0.4  # of all that is denser than lung; real scans have 0.7 or more
 
 # The mean difference between neighbouring thumbnails, against that of the slices around them.
@@ -87,14 +89,18 @@ def hounsfield_fault(images: Sequence[NDArray[np.int16]], usual_energy: bool = T
     """
     values = np.concatenate([_shrink(image, _SMOOTHED_MATRIX).ravel() for image in images])
     tissue = values[values > _AIR_OR_LUNG_HU]
-    if len(tissue) > 0.999 * len(values):
-        return f"the darkest parts read {np.quantile(values, 0.01):.0f}, so they show no lung and no air"
     if len(tissue) < 0.01 * len(values):
         return "next to nothing in them is as dense as tissue"
+    unpadded = np.concatenate([image[::4, ::4].ravel() for image in images])
+    unpadded = unpadded[unpadded > AIR_HU]
+    if len(unpadded) and (darkest := np.quantile(unpadded, 0.001)) > _AIR_OR_LUNG_HU:
+        return f"the darkest parts read {darkest:.0f}, so they show no lung and no air"
 
     def share(bounds: tuple[int, int]) -> float:
         return np.count_nonzero((tissue >= bounds[0]) & (tissue <= bounds[1])) / len(tissue)
 
+    if share(_CORTICAL_BONE_HU) > _MAX_BONE_SHARE:
+        return f"{share(_CORTICAL_BONE_HU):.0%} of what is not air reads as dense as cortical bone"
     if share(_SOFT_TISSUE_HU) < _MIN_SOFT_SHARE:
         return f"tissue reads about {np.median(tissue):.0f}, where fat and muscle lie from -100 to 60"
     if usual_energy and share(_BELOW_FAT_HU) > max(share(_FAT_HU) / 2, 3 * share(_EDGES_HU)):

@@ -93,8 +93,10 @@ def _result(
     stages: bool,
     progress: Callable[[str], None],
 ) -> _Result:
-    if selection.verdict in (Verdict.NOT_OURS, Verdict.PATIENT_CONFLICT):
+    if selection.verdict is Verdict.PATIENT_CONFLICT:  # a page would have to name one of the patients
         return _Result(Findings.not_analysed(study.uid, *selection.reasons))
+    if selection.verdict is Verdict.NOT_OURS:
+        return _page(study, Findings.not_analysed(study.uid, *selection.reasons))
     if selection.verdict is Verdict.CANNOT_ANALYSE:
         return _notice(study, Findings.not_analysed(study.uid, *selection.reasons))
     try:
@@ -142,13 +144,16 @@ def _analysed(
     )
 
 
-def _notice(study: LocalStudy, findings: Findings) -> _Result:
+def _page(study: LocalStudy, findings: Findings) -> _Result:
     from worker.results.html.report import report_html
+
+    return _Result(findings, report=report_html(findings, None, study.source, None))
+
+
+def _notice(study: LocalStudy, findings: Findings) -> _Result:
     from worker.results.notice import build_notice
 
-    return _Result(
-        findings, None, build_notice(findings, study.source), report_html(findings, None, study.source, None)
-    )
+    return replace(_page(study, findings), objects=build_notice(findings, study.source))
 
 
 def _with_conflicts(stack: Stack, study: LocalStudy) -> Stack:

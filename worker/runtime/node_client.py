@@ -3,11 +3,13 @@
 import io
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import httpx
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 
 from worker.protocol import multipart
+from worker.protocol.dicom_file import UnreadableFile, read_object
 from worker.protocol.job import Assignment, Failure, JobInterrupted, JobResult, Message, Presence, Progress
 from worker.protocol.tls import Tls
 from worker.protocol.worker_config import NodeAddress
@@ -65,7 +67,7 @@ class NodeClient:
             with retries, self._http.stream("GET", path, headers=headers) as response:
                 splitter = multipart.Splitter(_checked(response).headers["Content-Type"], io.BytesIO)
                 for chunk in response.iter_bytes():
-                    yield from map(_parse, splitter.feed(chunk))
+                    yield from _parse(splitter.feed(chunk))
                 return splitter.finish()
 
     def finish(self, job: Assignment, report: JobResult, objects: Iterable[Dataset]) -> None:
@@ -98,10 +100,11 @@ class NodeClient:
             raise NodeUnavailable(f"cannot reach the node: {error}") from error
 
 
-def _parse(part: io.BytesIO) -> Dataset:
-    with part:
-        part.seek(0)
-        return dcmread(part)
+def _parse(parts: Iterable[io.BytesIO]) -> Iterator[Dataset]:
+    """A file that has been damaged in the spool is passed over, and decoding counts it as missing."""
+    for part in parts:
+        with part, suppress(UnreadableFile):
+            yield read_object(part)
 
 
 def _bearer(secret: str) -> dict[str, str]:

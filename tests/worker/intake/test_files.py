@@ -1,6 +1,7 @@
 """Folders as users have them, and every folder of real data."""
 
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,23 @@ def test_files_without_preamble_or_file_meta_give_the_same_volume(tmp_path, impl
     assert (load_scan(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
 
 
+def test_a_zip_archive_is_read_in_place_beside_loose_files(tmp_path):
+    first, *rest = sorted(save(datasets(VOLUME), tmp_path / "loose").iterdir())
+    with zipfile.ZipFile(tmp_path / "disc", "w", zipfile.ZIP_DEFLATED) as disc:
+        for path in rest:
+            disc.writestr(f"../a/{path.name}", path.read_bytes())
+            path.unlink()
+        disc.writestr("__MACOSX/._a", "clutter")
+        disc.writestr("readme.txt", "hello")
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "disc").read_bytes()[:-50])
+    study, stack = only_stack(tmp_path)
+    assert (load_scan(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
+    skipped = find_studies(tmp_path).skipped
+    assert set(skipped) == {tmp_path / "cut.zip", tmp_path / "disc" / "readme.txt"}
+    assert "archive is damaged" in skipped[tmp_path / "cut.zip"]
+    assert [len(each.headers) for each in find_studies(tmp_path / "disc", first).studies] == [6]
+
+
 def test_a_file_that_inflates_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 100_000)
     small, large = datasets(VOLUME)[:2]
@@ -69,7 +87,7 @@ def test_a_file_that_inflates_past_the_limit_is_refused(tmp_path, monkeypatch):
     for image in (small, large):
         image.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     ((path, reason),) = find_studies(save([small, large], tmp_path)).skipped.items()
-    assert path.name == "0001.dcm" and "larger than the limit" in reason
+    assert path.name == "0001.dcm" and "more than the limit" in reason
 
 
 def test_transcoded_and_truncated_copies_change_nothing(tmp_path):

@@ -61,8 +61,10 @@ WRONG_SCALES = {
 
 
 @pytest.mark.parametrize("name", WRONG_SCALES)
-def test_values_on_another_scale_are_found_out(lidc_0003, name):
-    images = WRONG_SCALES[name](lidc_0003[1].voxels[::12].astype(int))
+@pytest.mark.parametrize("padding_stays", [False, True])
+def test_values_on_another_scale_are_found_out(lidc_0003, name, padding_stays):
+    hu = lidc_0003[1].voxels[::12].astype(int)
+    images = np.where((hu == -1024).all(axis=0) & padding_stays, -1024, WRONG_SCALES[name](hu))
     assert hounsfield_fault(images.clip(-1024, 3071).astype(np.int16))
 
 

@@ -61,7 +61,7 @@ def test_a_folder_of_studies_gives_a_folder_for_each(chest, tmp_path, capsys):
 
     ours, other = (out / each[0].StudyInstanceUID for each in (images, mr))
     found = results(out)
-    assert [path.name for path in other.iterdir()] == ["findings.json"]
+    assert {path.name for path in other.iterdir()} == {"findings.json", "report.html"}
     assert found[other.name]["status"] == "not-analysed" and "not CT" in found[other.name]["reasons"][0]
     assert found[ours.name]["status"] == "analysed"
     assert_finds_the_phantoms_nodules([each["center_mm"] for each in found[ours.name]["nodules"]])
@@ -72,13 +72,13 @@ def test_a_folder_of_studies_gives_a_folder_for_each(chest, tmp_path, capsys):
     assert all(text in printed.out for text in ("Right", "Fleischner", "[bold]x[/y]", "Not analysed"))
     assert "notes?[2J.txt: it is not DICOM" in printed.err
 
-    # Again, with an image cut short: our own results are no input, and none of the old ones stay.
-    cut = tmp_path / "a" / "b" / "0070.dcm"
-    cut.write_bytes(cut.read_bytes()[:-1000])
+    # Again, with every image cut short: our own results are no input, and none of the old ones stay.
+    for cut in (tmp_path / "a" / "b").iterdir():
+        cut.write_bytes(cut.read_bytes()[:-1000])
     assert run(tmp_path, out, Options()) == 3
     again = results(out)[ours.name]
     assert (again["status"], again["nodules"]) == ("not-analysed", [])
-    assert "Image 71" in again["reasons"][0] and "truncated" in again["reasons"][0]
+    assert "truncated" in again["reasons"][0]
     assert kinds(out) == {"sr", "sc"} and not list(ours.glob("stages/*"))
 
 
@@ -97,13 +97,22 @@ def test_no_study_at_all(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("attributes", "words"),
-    [({}, "no lung"), ({"SliceThickness": 8}, "8 mm thick"), ({"PixelData": b"00"}, "damaged")],
+    [({}, "no lung"), ({"SliceThickness": 8}, "8 mm thick"), ({"PixelData": b"00"}, "truncated")],
 )
 def test_bad_input_gives_a_notice_and_never_no_nodules(attributes, words, tmp_path, capsys):
     result = only_result(save(solid_block(**attributes), tmp_path / "in"), tmp_path, 3)
     assert result["status"] == "not-analysed" and words in result["reasons"][0]
     assert kinds(tmp_path / "out") == {"sr", "sc"}
     assert "no nodules" not in capsys.readouterr().out.lower()
+
+
+def test_a_head_ct_gets_a_page_and_no_dicom(tmp_path):
+    head = Volume.upright(np.full((30, 40, 40), 40, np.int16), (0, 0, 0), 5)
+    images = datasets(head, BodyPartExamined="HEAD", StudyDescription="Head", SeriesDescription="Brain")
+    only_result(save(images, tmp_path / "in"), tmp_path, 3)
+    (page,) = tmp_path.glob("out/*/report.html")
+    assert "Not analysed" in page.read_text() and "head or a limb" in page.read_text()
+    assert not kinds(tmp_path / "out")
 
 
 def test_a_patient_conflict_writes_no_dicom(tmp_path):
