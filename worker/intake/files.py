@@ -106,11 +106,13 @@ def find_studies(
             if "DirectoryRecordSequence" in dataset or ignore(dataset):
                 continue
             header = ImageHeader.from_dataset(dataset)
+            if header.study_uid not in studies:  # afresh: results copy text as bytes, which reading decodes
+                studies[header.study_uid] = LocalStudy(
+                    header.study_uid, without_pixels(read_file(file, False))
+                )
         except (UnreadableFile, HeaderError) as error:
             skipped[Path(str(file))] = str(error)
             continue
-        if header.study_uid not in studies:
-            studies[header.study_uid] = LocalStudy(header.study_uid, without_pixels(dataset))
         files = studies[header.study_uid].files
         files.setdefault((header.series_uid, header.sop_uid), []).append((file, header))
     return FolderContents(tuple(studies.values()), skipped)
