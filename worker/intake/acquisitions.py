@@ -29,7 +29,7 @@ class Acquisition(NamedTuple):
 
 def split_into_acquisitions(images: Sequence[ImageFrame]) -> list[Acquisition]:
     """Group the images of one series by acquisition, and offer those that overlap as a joined one too."""
-    acquisitions = []
+    acquisitions: list[Acquisition] = []
     for aligned in _split(sorted(images, key=_instance_order), _split_by_plane, _split_by_origin):
         parts = _split(
             aligned,

@@ -43,7 +43,7 @@ def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple
             yield frame, _to_hounsfield(stored, layout["bits_stored"], dataset, frame)
 
 
-def _pixel_layout(dataset: Dataset) -> dict[str, int]:
+def _pixel_layout(dataset: Dataset) -> dict[str, Any]:
     """The Image Pixel module as pydicom's options, with what an anonymiser removed filled in if certain."""
     bits_allocated = int(_number(dataset, "BitsAllocated"))
     if _number(dataset, "SamplesPerPixel", 1) != 1:
@@ -69,7 +69,7 @@ def _number(dataset: Dataset, keyword: str, default: float | None = None) -> flo
     return default
 
 
-def _decode(dataset: Dataset, layout: dict[str, int], count: int) -> Iterator[NDArray]:
+def _decode(dataset: Dataset, layout: dict[str, Any], count: int) -> Iterator[NDArray]:
     syntax = _syntax(dataset)
     if syntax not in DECODABLE:
         raise PixelError(f"its transfer syntax, {getattr(syntax, 'name', 'unknown')}, cannot be decoded")

@@ -207,9 +207,9 @@ def _equal_shares(decoded: DecodedStack, k: int, following: int) -> tuple[float,
     """How often a tissue pixel equals that in the following slice, and that two columns on."""
     image, other = decoded.pixels(k)[::4], decoded.pixels(following)[::4]
     tissue = image[:, :-2] > _AIR_OR_LUNG_HU
-    count = max(np.count_nonzero(tissue), 1)
+    count = int(np.count_nonzero(tissue)) or 1
     between, within = (np.count_nonzero(tissue & (image[:, :-2] == x)) for x in (other[:, :-2], image[:, 2:]))
-    return between / count, within / count
+    return float(between / count), float(within / count)
 
 
 def _sample(items: list) -> list:

@@ -261,7 +261,7 @@ def test_undecodable_pixels_get_a_notice_and_a_readable_copy_replaces_it(rig):
     rig.wait(121)
     assert not rig.send(images)
     rig.wait(6)
-    assert statuses(rig) == ["not-analysed", "analysed"]
+    assert statuses(rig) == ["partly-analysed", "analysed"]
 
 
 @pytest.mark.parametrize(

@@ -210,7 +210,8 @@ def test_two_patients_under_one_id_are_not_compared(chest, lidc_0003, tmp_path):
 
 def test_a_prior_that_cannot_be_read_is_not_available(chest, tmp_path):
     images = phantom.datasets(chest, **THEN)
-    images[5].PixelData = images[5].PixelData[:100]
+    for image in images:
+        image.PixelData = image.PixelData[:100]
     now = save(phantom.datasets(chest, **NOW), tmp_path / "now")
     findings, _, _ = analyze(now, tmp_path, "--prior", save(images, tmp_path / "then"))
     assert (findings["status"], findings["comparison"]["headline"]) == ("analysed", "Prior not available")
