@@ -40,8 +40,8 @@ _STOW_STATUSES = {
     504: Answer.UNANSWERED,
 }
 _NO_SUCH_SERVICE = (404, 405, 501)
-# Any other cause shows before a request is sent.
-_CAUSES_IN_MID_REQUEST = (Cause.NO_ANSWER, Cause.HTTP_DROPPED, Cause.PORT_CLOSED, Cause.NO_ROUTE)
+# These show only once a request has been sent, yet mean that no one has read it.
+_CAUSES_BELOW_HTTP = (Cause.OUR_CERTIFICATE_REFUSED, Cause.PLAIN_TO_TLS_PORT)
 
 
 class WebRemote:
@@ -160,7 +160,7 @@ class WebRemote:
                     raise
                 except httpx.HTTPError as error:
                     failure = self._peer.explain(error)
-                    if failure.cause not in _CAUSES_IN_MID_REQUEST:
+                    if failure.cause in _CAUSES_BELOW_HTTP:
                         raise failure from error
                     yield Receipt(Answer.UNANSWERED, str(failure))
                     return

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 from pydantic import HttpUrl
 
-from dicom_node.config.settings import TlsFiles
+from dicom_node.config.fields import TlsFiles
 from dicom_node.dicom.reachability import ConnectionFailure, Endpoint, cause_of_error, diagnose
 from worker.protocol.tls import Tls
 

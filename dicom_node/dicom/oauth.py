@@ -10,7 +10,8 @@ from authlib.oauth2.auth import ClientAuth
 from authlib.oauth2.rfc6749.parameters import prepare_token_request
 from pydantic import BaseModel, Field, ValidationError
 
-from dicom_node.config.settings import OAuthSettings, TlsFiles
+from dicom_node.config.fields import TlsFiles
+from dicom_node.config.settings import OAuthSettings
 from dicom_node.dicom.http_peer import HttpPeer
 from dicom_node.dicom.reachability import Cause, ConnectionFailure
 from dicom_node.dicom.remote import Unreachable

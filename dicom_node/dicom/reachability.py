@@ -30,7 +30,7 @@ class Cause(Enum):
         "check the port number; for a DICOMweb server, give url in place of host and port",
     )
     NOT_HTTP = (
-        "what answers is not HTTP",
+        "it does not answer as a web server",
         "check the port number; for a DICOM port, give ae_title, host and port in place of url",
     )
     UNTRUSTED_CERTIFICATE = (
@@ -139,7 +139,7 @@ def diagnose(endpoint: Endpoint) -> Cause:
 
     pynetdicom keeps the error to itself, and no library can tell a wrong kind of port from a broken one.
     """
-    dropped = Cause.HTTP_DROPPED if endpoint.is_http else Cause.CONNECTION_DROPPED
+    hung_up = Cause.NOT_HTTP if endpoint.is_http else Cause.CONNECTION_DROPPED
     has_connected = has_shaken_hands = False
     try:
         with _connect(endpoint) as plain:
@@ -160,10 +160,10 @@ def diagnose(endpoint: Endpoint) -> Cause:
             return cause
         answer = b""
     if not answer or answer.startswith(_TLS_ALERT):
-        return Cause.PLAIN_TO_TLS_PORT if not endpoint.tls and _speaks_tls(endpoint) else dropped
+        return Cause.PLAIN_TO_TLS_PORT if not endpoint.tls and _speaks_tls(endpoint) else hung_up
     if endpoint.is_http:
-        return dropped if answer == b"HTTP/" else Cause.NOT_HTTP
-    return dropped if answer.startswith(_A_ABORT) else Cause.NOT_DICOM
+        return Cause.HTTP_DROPPED if answer == b"HTTP/" else Cause.NOT_HTTP
+    return Cause.HTTP_DROPPED if answer.startswith(_A_ABORT) else Cause.NOT_DICOM
 
 
 def _connect(endpoint: Endpoint) -> socket.socket:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from dicom_node.config.errors import UserError
 
-_FILES = "SELECT file FROM images WHERE file NOT NULL UNION ALL SELECT file FROM objects WHERE file NOT NULL"
+_FILES = """SELECT file, study_id FROM images WHERE file NOT NULL UNION ALL
+            SELECT file, study_id FROM objects JOIN results ON results.id = result_id WHERE file NOT NULL"""
 
 
 def copy_ledger(source: Path, target: Path) -> None:
@@ -18,10 +19,10 @@ def copy_ledger(source: Path, target: Path) -> None:
         raise UserError(f"The backup failed: {error}") from None
 
 
-def spool_files(ledger: Path) -> list[str]:
-    """Return the names of all the files in the spool that a ledger refers to."""
+def spool_files(ledger: Path) -> dict[str, int]:
+    """Return every file in the spool that a ledger names, with its study's number."""
     try:
         with closing(sqlite3.connect(ledger)) as connection:
-            return [name for (name,) in connection.execute(_FILES)]
+            return dict(connection.execute(_FILES).fetchall())
     except sqlite3.Error as error:
         raise UserError(f"The backup failed: {error}") from None

@@ -8,7 +8,7 @@ from pynetdicom import AE, AllStoragePresentationContexts, build_context
 
 from dicom_node.dicom import batch
 from dicom_node.dicom.refusal import StoreStatus
-from dicom_node.web import bodies
+from dicom_node.web import bodies, server
 from dicom_node.web.dicomweb import qido
 from tests.peers import ROOT, Service
 from worker.intake import limits
@@ -75,6 +75,11 @@ def test_the_statuses_limits_and_matching_keys():
         zip_archive.MAX_RATIO,
         batch.MAX_OBJECTS,
         bodies.DEFAULT_LIMIT_BYTES >> 20,
+        bodies.SMALL_BODY_SECONDS,
+        *{bodies.SILENCE_SECONDS, server.UNREAD_RESPONSE_SECONDS},
+        server.REQUEST_HEAD_SECONDS,
+        server.MAX_REQUEST_HEAD_BYTES >> 10,
+        server.MAX_CONNECTIONS,
         limits.MAX_FRAMES,
         limits.MAX_MATRIX,
         2 * limits.MAX_VOXELS >> 20,

@@ -44,7 +44,8 @@ _SMALL_HEADER_BYTES = 1 << 16  # too few to break any limit but that on depth
 _BYTES_PER_LEVEL = 16  # at least: the tag and length of a sequence, and those of its item
 _PIXEL_DATA = 0x7FE0_0010
 _CHARACTER_SET_TAGS = (b"\x08\x00\x05\x00", b"\x00\x08\x00\x05")  # in either byte order
-_MAX_CHARACTER_SET_BYTES = 256
+_MAX_CHARACTER_SETS = 1000  # pydicom looks each up as it reads, slowly if it is unknown
+_MAX_SMALL_HEADER_VALUES = 4000
 _RADIOTHERAPY_GROUPS = (0x3004, 0x3006)  # contours and histograms hold millions of numbers, never used here
 _BYTES_PER_NUMBER = {"US": 2, "SS": 2, "US or SS": 2} | dict.fromkeys(("UL", "SL", "FL", "AT"), 4)
 _BYTES_PER_NUMBER |= dict.fromkeys(("FD", "SV", "UV"), 8)
@@ -155,6 +156,8 @@ def _read_small(stream: BinaryIO, implicit: bool, little: bool) -> tuple[Dataset
     origin = stream.tell()
     start = io.BytesIO(stream.read(_SMALL_HEADER_BYTES))
     stream.seek(origin)
+    if start.getvalue().count(b"\\") > _MAX_SMALL_HEADER_VALUES:
+        return None
     stop = _StopAtPixels(start.tell, origin)
     try:
         dataset = read_dataset(start, implicit, little, stop_when=stop)
@@ -232,7 +235,7 @@ class _Budget:
 
     def __init__(self, max_bytes: int, too_large: str) -> None:
         self.bytes_left, self.too_large = max_bytes, too_large
-        self.elements = self.items = self._values = 0
+        self.elements = self.items = self.character_sets = self._values = 0
         self.broken_limit = ""
 
     def meter(self, stream: BinaryIO, is_copy: bool = False) -> BinaryIO:
@@ -274,9 +277,11 @@ class _MeteredReader:
             budget.bytes_left -= size
             if budget.bytes_left < 0:
                 budget.refuse(budget.too_large)
-        if size > _MAX_CHARACTER_SET_BYTES and self._last_tag.startswith(_CHARACTER_SET_TAGS):
-            budget.refuse("its Specific Character Set is too long")  # pydicom would look up each value now
         data = self._stream.read(size)
+        if self._last_tag.startswith(_CHARACTER_SET_TAGS):
+            budget.character_sets += data.count(b"\\")
+            if budget.character_sets > _MAX_CHARACTER_SETS:
+                budget.refuse("its Specific Character Set has too many values")
         if size == 8:
             self._last_tag = data
             budget.elements += 1

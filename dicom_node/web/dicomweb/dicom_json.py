@@ -1,9 +1,12 @@
-"""The DICOM JSON model (PS3.18 annex F), for answers that are made from the ledger."""
+"""The DICOM JSON model (PS3.18 annex F)."""
 
 from typing import Any
 
 from fastapi.responses import JSONResponse
+from pydicom import Dataset
 from pydicom.datadict import dictionary_VR, tag_for_keyword
+
+BULK_BYTES = 1024
 
 
 class DicomJsonResponse(JSONResponse):
@@ -26,3 +29,23 @@ def attributes(**values: Any) -> dict[str, Any]:
             element["Value"] = value if isinstance(value, list) else [value]
         made[f"{tag:08X}"] = element
     return dict(sorted(made.items()))
+
+
+def from_dataset(dataset: Dataset) -> dict[str, Any]:
+    """Convert a dataset, leaving out bulk data and any element that pydicom cannot read."""
+    converted = {}
+    for tag in sorted(dataset.keys()):
+        try:
+            element = dataset[tag]
+            if element.VR == "SQ":
+                converted[f"{tag:08X}"] = {
+                    "vr": "SQ",
+                    "Value": [from_dataset(item) for item in element.value],
+                }
+            elif not isinstance(element.value, bytes) or len(element.value) <= BULK_BYTES:
+                converted[f"{tag:08X}"] = element.to_json_dict(None, BULK_BYTES)
+        except MemoryError:
+            raise
+        except Exception:  # pydicom parses a value on first use, and raises many kinds of error
+            continue
+    return converted

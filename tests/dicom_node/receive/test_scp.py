@@ -4,7 +4,7 @@ import random
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import psutil
@@ -15,6 +15,8 @@ from pynetdicom import AE, build_context, evt
 from tests.cheap import series
 from tests.peers import Service, certificates, dcmtk, save, storescu, wait_until
 from worker.intake.pixels import hounsfield_frames
+
+A_ASSOCIATE_AC, A_ASSOCIATE_RJ = 2, 3
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +36,15 @@ def association(node, title="CT1", source="127.0.0.1", syntax=uid.ExplicitVRLitt
         yield made
     finally:
         made.release()
+
+
+def association_request(node):
+    """The bytes of an A-ASSOCIATE-RQ from CT1."""
+    sent = []
+    handlers = [(evt.EVT_DATA_SENT, lambda event: sent.append(event.data))]
+    contexts = [build_context(uid.CTImageStorage)]
+    AE("CT1").associate("127.0.0.1", node.dicom_port, contexts, "PULMONODE", evt_handlers=handlers).release()
+    return sent[0]
 
 
 def echo(node, *options):
@@ -161,6 +172,24 @@ def test_associations_over_the_limit_are_rejected_until_one_ends(tmp_path):
             assert second.is_established
             assert "Local Limit Exceeded" in echo(node, "-aec", "PULMONODE").stderr
         wait_until(lambda: echo(node, "-aec", "PULMONODE").returncode == 0)
+
+
+def test_a_caller_that_hangs_leaves_room_for_the_others_and_raises_an_alarm(node):
+    alarms = "SELECT text FROM alarms WHERE kind = 'caller-at-limit' AND cleared_at IS NULL"
+    with ExitStack() as stack:
+        request = association_request(node)
+        answers = []
+        for _ in range(32):
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", node.dicom_port), 30))
+            connection.sendall(request)
+            answers.append(connection.recv(1 << 16)[0])
+            if answers[-1] == A_ASSOCIATE_AC:
+                connection.sendall(b"\x04\x00\x00\x08\x00\x00 the start of an image")
+        assert answers == [A_ASSOCIATE_AC] * 30 + [A_ASSOCIATE_RJ] * 2
+        assert echo(node, "-aec", "PULMONODE").returncode == 0
+        (alarm,) = wait_until(lambda: node.rows(alarms))
+        assert "CT1 at 127.0.0.1 holds 30 associations" in alarm["text"]
+    wait_until(lambda: not node.rows(alarms))
 
 
 def test_with_tls_a_caller_needs_a_certificate_from_our_authority(tmp_path):

@@ -69,8 +69,8 @@ def test_what_was_stored_can_be_retrieved(client, held):
         assert client.retrieve_instance_frames(*named, frame_numbers=[1]) == [frame]
 
 
-def test_a_syntax_that_we_do_not_hold_is_not_acceptable(node, held):
-    accept = f'multipart/related; type="application/dicom"; transfer-syntax={uid.ExplicitVRLittleEndian}'
+def test_a_compression_that_we_do_not_hold_is_not_acceptable(node, held):
+    accept = f'multipart/related; type="application/dicom"; transfer-syntax={uid.JPEG2000}'
     response = node.http.get(f"/dicom-web/studies/{held[0].StudyInstanceUID}", headers={"Accept": accept})
     assert response.status_code == 406
 
@@ -98,7 +98,7 @@ def test_series_and_instances_can_be_searched_by_the_page(node, client, held):
     assert sorted(each["00201209"]["Value"] for each in client.search_for_series(study)) == [[1], [5]]
     page = client.search_for_instances(study, held[0].SeriesInstanceUID, offset=1, limit=2)
     assert [each["00080018"]["Value"][0] for each in page] == [each.SOPInstanceUID for each in held[1:3]]
-    assert node.http.get("/dicom-web/studies", params={"PatientSex": "F"}).status_code == 400
+    assert node.http.get("/dicom-web/studies", params={"PatientWeight": "70"}).status_code == 400
     assert {"actor": "tester", "action": "search"} in node.rows("SELECT actor, action FROM audit")
 
 
