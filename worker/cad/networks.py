@@ -12,9 +12,13 @@ import onnxruntime
 from numpy.typing import NDArray
 
 SHIPPED = Path(__file__).parent.parent / "models"
-COMMON = ("opacities", "outline", "ratings")  # used whichever method marks the nodules
+COMMON = ("opacities", "outline", "ratings", "lobes")  # used whichever method marks the nodules
 NAMES = ("screen", "rank", *COMMON)
 CALIBRATION = "calibration.json"
+# A site's folder must hold these, which its own nodules can train. The others need public data that it may
+# not have, so the shipped file stands in for one that the folder lacks.
+REQUIRED = ("screen", "rank", "outline", "ratings")
+OPTIONAL_FILES = (CALIBRATION, *(f"{name}.onnx" for name in NAMES if name not in REQUIRED))
 DIGEST_LENGTH = 16  # hexadecimal digits: short enough to read out, and to fit a DICOM short string
 
 Network = Callable[[NDArray], Sequence[NDArray]]
@@ -33,13 +37,14 @@ class Models:
     threads: int = 0
 
     def __getitem__(self, name: str) -> Network:
-        return _open(self.folder / f"{name}.onnx", self.threads)
+        return _open(_locate(self.folder, f"{name}.onnx"), self.threads)
 
     @property
     def digest(self) -> str:
         """The name of these weights: a hash of every `.onnx` and `.json` file in the folder.
 
-        It is the same wherever the folder lies. Like the models, it is read once in a process.
+        Shipped files that stand in count too. It is the same wherever the folder lies and, like the models,
+        is read once in a process.
         """
         return _digest(self.folder)
 
@@ -51,17 +56,23 @@ class Models:
     def calibration_in(self, file: str) -> tuple[float, float]:
         """Read the slope and offset of a Platt scaling from a file in the folder."""
         try:
-            fitted = json.loads((self.folder / file).read_bytes())
+            fitted = json.loads(_locate(self.folder, file).read_bytes())
             return float(fitted["slope"]), float(fitted["offset"])
         except (OSError, ValueError, KeyError) as error:
             raise ModelError(f"cannot load {self.folder / file}: {error}") from error
 
 
+def _locate(folder: Path, file: str) -> Path:
+    stands_in = file in OPTIONAL_FILES and not (folder / file).exists()
+    return (SHIPPED if stands_in else folder) / file
+
+
 @functools.cache
 def _digest(folder: Path) -> str:
-    files = sorted([*folder.glob("[!.]*.onnx"), *folder.glob("[!.]*.json")], key=lambda file: file.name)
-    if not files:
+    own = {path.name for pattern in ("[!.]*.onnx", "[!.]*.json") for path in folder.glob(pattern)}
+    if not own:
         raise ModelError(f"{folder} holds no model")
+    files = [_locate(folder, name) for name in sorted({*own, *OPTIONAL_FILES})]
     try:
         listing = "".join(f"{hashlib.sha256(f.read_bytes()).hexdigest()}  {f.name}\n" for f in files)
     except OSError as error:

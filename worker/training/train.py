@@ -16,6 +16,7 @@ from worker.training.data.labels import DataError, Labels
 from worker.training.networks.calibrate import calibrate
 from worker.training.networks.fit import SEED
 from worker.training.networks.hardware import best_hardware
+from worker.training.networks.lobes import train_lobes
 from worker.training.networks.opacities import train_opacities
 from worker.training.networks.outline import train_outline
 from worker.training.networks.published import train_published
@@ -29,6 +30,7 @@ STAGES = {
     "opacities.onnx": train_opacities,
     "outline.onnx": train_outline,
     "ratings.onnx": train_ratings,
+    "lobes.onnx": train_lobes,
     CALIBRATION: calibrate,
 }
 

@@ -1,6 +1,9 @@
+import shutil
+import subprocess
+
 import pytest
 
-from worker.cad.networks import ModelError, Models
+from worker.cad.networks import OPTIONAL_FILES, SHIPPED, ModelError, Models
 
 FILES = {"rank.onnx": b"weights", "calibration.json": b"{}"}
 
@@ -12,8 +15,16 @@ def digest_of(folder, files):
     return Models(folder).digest
 
 
-def test_the_digest_is_that_of_the_files_sha256sum_listing(tmp_path):
-    assert digest_of(tmp_path / "a", FILES) == "6b6a3a5cee2602bb"
+def test_the_digest_is_that_of_the_files_sha256sum_listing():
+    command = "export LC_ALL=C; sha256sum $(ls *.json *.onnx) | sha256sum"
+    assert Models().digest == subprocess.check_output(["sh", "-c", command], cwd=SHIPPED, text=True)[:16]
+
+
+def test_shipped_files_stand_in_for_optional_ones_and_count_in_the_digest(tmp_path):
+    shutil.copytree(SHIPPED, tmp_path / "site", ignore=shutil.ignore_patterns(*OPTIONAL_FILES))
+    site = Models(tmp_path / "site")
+    assert site["lobes"] is Models()["lobes"]
+    assert (site.calibration, site.digest) == (Models().calibration, Models().digest)
 
 
 def test_the_digest_ignores_checkpoints_notes_and_hidden_files(tmp_path):
