@@ -239,6 +239,7 @@ class Observation:
     `size` is None if the nodule was not there. `change` is from that scan to the current one, and `error` the
     factor by which the two volumes may differ through measurement alone. `same_models` is false for a size
     that other weights or another release measured: it is shown, but growth is not judged against it.
+    `category` is the Lung-RADS category in that study's own result, if that is at hand.
     """
 
     study_uid: str
@@ -248,6 +249,7 @@ class Observation:
     change: Change
     error: float = 1.0
     same_models: bool = True
+    category: str | None = None
 
 
 @dataclass(frozen=True)
@@ -255,7 +257,7 @@ class History:
     """A nodule as the earlier scans show it. `change` is None where none of them shows its place.
 
     `place_mm`, `before` and `error` are of the prior, which is the scan that the result sets beside this one.
-    `tracking_uid` and `category` come from the prior's own result, if that is at hand.
+    `tracking_uid` comes from the prior's own result, if that is at hand.
 
     `observations` has each earlier scan that shows the place, the prior too, oldest first. `since` is the one
     that `change` is judged against: the prior, unless only another scan shows the place or the growth.
@@ -266,7 +268,6 @@ class History:
     before: "Nodule | None" = None
     error: float = 1.0
     tracking_uid: str | None = None
-    category: str | None = None
     observations: tuple[Observation, ...] = ()
     since: Observation | None = None
 

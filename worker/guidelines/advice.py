@@ -20,8 +20,7 @@ class RiskRange:
     assumptions: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        low, high = (f"{100 * risk:.1f}" for risk in (self.low, self.high))
-        return f"{low} %" if low == high else f"{low} to {high} %"
+        return f"{100 * self.estimate:.1f} %"
 
 
 @dataclass(frozen=True)

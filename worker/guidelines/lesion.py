@@ -1,52 +1,87 @@
-"""What the rules read, and what they answer."""
+"""What the rules read of a nodule, and what they answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
+from enum import Enum
 from typing import NamedTuple, Self
 
-from worker.cad.nodule import Certainty, Nodule, Texture
+from worker.cad.measurement.growth import growth_references, is_settled
+from worker.cad.nodule import Certainty, Change, Nodule, Observation, Size, Texture
 
 ALWAYS_COUNTED_MM = 8.0  # from here every guideline asks for an early scan or a work-up
+# In days, less the slack with which scans are booked.
+THREE_MONTHS, SIX_MONTHS, ONE_YEAR = 75, 168, 335
+
+
+class Benign(Enum):
+    """A feature for which a guideline clears a nodule, with its category and the words for it."""
+
+    CALCIFIED = "Calcified", "benign pattern of calcification"
+    FAT = "Fat-containing", "contains fat"
+    LYMPH_NODE = "Perifissural", "typical of a lymph node"
+
+    def __init__(self, category: str, words: str) -> None:
+        self.category, self.words = category, words
+
+
+class Visit(NamedTuple):
+    """A nodule in one scan, `days` before the current one.
+
+    `change` is what was measured since. `category` is its Lung-RADS category in that scan's own result.
+    """
+
+    days: int
+    size: Size
+    change: Change = Change.STABLE
+    category: str | None = None
 
 
 @dataclass(frozen=True)
 class Lesion:
-    """Sizes are unrounded. `benign_calcification` is complete, central, popcorn or concentric.
+    """A nodule with its course, unrounded.
 
-    `typical_lymph_node` is smooth, and oval, lentiform or triangular, on the pleura or a fissure. Nothing
-    measures that here, so it is only ever a radiologist's finding.
+    `visits` are the earlier scans that growth is judged against, oldest first. `is_new` says that a scan
+    before all of them did not show the nodule; `is_settled`, that it has not grown for as long as
+    surveillance lasts. Of the `benign` features, only calcification holds without the reader's word.
     """
 
-    texture: Texture
-    long_mm: float
-    short_mm: float
-    volume_mm3: float = 0.0
-    solid_part_mm: float = 0.0
-    benign_calcification: bool = False
-    typical_lymph_node: bool = False
+    size: Size
+    visits: tuple[Visit, ...] = ()
+    is_new: bool = False
+    is_settled: bool = False
+    change: Change | None = None
+    benign: Benign | None = None
+    is_large: bool = False  # `ALWAYS_COUNTED_MM` or more in some plane
 
     @classmethod
     def of(cls, nodule: Nodule) -> Self:
-        """A mass is never cleared by calcification, nor is a nodule that is not solid."""
-        sizes, character = nodule.measurements, nodule.character
+        """Read a nodule. Calcification never clears a mass, a subsolid nodule or one that grows."""
+        size, references = nodule.size, growth_references(nodule.observations)
+        has_settled = bool(references) and is_settled(references[0])
+        clears = size.texture is Texture.SOLID and not nodule.is_mass and nodule.change is not Change.GROWING
         return cls(
-            texture=character.texture,
-            long_mm=sizes.long_axis.length_mm,
-            short_mm=sizes.short_axis.length_mm,
-            volume_mm3=sizes.volume_mm3,
-            solid_part_mm=character.solid_part_mm,
-            benign_calcification=character.calcified
-            and character.texture is Texture.SOLID
-            and not nodule.is_mass,
+            size,
+            tuple(_visit(each, each.size, size) for each in references if each.size),
+            is_new=not has_settled and any(not each.size for each in nodule.observations),
+            is_settled=has_settled and nodule.change in (Change.STABLE, Change.SHRINKING),
+            change=nodule.change,
+            benign=Benign.CALCIFIED if nodule.character.calcified and clears else None,
+            is_large=_is_large(nodule),
         )
 
     @property
-    def mean_mm(self) -> float:
-        return (self.long_mm + self.short_mm) / 2
+    def days_known(self) -> int:
+        """For how long the nodule has been followed."""
+        return self.visits[0].days if self.visits else 0
+
+    @property
+    def has_measured_growth(self) -> bool:
+        """Whether it has grown beyond measurement error since any of the visits."""
+        return any(visit.change is Change.GROWING for visit in self.visits)
 
 
 class Ruling(NamedTuple):
-    """`urgency` orders the rulings of one guideline. `action` is a clause."""
+    """What a guideline says of one nodule. `urgency` orders one guideline's rulings; `action` is a clause."""
 
     urgency: int
     category: str
@@ -54,12 +89,36 @@ class Ruling(NamedTuple):
     action: str
 
 
+def most_urgent(*rulings: Ruling) -> Ruling:
+    """Give the most urgent ruling, and among equals the first."""
+    return max(rulings, key=lambda each: each.urgency)
+
+
 def is_counted(nodule: Nodule) -> bool:
     """Tell whether a mark bears on the study's category: it is likely, or too large to leave out."""
-    longest_mm = rounded(nodule.measurements.longest_diameter_mm, 1)
-    return nodule.certainty is Certainty.LIKELY or longest_mm >= ALWAYS_COUNTED_MM
+    return nodule.certainty is Certainty.LIKELY or _is_large(nodule)
 
 
 def rounded(value: float, decimals: int = 0) -> float:
-    """Halves go up, as a reader rounds them; Python's `round` would put 8.5 mm in the band below."""
+    """Round with halves going up, as a reader does. Python's `round` would put 8.5 mm in the band below."""
     return float(Decimal(f"{value:.9f}").quantize(Decimal(10) ** -decimals, ROUND_HALF_UP))
+
+
+def interval(days: int) -> str:
+    """Word the time between two scans, to follow what happened in it."""
+    return f"in {days} days" if days > 1 else "since the prior"
+
+
+def _is_large(nodule: Nodule) -> bool:
+    return rounded(nodule.measurements.longest_diameter_mm, 1) >= ALWAYS_COUNTED_MM
+
+
+def _visit(observation: Observation, then: Size, now: Size) -> Visit:
+    """A predicted texture can flip between scans, so another one counts only if the nodule has changed."""
+    if observation.change in (Change.STABLE, Change.SHRINKING) and then.texture is not now.texture:
+        solid = then.long_axis_mm, then.short_axis_mm
+        if now.texture is not Texture.SOLID:
+            solid = now.solid_long_axis_mm, now.solid_short_axis_mm
+        then = replace(then, texture=now.texture, solid_long_axis_mm=solid[0], solid_short_axis_mm=solid[1])
+    # An unknown interval is too short to step down, and short enough for any growth to count.
+    return Visit(observation.days or 0, then, observation.change, observation.category)

@@ -1,158 +1,264 @@
 """From each nodule's ruling to the advice for the study."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
-from worker.cad.nodule import LIKELY, Change, Nodule, Texture
-from worker.guidelines import brock, bts, fleischner, follow_up, lung_rads
-from worker.guidelines.advice import Advice, NoduleAdvice, RiskRange
-from worker.guidelines.lesion import Lesion, Ruling
+from worker.cad.nodule import Certainty, Change, Form, Nodule, Opacity, OpacityKind, Texture, Zone
+from worker.guidelines import brock, bts, caveats, fleischner, lung_rads, oncology
+from worker.guidelines.advice import Advice, Alternative, NoduleAdvice, RiskRange
+from worker.guidelines.lesion import Lesion, Ruling, is_counted
+from worker.guidelines.reader_options import alternative, reader_options
 from worker.protocol.options import Guideline
 
-_MODULES = {Guideline.FLEISCHNER: fleischner, Guideline.LUNG_RADS: lung_rads, Guideline.BTS: bts}
+_RULES = {
+    Guideline.FLEISCHNER: fleischner,
+    Guideline.LUNG_RADS: lung_rads,
+    Guideline.BTS: bts,
+    Guideline.ONCOLOGY: oncology,
+}
 _ADULT_YEARS = 18
-_SMOOTH, _SPICULATED = 1.5, 3.5  # on LIDC's scale of 1 to 5; between them it counts as unknown
+_SMOOTH = 1.5  # on LIDC's scale of 1 to 5; above it, spiculation that is not flagged counts as unknown
 _MASS = Ruling(99, "Mass", "lesion over 30 mm, beyond the rules for nodules", "prompt diagnostic work-up")
+_OPACITY_ACTIONS = {  # the most pressing first
+    OpacityKind.INDETERMINATE: "review the opacity, which may be tumour, collapse or infection",
+    OpacityKind.CONSOLIDATION: "review the consolidation, which can hide or mimic a tumour",
+    OpacityKind.EFFUSION: "review the effusion and the lung beneath it",
+}
 
 
 def advise(
     guideline: str,
     nodules: Sequence[Nodule],
     *,
+    opacities: Sequence[Opacity] = (),
+    reason: str = "",
     partial: bool = False,
     age_years: float | None = None,
     sex: str = "",
     thickness_mm: float | None = None,
-    days: int | None = None,
 ) -> Advice:
-    """`partial` says that some lung was not analysed; `sex` is F, M or empty; `days` are since the prior."""
-    chosen = Guideline(guideline)
-    rules = _MODULES[chosen]
-    too_young = age_years is not None and age_years < rules.MIN_AGE_YEARS
-    outside = Ruling(
-        0,
-        "Not applicable",
-        f"{chosen.label} does not apply under age {rules.MIN_AGE_YEARS}",
-        "manage case by case",
+    """Apply a guideline to a study's nodules and opacities.
+
+    `reason` says why this guideline applies, and `partial` that some lung was not analysed. `sex` is F, M or
+    empty.
+    """
+    study = _Study(Guideline(guideline), tuple(nodules), tuple(opacities), partial, age_years, sex)
+    rules, verdict = _RULES[study.guideline], study.verdict()
+    return Advice(
+        guideline=study.guideline,
+        applies=not study.is_too_young and verdict.ruling is not _MASS,
+        category=verdict.category,
+        rule=_sentence(verdict.ruling.rule),
+        action=verdict.sentence,
+        driver=verdict.driver.number if verdict.driver else None,
+        scope=rules.SCOPE,
+        caveats=(
+            *study.outranked(verdict),
+            *caveats.on_the_scan(study.guideline, nodules, age_years, thickness_mm),
+            *caveats.on_change(study.guideline, nodules, rules.has_grown),
+            *study.uncounted_but_urgent(verdict),
+        ),
+        nodules=tuple(map(study.nodule_advice, nodules)),
+        reason=reason,
+        if_rejected=study.if_rejected(verdict),
+        urgency=verdict.ruling.urgency,
     )
-    rulings, each = {}, []
-    for nodule in nodules:
-        others = [other for other in nodules if other is not nodule and not _is_benign(other)]
-        likely = [other for other in others if other.confidence >= LIKELY]
-        risk = _risk(nodule, (1 + len(likely), 1 + len(others)), age_years, sex)
-        if nodule.is_mass and (too_young or chosen is not Guideline.LUNG_RADS):
-            ruling = _MASS
-        elif too_young:
-            ruling = outside
-        else:
-            ruling = follow_up.ruling(chosen, nodule, _baseline(chosen, nodule, likely, risk), risk, days)
-        rulings[nodule.number] = ruling
-        modelled = not (nodule.is_mass or _is_benign(nodule) or (age_years or _ADULT_YEARS) < _ADULT_YEARS)
-        each.append(
-            NoduleAdvice(
-                number=nodule.number,
-                category=ruling.category,
-                rule=_sentence(ruling.rule),
-                action=f"If confirmed: {ruling.action}.",
-                counted=nodule.confidence >= LIKELY,
-                brock=risk if modelled else None,
-            )
+
+
+class _Verdict(NamedTuple):
+    """The ruling that sets the study's advice, and the nodule or the opacity that it is of."""
+
+    ruling: Ruling
+    category: str | None
+    driver: Nodule | None = None
+    opacity: Opacity | None = None
+    condition: str = ""
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"If {self.condition}: {self.ruling.action}." if self.condition else _sentence(self.ruling.action)
         )
 
-    counted = [nodule for nodule in nodules if nodule.confidence >= LIKELY]
-    driver = max(
-        counted,
-        key=lambda n: (
-            rulings[n.number].urgency,
-            n.change is Change.GROWING,
-            n.measurements.mean_diameter_mm,
-        ),
-        default=None,
-    )
-    ruling = rulings[driver.number] if driver else rules.NO_NODULE
-    category: str | None = ruling.category
-    action = f"If {_name(driver)} is confirmed: {ruling.action}." if driver else _sentence(ruling.action)
-    if too_young and ruling is not _MASS:
-        ruling, driver, category = outside, None, None
-        action = f"{outside.rule}: manage any nodule case by case."
-    elif partial and chosen is Guideline.LUNG_RADS and ruling.urgency < lung_rads.INCOMPLETE.urgency:
-        ruling, driver = lung_rads.INCOMPLETE, None
-        category, action = ruling.category, _sentence(ruling.action)
-    elif partial and chosen is not Guideline.LUNG_RADS and ruling.urgency < rules.FOLLOWED_UP:
-        ruling, driver = ruling._replace(rule="part of the lung was not analysed"), None
-        category, action = None, "No advice can be given until the rest of the lung has been reviewed."
-    elif nodules and not driver:
-        ruling = ruling._replace(rule="only low-confidence marks were found")
-        category = category if chosen is Guideline.LUNG_RADS else "No likely nodule"
-        action = f"If no mark is confirmed: {ruling.action}."
 
-    # A reader who takes the category alone must not overlook a large, doubtful mark.
-    doubtful = max(
-        (n for n in nodules if n.confidence < LIKELY), key=lambda n: rulings[n.number].urgency, default=None
-    )
-    caveats = _caveats(chosen, nodules, partial, age_years, thickness_mm)
-    if doubtful and (own := rulings[doubtful.number]).urgency > max(ruling.urgency, rules.FOLLOWED_UP - 1):
-        caveats = (*caveats, f"If {_name(doubtful)} is confirmed despite its low confidence: {own.action}.")
+@dataclass(frozen=True)
+class _Study:
+    guideline: Guideline
+    nodules: tuple[Nodule, ...]
+    opacities: tuple[Opacity, ...]
+    is_partial: bool
+    age_years: float | None
+    sex: str
 
-    return Advice(
-        guideline=chosen,
-        applies=not too_young and ruling is not _MASS,
-        category=category,
-        rule=_sentence(ruling.rule),
-        action=action,
-        driver=driver.number if driver else None,
-        scope=rules.SCOPE,
-        caveats=caveats,
-        nodules=tuple(each),
-    )
+    @property
+    def is_too_young(self) -> bool:
+        return self.age_years is not None and self.age_years < _RULES[self.guideline].MIN_AGE_YEARS
 
+    def verdict(self) -> _Verdict:
+        rules, is_lung_rads = _RULES[self.guideline], self.guideline is Guideline.LUNG_RADS
+        driver = self._most_urgent(filter(is_counted, self.nodules))
+        ruling = self._rulings[driver.number] if driver else rules.NO_NODULE
+        if self.opacities and ruling.urgency < rules.WORKED_UP:
+            return self._by_opacity()
+        if self.is_too_young and ruling is not _MASS:
+            outside = self._outside
+            return _Verdict(outside._replace(action=f"{outside.rule}: manage any nodule case by case"), None)
+        if is_lung_rads and ruling.urgency < lung_rads.INCOMPLETE.urgency:
+            if self.is_partial:
+                return _Verdict(lung_rads.INCOMPLETE, "0")
+            if self._has_many_new:
+                rule = "more than six new nodules, which suggest infection"
+                return _Verdict(
+                    lung_rads.INCOMPLETE._replace(rule=rule, action=lung_rads.INFECTION_ACTION), "0"
+                )
+        elif self.is_partial and ruling.urgency < rules.FOLLOWED_UP:
+            action = "no advice can be given until the rest of the lung has been reviewed"
+            return _Verdict(
+                Ruling(rules.FOLLOWED_UP - 1, "", "part of the lung was not analysed", action), None
+            )
+        if driver:
+            return _Verdict(ruling, ruling.category, driver, condition=f"{_name(driver)} is confirmed")
+        if self.nodules:
+            category = ruling.category if is_lung_rads else "No likely nodule"
+            ruling = ruling._replace(rule="only small, possible marks were found")
+            return _Verdict(ruling, category, condition="no mark is confirmed")
+        return _Verdict(ruling, ruling.category)
 
-def _is_benign(nodule: Nodule) -> bool:
-    return Lesion.of(nodule).benign_calcification
+    def if_rejected(self, verdict: _Verdict) -> Alternative | None:
+        if verdict.driver:
+            rest = replace(self, nodules=tuple(each for each in self.nodules if each is not verdict.driver))
+        elif verdict.opacity:
+            rest = replace(
+                self, opacities=tuple(each for each in self.opacities if each is not verdict.opacity)
+            )
+        else:
+            return None
+        then = rest.verdict()
+        condition = f"{_name(verdict.driver) if verdict.driver else 'the opacity'} is rejected"
+        condition += f" and {then.condition}" if then.driver else ""
+        return alternative(self.guideline, condition, then.category, then.ruling.action)
 
+    def nodule_advice(self, nodule: Nodule) -> NoduleAdvice:
+        ruling, lesion = self._rulings[nodule.number], self._lesions[nodule.number]
+        is_adult = self.age_years is None or self.age_years >= _ADULT_YEARS
+        # The Brock model was fitted to people without cancer.
+        is_modelled = is_adult and not (
+            nodule.is_mass or lesion.benign or self.guideline is Guideline.ONCOLOGY
+        )
+        return NoduleAdvice(
+            number=nodule.number,
+            category=ruling.category,
+            rule=_sentence(ruling.rule),
+            action=f"If confirmed: {ruling.action}.",
+            counted=is_counted(nodule),
+            brock=self._risk(nodule) if is_modelled else None,
+            options=reader_options(self.guideline, nodule, lesion, partial(self._ruling, nodule)),
+        )
 
-def _baseline(guideline: Guideline, nodule: Nodule, companions: Sequence[Nodule], risk: RiskRange) -> Ruling:
-    lesion = Lesion.of(nodule)
-    if guideline is Guideline.LUNG_RADS:
-        return lung_rads.ruling(lesion)
-    if guideline is Guideline.BTS:
-        return bts.ruling(lesion, risk)
-    if lesion.texture is not Texture.SOLID:
-        companions = [other for other in companions if other.character.texture is not Texture.SOLID]
-    return fleischner.ruling(lesion, multiple=bool(companions))
+    def outranked(self, verdict: _Verdict) -> Iterator[str]:
+        """Name what calls for action besides the finding that sets the advice."""
+        if self.is_partial:
+            yield "The study was only partly analysed; the rest of the lung may change this advice."
+        if self.opacities and not verdict.opacity:
+            yield _sentence(f"also {self._by_opacity().ruling.action}")
+        if self._has_many_new and verdict.driver:
+            yield "More than six new nodules suggest infection: consider category 0, with CT at 1-3 months."
+        nodule = self._most_urgent(filter(is_counted, self.nodules))
+        if nodule and not verdict.driver and self._needs_action(nodule):
+            yield f"Also, if {_name(nodule)} is confirmed: {self._rulings[nodule.number].action}."
 
+    def uncounted_but_urgent(self, verdict: _Verdict) -> Iterator[str]:
+        """Name the possible mark that would raise the advice, for a reader who takes the category alone."""
+        nodule = self._most_urgent(each for each in self.nodules if not is_counted(each))
+        own = self._rulings[nodule.number] if nodule else verdict.ruling
+        if nodule and self._needs_action(nodule) and own.urgency > verdict.ruling.urgency:
+            yield f"If {_name(nodule)} is confirmed despite its low confidence: {own.action}."
 
-def _risk(nodule: Nodule, counts: tuple[int, int], age_years: float | None, sex: str) -> RiskRange:
-    rating = nodule.character.ratings.get("spiculation")
-    return brock.risk(
-        nodule.measurements.long_axis.length_mm,
-        nodule.character.texture,
-        counts=counts,
-        age_years=age_years,
-        female={"F": True, "M": False}.get(sex),
-        spiculated=None if rating is None or _SMOOTH < rating < _SPICULATED else rating >= _SPICULATED,
-    )
+    @cached_property
+    def _lesions(self) -> dict[int, Lesion]:
+        return {nodule.number: Lesion.of(nodule) for nodule in self.nodules}
 
+    @cached_property
+    def _rulings(self) -> dict[int, Ruling]:
+        return {each.number: self._ruling(each, self._lesions[each.number]) for each in self.nodules}
 
-def _caveats(
-    guideline: Guideline,
-    nodules: Sequence[Nodule],
-    partial: bool,
-    age_years: float | None,
-    thickness_mm: float | None,
-) -> tuple[str, ...]:
-    caveats = []
-    if partial:
-        caveats.append("The study was only partly analysed; the rest of the lung may change this advice.")
-    if uncertain := [str(nodule.number) for nodule in nodules if nodule.confidence < LIKELY]:
-        caveats.append(f"Low-confidence marks ({', '.join(uncertain)}) do not count towards the category.")
-    if any(nodule.is_mass for nodule in nodules):
-        caveats.append("A mass, if confirmed, needs diagnostic work-up whatever the category.")
-    if guideline is Guideline.FLEISCHNER and nodules:
-        if age_years is None:
-            caveats.append(f"The age is unknown; the guideline applies from {fleischner.MIN_AGE_YEARS}.")
-        if (thickness_mm or 0) > fleischner.MAX_THICKNESS_MM:
-            caveats.append(f"The guideline asks for slices of {fleischner.MAX_THICKNESS_MM} mm or thinner.")
-    return (*caveats, *follow_up.caveats(guideline, nodules))
+    @cached_property
+    def _suspects(self) -> list[Nodule]:
+        return [each for each in self.nodules if not self._lesions[each.number].benign]
+
+    @cached_property
+    def _counted_suspects(self) -> list[Nodule]:
+        return list(filter(is_counted, self._suspects))
+
+    @property
+    def _has_many_new(self) -> bool:
+        new = sum(each.change is Change.NEW and each.certainty is Certainty.LIKELY for each in self.nodules)
+        return self.guideline is Guideline.LUNG_RADS and new > lung_rads.MANY_NEW
+
+    @property
+    def _outside(self) -> Ruling:
+        rule = f"{self.guideline.label} does not apply under age {_RULES[self.guideline].MIN_AGE_YEARS}"
+        return Ruling(0, "Not applicable", rule, "manage case by case")
+
+    def _needs_action(self, nodule: Nodule) -> bool:
+        return self._rulings[nodule.number].urgency >= _RULES[self.guideline].FOLLOWED_UP
+
+    def _most_urgent(self, nodules: Iterator[Nodule]) -> Nodule | None:
+        def key(each: Nodule) -> tuple[int, bool, bool, float]:
+            is_likely, is_growing = each.certainty is Certainty.LIKELY, each.change is Change.GROWING
+            return self._rulings[each.number].urgency, is_likely, is_growing, each.size.mean_diameter_mm
+
+        return max(nodules, key=key, default=None)
+
+    def _by_opacity(self) -> _Verdict:
+        opacity = min(
+            self.opacities, key=lambda each: (list(_OPACITY_ACTIONS).index(each.kind), -each.volume_ml)
+        )
+        what = "indeterminate opacity" if opacity.kind is OpacityKind.INDETERMINATE else opacity.kind
+        rule = f"{what} of {opacity.volume_ml:.0f} ml on the {opacity.side}, beyond the rules for nodules"
+        category, action = "Opacity", _OPACITY_ACTIONS[opacity.kind]
+        if self.guideline is Guideline.LUNG_RADS and not self.is_too_young:
+            category, action = "0", f"{action}; {lung_rads.INFECTION_ACTION}"
+        ruling = Ruling(_RULES[self.guideline].WORKED_UP - 1, category, rule, action)
+        return _Verdict(ruling, category, opacity=opacity)
+
+    def _ruling(self, nodule: Nodule, lesion: Lesion) -> Ruling:
+        if self.guideline is Guideline.ONCOLOGY:
+            return oncology.ruling(lesion)
+        if self.is_too_young:
+            return _MASS if nodule.is_mass else self._outside
+        if self.guideline is Guideline.LUNG_RADS:
+            return lung_rads.ruling(lesion)
+        if nodule.is_mass:
+            return _MASS
+        if self.guideline is Guideline.BTS:
+            return bts.ruling(lesion, self._risk(nodule))
+        # A solid nodule is one of several beside any other; a subsolid one, only beside another subsolid one.
+        is_solid = lesion.size.texture is Texture.SOLID
+        multiple = any(
+            other is not nodule and (is_solid or other.character.texture is not Texture.SOLID)
+            for other in self._counted_suspects
+        )
+        return fleischner.ruling(lesion, multiple)
+
+    def _risk(self, nodule: Nodule) -> RiskRange:
+        others = [each for each in self._suspects if each is not nodule]
+        likely = sum(each.certainty is Certainty.LIKELY for each in others)
+        is_upper = {lobe.is_upper for lobe in nodule.location.lobes}
+        is_spiculated = Form.SPICULATION in nodule.character.form
+        is_smooth = nodule.character.ratings.get("spiculation", _SMOOTH + 1) <= _SMOOTH
+        return brock.risk(
+            nodule.measurements.long_axis.length_mm,
+            nodule.character.texture,
+            counts=(1 + likely, 1 + len(others)),
+            age_years=self.age_years,
+            female={"F": True, "M": False}.get(self.sex),
+            upper_lobe=all(is_upper) if len(is_upper) == 1 else None,
+            spiculated=is_spiculated if is_spiculated or is_smooth else None,
+            assume_upper_lobe=any(is_upper) if is_upper else nodule.location.zone is Zone.UPPER,
+        )
 
 
 def _name(nodule: Nodule) -> str:

@@ -113,7 +113,9 @@ class _Comparer:
         nodules = timeline.with_tracking(matched, reported, stack.series_uid)
         seen = [
             self._recall(nodule, same, prior)
-            + timeline.observe(nodule.history, stack.study_uid, prior.day, prior.days)
+            + timeline.observe(
+                nodule.history, stack.study_uid, prior.day, prior.days, same.category if same else None
+            )
             for nodule, same in zip(nodules, reported, strict=True)
         ]
         for study_uid in studies:

@@ -39,11 +39,6 @@ class ReportedNodule:
     method: str | None = None
     model_digest: str | None = None
 
-    @staticmethod
-    def all_in(findings: Mapping[str, Any]) -> "list[ReportedNodule]":
-        """Read the nodules of a `findings.json`."""
-        return reported_nodules(findings)
-
 
 def reported_nodules(findings: Mapping[str, Any]) -> list[ReportedNodule]:
     """Read the nodules of a `findings.json`, written by this release or an earlier one."""

@@ -114,11 +114,6 @@ def patient_mismatch(one: Dataset, other: Dataset) -> str | None:
     return None
 
 
-def preferred_stack(stacks: Sequence[Stack], current: Stack) -> Stack | None:
-    """Choose among one earlier study's stacks: among equals, one with the current kernel."""
-    return min(stacks, key=lambda each: (*rank_stack(each)[:-1], each.kernel != current.kernel), default=None)
-
-
 def names_chest_alone(text: str) -> bool:
     """Tell whether a description names the chest, and no range or region beyond it."""
     words = re.findall(r"[^\W\d_]+", text)

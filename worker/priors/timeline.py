@@ -12,12 +12,14 @@ from worker.priors.selection import SAME_VISIT_DAYS
 from worker.priors.tracking import tracking_uid
 
 
-def observe(history: History | None, study_uid: str, day: date | None, days: int | None) -> list[Observation]:
+def observe(
+    history: History | None, study_uid: str, day: date | None, days: int | None, category: str | None = None
+) -> list[Observation]:
     """Date what one scan shows of a nodule. The list is empty if that scan does not show its place."""
     if not (history and history.change):
         return []
     size = history.before.size if history.before else None
-    return [Observation(study_uid, day, days, size, history.change, history.error)]
+    return [Observation(study_uid, day, days, size, history.change, history.error, category=category)]
 
 
 def find_reported(nodule: Nodule, reported: Iterable[ReportedNodule]) -> ReportedNodule | None:
@@ -32,14 +34,13 @@ def find_reported(nodule: Nodule, reported: Iterable[ReportedNodule]) -> Reporte
 def with_tracking(
     nodules: Sequence[Nodule], reported: Sequence[ReportedNodule | None], prior_series_uid: str
 ) -> list[Nodule]:
-    """Give each matched nodule the UID and category that the prior's result gave it, or would give it."""
+    """Give each matched nodule the tracking UID that the prior's result gave it, or would give it."""
     tracked, taken = [], set()
     for nodule, same in zip(nodules, reported, strict=True):
         if nodule.history and nodule.before:
             uid = same.tracking_uid if same else tracking_uid(prior_series_uid, nodule.before)
             if uid not in taken:  # one lesion then can be two marks now
-                category = same.category if same else None
-                nodule = replace(nodule, history=replace(nodule.history, tracking_uid=uid, category=category))
+                nodule = replace(nodule, history=replace(nodule.history, tracking_uid=uid))
             taken.add(uid)
         tracked.append(nodule)
     return tracked

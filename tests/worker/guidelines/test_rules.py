@@ -3,23 +3,23 @@ import math
 import pytest
 
 from worker.cad.measurement.growth import doubling_days
-from worker.cad.nodule import Texture
+from worker.cad.nodule import Size, Texture
 from worker.guidelines import brock, bts, fleischner, lung_rads
 from worker.guidelines.advice import RiskRange
-from worker.guidelines.lesion import Lesion
+from worker.guidelines.lesion import Benign, Lesion
 from worker.guidelines.lung_rads import State
 
 
-def solid(mm, **facts):
-    return Lesion(Texture.SOLID, mm, mm, **facts)
+def solid(mm, volume_mm3=0, **facts):
+    return Lesion(Size(Texture.SOLID, mm, mm, volume_mm3, mm, mm), **facts)
 
 
-def part_solid(mm, solid_part_mm):
-    return Lesion(Texture.PART_SOLID, mm, mm, solid_part_mm=solid_part_mm)
+def part_solid(mm, solid_mm, **facts):
+    return Lesion(Size(Texture.PART_SOLID, mm, mm, 0, solid_mm, solid_mm), **facts)
 
 
-def non_solid(mm):
-    return Lesion(Texture.NON_SOLID, mm, mm)
+def non_solid(mm, **facts):
+    return Lesion(Size(Texture.NON_SOLID, mm, mm, 0), **facts)
 
 
 @pytest.mark.parametrize(
@@ -41,53 +41,35 @@ def non_solid(mm):
         (non_solid, State.BASELINE, 30, "2", "3"),
         (non_solid, State.NEW, 30, "2", "3"),
         (non_solid, State.GROWING, 30, "2", "3"),
-        (lambda mm: solid(mm, typical_lymph_node=True), State.BASELINE, 10, "2", "4A"),
-        (lambda mm: solid(mm, typical_lymph_node=True), State.NEW, 10, "2", "4B"),
     ],
 )
 def test_lung_rads_boundaries(make, state, bound, below, above):
     sizes = bound - 0.1, bound - 0.051, bound - 0.05, bound
-    assert [lung_rads.ruling(make(mm), state).category for mm in sizes] == [below, below, above, above]
-
-
-def test_lung_rads_juxtapleural_and_calcified():
-    assert lung_rads.ruling(solid(9, typical_lymph_node=True)).category == "2"
-    assert lung_rads.ruling(solid(9)).category == "4A"
-    assert lung_rads.ruling(solid(20, benign_calcification=True)).category == "1"
+    assert [lung_rads.by_size(make(mm).size, state).category for mm in sizes] == [below, below, above, above]
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "months", "previous", "category"),
+    ("lesion", "category"),
     [
-        (solid(6), solid(7.5), 6, "3", "2"),
-        (solid(6), solid(7.6), 6, "3", "4A"),
-        (solid(6.3), solid(7.8), 6, "3", "2"),
-        (solid(6), solid(6), 5, "3", "3"),
-        (solid(6), solid(7.6), 12, "2", "4A"),
-        (solid(6), solid(7.6), 13, "2", "4B"),
-        (solid(5), solid(7), 13, "2", "4A"),
-        (solid(5), solid(5), 12, None, "2"),
-        (solid(9), solid(9), 3, None, "4A"),
-        (solid(7.5), solid(8), 6, "3", "4A"),
-        (solid(9), solid(9), 3, "4A", "3"),
-        (solid(9), solid(9), 2, "4A", "4A"),
-        (solid(9), solid(11), 3, "4A", "4B"),
-        (solid(16), solid(16), 6, "4B", "4B"),
-        (part_solid(12, 2), part_solid(12, 4), 6, "3", "4B"),
-        (part_solid(8, 2), part_solid(14, 2), 6, "3", "4A"),
-        (non_solid(12), part_solid(12, 1), 12, "2", "4A"),
-        (non_solid(31), non_solid(34), 24, "3", "2"),
+        (solid(9, benign=Benign.LYMPH_NODE), "2"),
+        (solid(9.9, benign=Benign.LYMPH_NODE, is_new=True), "2"),
+        (solid(10, benign=Benign.LYMPH_NODE), "4A"),
+        (solid(10, benign=Benign.LYMPH_NODE, is_new=True), "4B"),
+        (solid(9), "4A"),
+        (solid(7, benign=Benign.CALCIFIED), "1"),
+        (solid(20, benign=Benign.FAT, is_large=True), "1"),
+        (Lesion(Size(Texture.PART_SOLID, 15, 12, 0, 8.2, 5.0)), "4A"),
     ],
 )
-def test_lung_rads_at_follow_up(before, after, months, previous, category):
-    assert lung_rads.follow_up(before, after, months, previous).category == category
+def test_lung_rads_benign_features_and_the_solid_parts_mean(lesion, category):
+    assert lung_rads.ruling(lesion).category == category
 
 
 def test_each_guideline_rounds_for_itself():
-    lesion = Lesion(Texture.SOLID, 6.2, 5.0)
+    lesion = Lesion(Size(Texture.SOLID, 6.2, 5.0, 90))
     assert fleischner.ruling(lesion).category == "Single solid, 6-8 mm"
     assert lung_rads.ruling(lesion).category == "2"
-    assert fleischner.ruling(Lesion(Texture.SOLID, 9.7, 7.3)).category == "Single solid, >8 mm"
+    assert fleischner.ruling(Lesion(Size(Texture.SOLID, 9.7, 7.3, 300))).category == "Single solid, >8 mm"
 
 
 @pytest.mark.parametrize(
@@ -100,27 +82,26 @@ def test_each_guideline_rounds_for_itself():
         (solid(5.4), True, "Multiple solid, <6 mm", "no routine follow-up if low risk; optional CT at 12"),
         (solid(5.5), True, "Multiple solid, 6-8 mm", "CT at 3-6 months, then at 18-24"),
         (solid(8.4), True, "Multiple solid, 6-8 mm", "CT at 3-6"),
-        (solid(8.5), True, "Multiple solid, >8 mm", "CT at 3-6"),
+        (solid(8.5), True, "Multiple solid, >8 mm", "consider CT at 3 months, PET/CT"),
         (non_solid(5.4), False, "Single ground-glass, <6 mm", "no routine follow-up"),
         (non_solid(5.5), False, "Single ground-glass, 6 mm or more", "CT at 6-12 months, then every 2 years"),
         (part_solid(5.4, 2), False, "Single part-solid, <6 mm", "no routine follow-up"),
         (part_solid(5.5, 2), False, "Single part-solid, 6 mm or more", "CT at 3-6 months, then yearly"),
         (part_solid(12, 5.4), False, "Single part-solid, 6 mm or more", "CT at 3-6 months, then yearly"),
         (part_solid(12, 5.5), False, "Single part-solid, 6 mm or more", "CT at 3-6 months; a solid part"),
+        (part_solid(28, 8.4), False, "Single part-solid, 6 mm or more", "CT at 3-6 months; a solid part"),
+        (part_solid(28, 8.5), True, "Multiple subsolid, 6 mm or more", "PET/CT, biopsy or resection"),
+        (part_solid(28, 20), False, "Single part-solid, 6 mm or more", "PET/CT, biopsy or resection"),
         (non_solid(5.4), True, "Multiple subsolid, <6 mm", "CT at 3-6 months; if stable"),
         (non_solid(5.5), True, "Multiple subsolid, 6 mm or more", "CT at 3-6 months, then follow the most"),
-        (solid(12, benign_calcification=True), False, "Calcified", "no routine follow-up"),
-        (solid(7, typical_lymph_node=True), False, "Perifissural", "no routine follow-up"),
+        (solid(12, benign=Benign.CALCIFIED), False, "Calcified", "no routine follow-up"),
+        (solid(7, benign=Benign.LYMPH_NODE), False, "Perifissural", "no routine follow-up"),
     ],
 )
 def test_fleischner(lesion, multiple, category, action):
     ruling = fleischner.ruling(lesion, multiple)
     assert ruling.category == category
     assert ruling.action.startswith(action)
-
-
-def test_fleischner_growth():
-    assert [fleischner.grew(solid(6), solid(mm)) for mm in (7.4, 7.5)] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -139,9 +120,9 @@ def test_fleischner_growth():
         (non_solid(4.9), (0, 0), "discharge"),
         (non_solid(5), (0, 0), "CT at 3 months; if it persists"),
         (part_solid(20, 10), (0.5, 0.5), "CT at 3 months; if it persists"),
-        (solid(20, benign_calcification=True), (0.5, 0.5), "discharge"),
-        (solid(9.9, typical_lymph_node=True), (0.5, 0.5), "discharge"),
-        (solid(10, typical_lymph_node=True), (0.5, 0.5), "PET-CT"),
+        (solid(20, benign=Benign.CALCIFIED), (0.5, 0.5), "discharge"),
+        (solid(9.9, benign=Benign.LYMPH_NODE), (0.5, 0.5), "discharge"),
+        (solid(10, benign=Benign.LYMPH_NODE), (0.5, 0.5), "PET-CT"),
     ],
 )
 def test_bts(lesion, risk, action):
@@ -156,8 +137,7 @@ def test_doubling_time(after, days, doubling):
     assert doubling_days(100, after, days) == pytest.approx(doubling, abs=0.05)
 
 
-def test_bts_growth():
-    assert [bts.grew(100, after) for after in (124.9, 125)] == [False, True]
+def test_there_is_no_doubling_time_without_growth():
     assert doubling_days(100, 100, 90) is doubling_days(100, 80, 90) is None
     with pytest.raises(ValueError, match="interval"):
         doubling_days(100, 200, 0)
@@ -175,7 +155,7 @@ def test_bts_growth():
 def test_brock(age, mm, texture, count, present, x, percent):
     factors = dict.fromkeys(["female", "family_history", "emphysema", "upper_lobe", "spiculated"], present)
     risk = brock.risk(mm, texture, counts=(count, count), age_years=age, **factors)
-    assert (risk.high, risk.unknown) == (risk.low, ())
+    assert (risk.high, risk.estimate, risk.unknown) == (risk.low, risk.low, ())
     assert math.log(risk.low / (1 - risk.low)) == pytest.approx(x, abs=1e-4)
     assert 100 * risk.low == pytest.approx(percent, abs=0.005)
 
@@ -184,5 +164,6 @@ def test_brock_spans_whatever_is_unknown():
     risk = brock.risk(10, Texture.PART_SOLID, counts=(2, 4), age_years=70)
     least = dict.fromkeys(["female", "family_history", "emphysema", "upper_lobe", "spiculated"], False)
     assert risk.low == brock.risk(10, Texture.PART_SOLID, counts=(4, 4), age_years=70, **least).low
-    assert str(risk) == "4.5 to 43.4 %"
+    assert (risk.low, risk.high) == pytest.approx((0.045, 0.434), abs=0.001)
+    assert risk.estimate == brock.risk(10, Texture.PART_SOLID, counts=(2, 2), age_years=70, **least).low
     assert risk.unknown == ("nodule count", "sex", "family history", "emphysema", "lobe", "spiculation")

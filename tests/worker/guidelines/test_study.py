@@ -1,39 +1,17 @@
-import math
+"""From the nodules' rulings to the advice for a study."""
 
-import numpy as np
+from dataclasses import replace
+
 import pytest
 
-from worker.cad.nodule import (
-    LIKELY,
-    Axis,
-    Characteristics,
-    Location,
-    Measurements,
-    Nodule,
-    Outline,
-    Side,
-    Texture,
-    Zone,
-)
+from tests.worker.guidelines.made import UNSURE, nodule, opacity
+from worker.cad.nodule import Axis, Form, Lobe, OpacityKind, Texture
 from worker.guidelines import advise
 from worker.protocol.options import Guideline
 
-UNSURE = LIKELY - 0.01
-each_guideline = pytest.mark.parametrize("guideline", list(Guideline))
-
-
-def nodule(number, mm, confidence=LIKELY, texture=Texture.SOLID, calcified=False):
-    axis = Axis((0, 0, 0), (mm, 0, 0))
-    return Nodule(
-        number,
-        confidence,
-        Outline((0, 0, 0), np.ones((1, 1, 1), bool)),
-        Measurements((0, 0, 0), 0, axis, axis, math.pi * mm**3 / 6, 30),
-        Location(Side.LEFT, Zone.UPPER, False),
-        Characteristics(
-            texture, mm * (texture is Texture.SOLID), calcified, {"spiculation": 1.0}, (0, 0, 1, 0, 0)
-        ),
-    )
+each_guideline = pytest.mark.parametrize("guideline", ["fleischner", "lung-rads", "bts"])
+with_oncology = pytest.mark.parametrize("guideline", list(Guideline))
+NEGATIVE = ("1", "No nodule", "No likely nodule")
 
 
 @each_guideline
@@ -46,20 +24,111 @@ def test_the_most_urgent_nodule_drives_and_every_nodule_is_advised_if_confirmed(
     assert repr(advice).isascii()
 
 
-@each_guideline
-@pytest.mark.parametrize("mm", [20, 50])
-def test_a_low_confidence_mark_changes_nothing_for_the_study(guideline, mm):
-    alone, beside = (advise(guideline, [nodule(1, 7), *more]) for more in ([], [nodule(2, mm, UNSURE)]))
+@with_oncology
+def test_a_small_possible_mark_changes_nothing_for_the_study(guideline):
+    alone, beside = (advise(guideline, [nodule(1, 5), *more]) for more in ([], [nodule(2, 7.9, UNSURE)]))
     assert (beside.category, beside.action, beside.driver) == (alone.category, alone.action, 1)
     assert [each.counted for each in beside.nodules] == [True, False]
-    assert "Low-confidence marks (2)" in beside.caveats[0]
+    assert "Possible marks under 8 mm (no. 2)" in beside.caveats[0]
+
+
+@with_oncology
+def test_small_possible_marks_alone_set_no_category_but_are_not_hidden(guideline):
+    advice = advise(guideline, [nodule(1, 7, UNSURE)])
+    assert advice.driver is None and advice.category in ("1", "No likely nodule")
+    assert advice.action.startswith("If no mark is confirmed")
+
+
+@with_oncology
+@pytest.mark.parametrize("mm", [8, 27, 50])
+@pytest.mark.parametrize("texture", list(Texture))
+@pytest.mark.parametrize("calcified", [False, True])
+def test_a_possible_mark_from_8_mm_is_never_beside_a_negative_category(guideline, mm, texture, calcified):
+    advice = advise(guideline, [nodule(1, mm, 0.05, texture, calcified)])
+    assert (advice.driver, advice.nodules[0].counted) == (1, True)
+    assert advice.category not in NEGATIVE
+    assert advice.if_rejected.category in NEGATIVE
+
+
+def test_the_advice_says_what_follows_if_its_mark_is_rejected():
+    advice = advise("lung-rads", [nodule(1, 7), nodule(2, 27, 0.32)])
+    assert (advice.category, advice.driver, advice.if_rejected.category) == ("4B", 2, "3")
+    assert advice.if_rejected.action == (
+        "If nodule 2 is rejected and nodule 1 is confirmed: category 3, low-dose CT at 6 months."
+    )
+    assert advise("fleischner", [nodule(1, 7), nodule(2, 6)]).if_rejected.category == "Single solid, 6-8 mm"
+    assert advise("lung-rads", [nodule(1, 9)], partial=True).if_rejected.category == "0"
+    assert advise("lung-rads", []).if_rejected is None
+
+
+@with_oncology
+@pytest.mark.parametrize("kind", list(OpacityKind))
+@pytest.mark.parametrize("nodules", [[], [nodule(1, 4)], [nodule(1, 7)]])
+def test_an_opacity_sets_the_category_unless_a_nodule_needs_a_work_up(guideline, kind, nodules):
+    advice = advise(guideline, nodules, opacities=[opacity(kind)])
+    assert (advice.category, advice.driver) == ("0" if guideline == "lung-rads" else "Opacity", None)
+    assert advice.if_rejected.category == advise(guideline, nodules).category
 
 
 @each_guideline
-def test_low_confidence_marks_alone_set_no_category_but_are_not_hidden(guideline):
-    advice = advise(guideline, [nodule(1, 20, UNSURE)])
-    assert advice.driver is None and advice.category in ("1", "No likely nodule")
-    assert advice.action.startswith("If no mark is confirmed")
+def test_neither_an_opacity_nor_a_nodule_hides_the_other(guideline):
+    haze = [opacity(OpacityKind.CONSOLIDATION)]
+    large = advise(guideline, [nodule(1, 25)], opacities=haze)
+    assert large.driver == 1 and "Also review the consolidation" in large.caveats[0]
+    assert advise(guideline, [nodule(1, 7)], opacities=haze).caveats[0].startswith("Also, if nodule 1 is")
+
+
+@pytest.mark.parametrize(
+    ("guideline", "mark", "category", "option", "words"),
+    [
+        ("lung-rads", nodule(1, 9, form=[Form.PERIFISSURAL_NODE]), "4A", "2", "perifissural"),
+        ("lung-rads", nodule(1, 7, form=[Form.JUXTAPLEURAL_NODE]), "3", "2", "juxtapleural"),
+        ("lung-rads", nodule(1, 9, form=[Form.SPICULATION]), "4A", "4X", "work-up"),
+        ("lung-rads", nodule(1, 16, form=[Form.FAT]), "4B", "1", "hamartoma"),
+        ("lung-rads", nodule(1, 7, form=[Form.CAVITY]), "3", "4A", "thick-walled"),
+        ("lung-rads", nodule(1, 12, calcified=True), "2", "1", "popcorn"),
+        ("fleischner", nodule(1, 7, form=[Form.PERIFISSURAL_NODE]), "6-8", "Perifissural", "no routine"),
+        ("fleischner", nodule(1, 7, form=[Form.SPICULATION]), "6-8", "6-8", "high risk"),
+        ("fleischner", nodule(1, 12, solid=3, form=[Form.CAVITY]), "part-solid", "part-solid", "resection"),
+        ("bts", nodule(1, 9, form=[Form.PERIFISSURAL_NODE]), "from 8 mm", "Perifissural", "discharge"),
+        ("bts", nodule(1, 16, form=[Form.FAT]), "from 8 mm", "Fat", "discharge"),
+    ],
+)
+def test_form_is_an_option_for_the_reader_and_changes_no_category(guideline, mark, category, option, words):
+    advice = advise(guideline, [mark])
+    offered = advice.nodules[0].options[0]
+    assert category in advice.category and option in offered.category and words in offered.action
+
+
+@each_guideline
+def test_a_plain_nodule_has_no_options(guideline):
+    assert advise(guideline, [nodule(1, 9)]).nodules[0].options == ()
+
+
+def test_a_nodule_that_is_taller_than_wide_is_offered_the_category_of_its_longest_diameter():
+    tall = nodule(1, 13.5)
+    tall = replace(tall, measurements=replace(tall.measurements, longest_axis=Axis((0, 0, 0), (0, 0, 19))))
+    advice = advise("lung-rads", [tall])
+    (option,) = advice.nodules[0].options
+    assert (advice.category, option.category, "19.0 mm" in option.action) == ("4A", "4B", True)
+
+
+def test_oncology_gives_the_size_and_no_interval():
+    advice = advise("oncology", [nodule(1, 35), nodule(2, 6)], age_years=12)
+    assert (advice.applies, advice.driver, advice.nodules[1].brock) == (True, 1, None)
+    assert "35.0 x 35.0 mm" in advice.rule
+    assert "month" not in repr(advice) and "year" not in repr(advice)
+
+
+@pytest.mark.parametrize(
+    ("lobes", "percent", "assumed"),
+    [((Lobe.LUL,), 2.57, False), ((Lobe.LLL,), 1.345, False), ((Lobe.LUL, Lobe.LLL), 2.57, True)],
+)
+def test_brock_gives_one_figure_by_the_lobe_and_names_what_it_assumes(lobes, percent, assumed):
+    marks = [nodule(number, 8, lobes=lobes) for number in range(1, 5)]
+    risk = advise("bts", marks, age_years=62, sex="M").nodules[0].brock
+    assert 100 * risk.estimate == pytest.approx(percent, abs=0.01)
+    assert risk.assumptions == ("no family history", "no emphysema", *["upper lobe"] * assumed)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +144,8 @@ def test_what_makes_multiple(other, category):
 
 
 def test_a_small_companion_does_not_talk_down_a_large_nodule():
-    assert "PET/CT or tissue sampling" in advise("fleischner", [nodule(1, 20), nodule(2, 4)]).action
+    advice = advise("fleischner", [nodule(1, 14), nodule(2, 4), nodule(3, 3)])
+    assert advice.action.startswith("If nodule 1 is confirmed: consider CT at 3 months, PET/CT or tissue")
 
 
 @each_guideline
@@ -86,7 +156,7 @@ def test_no_nodules(guideline):
 
 @each_guideline
 @pytest.mark.parametrize(
-    "nodules", [[], [nodule(1, 4)], [nodule(1, 9, calcified=True)], [nodule(1, 9, UNSURE)]]
+    "nodules", [[], [nodule(1, 4)], [nodule(1, 9, calcified=True)], [nodule(1, 7, UNSURE)]]
 )
 def test_a_partial_analysis_never_reassures(guideline, nodules):
     advice = advise(guideline, nodules, partial=True)
@@ -132,6 +202,6 @@ def test_brock_uses_what_the_headers_give():
 
 @each_guideline
 def test_a_doubtful_mark_that_would_raise_the_advice_is_named_beside_it(guideline):
-    advice = advise(guideline, [nodule(1, 4), nodule(2, 4, UNSURE), nodule(3, 20, UNSURE)], age_years=60)
+    advice = advise(guideline, [nodule(1, 4), nodule(2, 4, UNSURE), nodule(3, 7.5, UNSURE)], age_years=60)
     assert advice.caveats[-1].startswith("If nodule 3 is confirmed despite its low confidence: ")
     assert "despite" not in str(advise(guideline, [nodule(1, 20), nodule(2, 7, UNSURE)]).caveats)

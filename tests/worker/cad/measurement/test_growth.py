@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.worker.guidelines.test_study import nodule
+from tests.worker.guidelines.made import nodule
 from worker.cad.measurement.growth import classify_change, doubling_time, volume_error
 from worker.cad.nodule import Change, History, Texture
 
