@@ -215,7 +215,8 @@ def _adds_sizes(study_uid: str, nodules: Sequence[Nodule], seen: Sequence[Sequen
 
 
 def _is_clear(scan: Scan, analysed: AnalysedScan) -> bool:
-    return not (analysed.nodules or analysed.airless or analysed.lungs.cut_off or scan.stack.reasons)
+    unseen = analysed.airless, analysed.lungs.cut_off, scan.stack.reasons
+    return not any((analysed.nodules, analysed.opacities, *unseen))
 
 
 def _cautions(scan: Scan, prior: _Earlier, nodules: Sequence[Nodule]) -> Iterator[str]:

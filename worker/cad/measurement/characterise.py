@@ -2,13 +2,14 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
-from worker.cad.measurement.measure import SOLID_HU, section_axes
+from worker.cad.measurement.form import principal_spread_mm
+from worker.cad.measurement.measure import SOLID_HU
 from worker.cad.measurement.outline import SoftOutline
 from worker.cad.morphology import dilated, eroded
 from worker.cad.networks import Network
-from worker.cad.nodule import RATINGS, Characteristics, Measurements, Texture
+from worker.cad.nodule import RATINGS, Measurements, SolidPart, Texture
 
 TEXTURE_CUTS = (7 / 3, 11 / 3)  # the five-point rating in three equal parts
 # Predictions shrink towards the mean, so their cuts lie higher; set on the train split, out of bag.
@@ -16,18 +17,21 @@ PREDICTED_TEXTURE_CUTS = (2.5, 4.0)
 # The forest alone where it does as well as the network (calcification, internal structure), the network alone
 # where the forest falls behind (the five degrees), and their mean where that beats both.
 FOREST_SHARE = np.array([1, 1, 0.5, 0.5, 0.5, 0.5, 0.5, 0, 0, 0, 0, 0])
-CALCIUM_HU = 200
+CALCIUM_HU, DILUTED_CALCIUM_HU, CALCIUM_PEAK_HU = 200, 150, 450
+CALCIFIED_RATING = 5  # where 6 is none; with the voxels' consent, no uncalcified train nodule passes
+SMALL_MM, FAINT_SOLID_RATING = 6.5, 3.0
+BROAD_SOLID_PART_MM = 5
+WHOLLY_SOLID_SHARE = 0.8  # of the volume; the rest is the blurred edge
 
 
 def features(shape: SoftOutline) -> NDArray:
-    """Size, density, edge, form and surroundings."""
+    """Compute the forest's inputs: size, density, edge, form and surroundings."""
     share, hu, step_mm = shape.share.voxels, shape.hu.astype(np.float32), shape.share.spacing_mm[0]
-    inside, core = _inside(shape), _core(shape)
+    inside, core = shape.inside, shape.core
     near = dilated(inside, 2)
     rim, around = near & ~eroded(inside, 1), dilated(near, 3) & ~near
     slope = np.linalg.norm(np.gradient(hu.clip(None, CALCIUM_HU), step_mm), axis=0)
-    points = np.argwhere(inside) * step_mm
-    spread = np.sqrt(np.linalg.eigvalsh(np.cov(points.T, ddof=0) + np.eye(3) * step_mm**2 / 12))
+    spread = principal_spread_mm(shape)
     surface = np.linalg.norm(np.gradient(share, step_mm), axis=0).sum() * step_mm**3
     # An outline that fills its patch has neither.
     edge, outside = slope[rim] if rim.any() else slope, hu[around] if around.any() else hu
@@ -51,50 +55,48 @@ def features(shape: SoftOutline) -> NDArray:
 
 
 def network_ratings(shape: SoftOutline) -> NDArray:
-    """The seven ratings, then the chances of the five degrees."""
+    """Give the network's seven ratings, then its probabilities of the five degrees."""
     return np.hstack([shape.ratings[: len(RATINGS)] + 3, special.softmax(shape.ratings[len(RATINGS) :])])
 
 
 def forest_ratings(shape: SoftOutline, forest: Network) -> NDArray:
+    """Give the forest's seven ratings, then its probabilities of the five degrees."""
     return forest(features(shape)[None])[0].ravel()
 
 
 def texture_of(rating: float, cuts: tuple[float, float] = TEXTURE_CUTS) -> Texture:
+    """Turn a texture rating of 1 to 5 into one of the three classes."""
     return (Texture.NON_SOLID, Texture.PART_SOLID, Texture.SOLID)[int(np.digitize(rating, cuts))]
 
 
-def characterise(shape: SoftOutline, measurements: Measurements, forest: Network) -> Characteristics:
-    opinion = FOREST_SHARE * forest_ratings(shape, forest) + (1 - FOREST_SHARE) * network_ratings(shape)
-    ratings = {name: float(np.clip(opinion[i], 1, top)) for i, (name, top) in enumerate(RATINGS.items())}
-    texture = texture_of(ratings["texture"], PREDICTED_TEXTURE_CUTS)
-    solid_part_mm = {
-        Texture.SOLID: measurements.long_axis.length_mm,
-        Texture.PART_SOLID: min(_solid_part_mm(shape), measurements.long_axis.length_mm),
-        Texture.NON_SOLID: 0.0,
-    }[texture]
-    # Guidelines discharge a calcified nodule, so the voxels must bear the models out.
-    calcified = ratings["calcification"] < 4 and np.median(shape.hu[_core(shape)]) > CALCIUM_HU
-    degrees = opinion[len(RATINGS) :]
-    return Characteristics(
-        texture, solid_part_mm, bool(calcified), ratings, tuple((degrees / degrees.sum()).tolist())
-    )
+def rate(shape: SoftOutline, forest: Network) -> tuple[dict[str, float], tuple[float, ...]]:
+    """Predict the readers' seven ratings, and the probabilities of their five degrees of suspicion."""
+    mixed = FOREST_SHARE * forest_ratings(shape, forest) + (1 - FOREST_SHARE) * network_ratings(shape)
+    ratings = {name: float(np.clip(mixed[i], 1, top)) for i, (name, top) in enumerate(RATINGS.items())}
+    degrees = mixed[len(RATINGS) :]
+    return ratings, tuple((degrees / degrees.sum()).tolist())
 
 
-def _inside(shape: SoftOutline) -> NDArray[np.bool_]:
-    return shape.share.voxels >= shape.share.voxels.max() / 2
+def settle_texture(rating: float, measurements: Measurements, solid: SolidPart | None) -> Texture:
+    """Give the texture on which the predicted rating and the measured solid part agree."""
+    rated = texture_of(rating, PREDICTED_TEXTURE_CUTS)
+    if not solid:
+        # Partial volume makes a small solid nodule faint throughout.
+        is_small = measurements.equivalent_diameter_mm < SMALL_MM
+        if rated is Texture.PART_SOLID:
+            return Texture.SOLID if is_small and rating >= FAINT_SOLID_RATING else Texture.NON_SOLID
+        return rated
+    if rated is Texture.NON_SOLID:  # a vessel that crosses ground glass is long, but thin
+        is_broad = solid.short_axis.length_mm >= BROAD_SOLID_PART_MM
+        return Texture.PART_SOLID if is_broad else rated
+    if rated is Texture.PART_SOLID and solid.volume_mm3 > WHOLLY_SOLID_SHARE * measurements.volume_mm3:
+        return Texture.SOLID
+    return rated
 
 
-def _core(shape: SoftOutline) -> NDArray[np.bool_]:
-    """Away from the edge, where partial volume mixes in lung."""
-    depth = ndimage.distance_transform_edt(_inside(shape))
-    return depth > depth.max() / 2
-
-
-def _solid_part_mm(shape: SoftOutline) -> float:
-    """The longest axial diameter of the largest solid piece."""
-    pieces, count = ndimage.label(_inside(shape) & (shape.hu > SOLID_HU))
-    if not count:
-        return 0.0
-    solid = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax()
-    section = int(solid.sum(axis=(1, 2)).argmax())
-    return section_axes(shape.share, section, solid[section].astype(float), 0.5)[0].length_mm
+def is_calcified(shape: SoftOutline, rating: float) -> bool:
+    """Tell whether a nodule is calcified. Guidelines discharge it then, so the voxels must agree too."""
+    core = shape.hu[shape.core]
+    # In a small nodule on thick slices, lung dilutes all but the peak.
+    is_diluted = np.median(core) > DILUTED_CALCIUM_HU and core.max() > CALCIUM_PEAK_HU
+    return bool(rating < CALCIFIED_RATING and (np.median(core) > CALCIUM_HU or is_diluted))

@@ -4,19 +4,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from worker.cad.anatomy.lobes import LobeMap, find_lobes
 from worker.cad.anatomy.lungs import Lungs
 from worker.cad.detection.detect import Mark
-from worker.cad.measurement.characterise import characterise
-from worker.cad.measurement.measure import locate, measure, subtract_outline
+from worker.cad.measurement.characterise import PREDICTED_TEXTURE_CUTS, is_calcified, rate, settle_texture
+from worker.cad.measurement.form import inner_form, lymph_node_form
+from worker.cad.measurement.ground_glass import FAINT_HU, PLAIN_HU, with_ground_glass
+from worker.cad.measurement.measure import locate, measure, measure_solid_part, subtract_outline
 from worker.cad.measurement.outline import LARGEST_OUTLINED_MM, SoftOutline, outline, outline_of_mass
 from worker.cad.methods import DEFAULT
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
-from worker.cad.nodule import LIKELY, Change, Characteristics, Measurements, Nodule, Outline
+from worker.cad.nodule import LIKELY, Change, Characteristics, Measurements, Nodule, Outline, Texture
 from worker.cad.volume import Volume
 
 
 class Described(NamedTuple):
+    """What one mark shows, before it is placed in the lungs and among the other marks."""
+
     shape: SoftOutline
     outline: Outline
     measurements: Measurements
@@ -24,18 +29,42 @@ class Described(NamedTuple):
 
 
 def describe_mark(scan: Volume, mark: Mark, models: Models, method: Method = DEFAULT) -> Described:
+    """Outline, measure and characterise one mark."""
     if mark.extent and mark.diameter_mm > LARGEST_OUTLINED_MM:
-        shape = outline_of_mass(scan, mark.extent, mark.center_mm, mark.diameter_mm, models["outline"])
+        rated = outline_of_mass(scan, mark.extent, mark.center_mm, mark.diameter_mm, models["outline"])
     else:
-        shape = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
-    voxels, measurements = measure(scan, shape)
-    character = method.graded(characterise(shape, measurements, models["ratings"]), models)
-    return Described(shape, voxels, measurements, character)
+        rated = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
+    ratings, degrees = rate(rated, models["ratings"])
+    voxels, measurements = measure(scan, rated)
+    solid = None if ratings["texture"] >= PREDICTED_TEXTURE_CUTS[1] else measure_solid_part(scan, voxels)
+    texture, shape = settle_texture(ratings["texture"], measurements, solid), rated
+    calcified = is_calcified(rated, ratings["calcification"])
+
+    contrast_hu = FAINT_HU if texture is Texture.PART_SOLID else PLAIN_HU
+    if texture is not Texture.NON_SOLID and not calcified:
+        whole = with_ground_glass(scan, rated, contrast_hu)
+        if whole and (solid := solid or measure_solid_part(scan, voxels)):
+            shape, texture = whole, Texture.PART_SOLID
+            voxels, measurements = measure(scan, whole)
+
+    solid = solid if texture is Texture.PART_SOLID else None
+    solid_mm = measurements.long_axis.length_mm if texture is Texture.SOLID else 0.0
+    solid_mm = min(solid.long_axis.length_mm, measurements.long_axis.length_mm) if solid else solid_mm
+    form = inner_form(rated, texture, ratings, scan.spacing_mm[0])
+    character = Characteristics(texture, solid_mm, calcified, ratings, degrees, solid, form)
+    return Described(shape, voxels, measurements, method.graded(character, models))
 
 
 def describe_nodules(
-    scan: Volume, lungs: Lungs, marks: Iterable[Mark], models: Models, method: Method = DEFAULT
+    scan: Volume,
+    lungs: Lungs,
+    marks: Iterable[Mark],
+    models: Models,
+    method: Method = DEFAULT,
+    lobes: LobeMap | None = None,
 ) -> tuple[Nodule, ...]:
+    """Turn marks into numbered nodules whose outlines are disjoint. `lobes` spares mapping them again."""
+    lobes = lobes or find_lobes(scan, lungs, models["lobes"])
     described = [(describe_mark(scan, mark, models, method), mark.confidence) for mark in marks]
     nodules: list[Nodule] = []
     # Largest first, so that a lesion takes in the marks on its own bumps.
@@ -47,13 +76,16 @@ def describe_nodules(
                 break
             own = rest
         else:
-            location = locate(found.shape, lungs)
-            nodules.append(Nodule(0, confidence, own, found.measurements, location, found.character))
+            shape, _, measurements, character = found
+            location = locate(shape, lungs, lobes)
+            node = lymph_node_form(shape, measurements, character, location, lobes.fissure_distance_mm)
+            character = replace(character, form=character.form + node)
+            nodules.append(Nodule(0, confidence, own, measurements, location, character))
     return number_by_priority(nodules)
 
 
 def number_by_priority(nodules: Iterable[Nodule]) -> tuple[Nodule, ...]:
-    """Likely marks before doubtful ones; masses first, then what is new or growing, then by suspicion."""
+    """Number likely nodules before possible ones; masses first, then new or growing, then by suspicion."""
 
     def rank(n: Nodule) -> tuple[bool, bool, bool, float]:
         settled = n.change not in (Change.GROWING, Change.NEW)

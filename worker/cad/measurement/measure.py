@@ -4,22 +4,28 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import ConvexHull, distance
-from skimage.measure import find_contours
+from skimage.measure import find_contours, marching_cubes
 
+from worker.cad.anatomy.lobes import LobeMap
 from worker.cad.anatomy.lungs import LABELS, Lungs
 from worker.cad.measurement.outline import FINEST_MM, SoftOutline
 from worker.cad.morphology import bounding_box, dilated
-from worker.cad.nodule import Axis, Location, Measurements, Outline, Side, Zone
-from worker.cad.resample import bounds_mm, onto
+from worker.cad.nodule import Axis, Location, Measurements, Outline, Side, SolidPart, Zone
+from worker.cad.resample import AIR_HU, bounds_mm, onto
 from worker.cad.volume import Volume, point
 
 USUAL_LUNG_HEIGHT_MM = 240  # assumed where one end of the lung is not in the images
 SOLID_HU = -300  # the usual cut between ground glass and a solid part; also "not lung"
+AIR_TO_CUT_HU = SOLID_HU - AIR_HU
+SOLID_SMOOTHING_MM = 0.5  # so that a sharp kernel's noise makes no solid part
+MIN_SOLID_PART_MM = 1.5
+CLEARLY_LONGER_MM, CLEARLY_LONGER_SHARE = 2.0, 0.15
 CONTACT_MM = 2.0
 CONTACT_SHARE = 0.05  # of a nodule's surface
 
 
 def measure(scan: Volume, shape: SoftOutline) -> tuple[Outline, Measurements]:
+    """Put a soft outline on the scan's own grid, and measure it."""
     reach = scan.to_index(shape.share.corners_mm)
     low = np.clip(np.floor(reach.min(axis=0)).astype(int), 0, np.array(scan.voxels.shape) - 1)
     high = np.maximum(np.ceil(reach.max(axis=0)).astype(int) + 1, low + 1)
@@ -46,11 +52,57 @@ def measure(scan: Volume, shape: SoftOutline) -> tuple[Outline, Measurements]:
         short_axis=short_axis,
         volume_mm3=shape.volume_mm3,
         mean_hu=float(part.voxels[mask].mean()),
+        longest_axis=_longest_axis(shape, long_axis, scan.spacing_mm[0]),
+        core_hu=_core_hu(shape),
     )
 
 
+def measure_solid_part(scan: Volume, outline: Outline) -> SolidPart | None:
+    """Measure the largest solid piece within an outline, if it is more than a speck."""
+    part = scan.crop(outline.box)
+    sigma = 0, *(SOLID_SMOOTHING_MM / scan.spacing_mm[1:])
+    hu = ndimage.gaussian_filter(part.voxels.astype(np.float32), sigma)
+    pieces, count = ndimage.label(outline.mask & (hu > SOLID_HU))
+    if not count:
+        return None
+    solid = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax()
+    section = int(solid.sum(axis=(1, 2)).argmax())
+    # The edge runs where the attenuation crosses the cut, which is between pixels.
+    excess = hu[section] - SOLID_HU
+    plane = np.where(solid[section], excess, -np.abs(excess)) + AIR_TO_CUT_HU
+    long_axis, short_axis = section_axes(part, section, plane, AIR_TO_CUT_HU)
+    if long_axis.length_mm < MIN_SOLID_PART_MM:
+        return None
+    box = bounding_box(solid)
+    z, y, x = (start + s.start for start, s in zip(outline.corner, box, strict=True))
+    volume_mm3 = float(solid.sum()) * scan.voxel_volume_mm3
+    return SolidPart(Outline((z, y, x), solid[box]), long_axis, short_axis, volume_mm3)
+
+
+def _longest_axis(shape: SoftOutline, long_axis: Axis, slice_spacing_mm: float) -> Axis | None:
+    """The longest chord in any plane, if it exceeds the axial one by more than the slices can blur."""
+    share = np.pad(shape.share.voxels, 1)
+    surface = shape.share.to_patient(marching_cubes(share, share.max() / 2)[0] - 1)
+    longest = Axis(*map(point, _farthest_pair(surface[ConvexHull(surface, qhull_options="QJ").vertices])))
+    margin_mm = max(CLEARLY_LONGER_MM, CLEARLY_LONGER_SHARE * long_axis.length_mm, slice_spacing_mm)
+    return longest if longest.length_mm >= long_axis.length_mm + margin_mm else None
+
+
+def _farthest_pair(points: NDArray) -> NDArray:
+    apart = distance.cdist(points, points)
+    return points[list(np.unravel_index(apart.argmax(), apart.shape))]
+
+
+def _core_hu(shape: SoftOutline) -> float:
+    """The median of the core; in a nodule that is mostly tissue, without the air of a cavity."""
+    inside = shape.hu[shape.inside]
+    core = shape.hu[shape.core]
+    tissue = core[core > SOLID_HU]
+    return float(np.median(tissue if tissue.size and np.median(inside) > SOLID_HU else core))
+
+
 def subtract_outline(outline: Outline, other: Outline) -> Outline | None:
-    """What another outline leaves of this one; None if less than half, so that both are one lesion."""
+    """Give what another outline leaves of this one; None if less than half, so that both are one lesion."""
     if any(a.stop <= b.start or b.stop <= a.start for a, b in zip(outline.box, other.box, strict=True)):
         return outline
     mask = outline.mask.copy()
@@ -60,19 +112,20 @@ def subtract_outline(outline: Outline, other: Outline) -> Outline | None:
 
 
 def outlines_overlap(outline: Outline, other: Outline) -> bool:
+    """Tell whether two outlines share a voxel."""
     rest = subtract_outline(outline, other)
     return rest is None or bool(rest.mask.sum() < outline.mask.sum())
 
 
 def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) -> tuple[Axis, Axis]:
-    """The longest chord of the largest contour on one slice, and the longest at right angles to it."""
+    """Find the longest chord of the largest contour on one slice, and the longest at right angles to it."""
     contour = max(find_contours(np.pad(values, 1), level), key=len) - 1
     # Four points to a pixel, so that the short axis need not start at a corner of the contour.
     steps = np.arange(len(contour) * 4 - 3) / 4
     rows, columns = (np.interp(steps, np.arange(len(contour)), c) for c in contour.T)
     points = grid.to_patient(np.column_stack([np.full_like(rows, slice_index), rows, columns]))
-    hull = points[ConvexHull(np.column_stack([rows, columns]), qhull_options="QJ").vertices]
-    start, end = hull[list(np.unravel_index(distance.cdist(hull, hull).argmax(), (len(hull),) * 2))]
+    hull = ConvexHull(np.column_stack([rows, columns]), qhull_options="QJ")
+    start, end = _farthest_pair(points[hull.vertices])
 
     along = (end - start) / np.linalg.norm(end - start)
     normal = np.cross(grid.affine[:3, 1], grid.affine[:3, 2])
@@ -89,7 +142,8 @@ def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) 
     return Axis(point(start), point(end)), short
 
 
-def locate(shape: SoftOutline, lungs: Lungs) -> Location:
+def locate(shape: SoftOutline, lungs: Lungs, lobes: LobeMap) -> Location:
+    """Name a nodule's side, zone and lobe, and tell whether it touches the pleura."""
     center = shape.center_mm
     side = Side.RIGHT if lungs.is_right(center) else Side.LEFT
     lung = lungs.labels.voxels == LABELS[side]
@@ -100,10 +154,15 @@ def locate(shape: SoftOutline, lungs: Lungs) -> Location:
         bottom = min(bottom, top - USUAL_LUNG_HEIGHT_MM)
     third = int(np.clip(3 * (center[2] - bottom) / max(top - bottom, 1), 0, 2))
 
-    inside = shape.share.voxels >= shape.share.voxels.max() / 2
+    inside = shape.inside
     steps = max(1, round(CONTACT_MM / shape.share.spacing_mm[0]))
     shell = dilated(inside, steps + 1) & ~dilated(inside, steps - 1)
     beyond_lung = lungs.labels.at(shape.share.to_patient(np.argwhere(shell))) == 0
     dense = ndimage.uniform_filter(shape.hu, 2)[shell] > SOLID_HU
     touches = bool(np.sum(beyond_lung & dense) > CONTACT_SHARE * len(dense))
-    return Location(side, (Zone.LOWER, Zone.MIDDLE, Zone.UPPER)[third], touches)
+    return Location(
+        side,
+        (Zone.LOWER, Zone.MIDDLE, Zone.UPPER)[third],
+        touches,
+        lobes.lobes_at(center, shape.diameter_mm / 2),
+    )

@@ -1,6 +1,7 @@
 """A nodule's outline, as LIDC's readers would draw it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,55 +22,71 @@ VIEWS = ((), (0, 1, 2), (1,), (0, 2))  # axes to mirror
 
 @dataclass(frozen=True, eq=False)
 class SoftOutline:
-    """`share` is, on an upright grid, the share of readers expected to count each voxel in.
+    """An outline with a soft edge: `share` is the share of readers expected to count each voxel in.
 
-    `hu` lies on the same grid. `ratings` are the network's raw opinion, for `characterise`.
+    It lies on an upright grid, and so does `hu`. `ratings` are the network's raw output.
     """
 
     share: Volume
     hu: NDArray
     ratings: NDArray
 
+    @cached_property
+    def inside(self) -> NDArray[np.bool_]:
+        """The voxels that most readers would count in."""
+        return self.share.voxels >= self.share.voxels.max() / 2
+
+    @cached_property
+    def core(self) -> NDArray[np.bool_]:
+        """The inner half by depth, away from the edge where partial volume mixes in lung."""
+        depth = ndimage.distance_transform_edt(self.inside)
+        return depth > depth.max() / 2
+
     @property
     def volume_mm3(self) -> float:
+        """The volume that readers would outline on average."""
         return float(self.share.voxels.sum()) * self.share.voxel_volume_mm3
 
     @property
     def diameter_mm(self) -> float:
-        """Of the sphere of equal volume."""
+        """The diameter of the sphere of equal volume."""
         return (6 * self.volume_mm3 / np.pi) ** (1 / 3)
 
     @property
     def center_mm(self) -> NDArray:
+        """The centre of mass."""
         return self.share.to_patient(ndimage.center_of_mass(self.share.voxels))
 
 
 def spacing_for(diameter_mm: float) -> float:
+    """Give the voxel size at which a nodule fills half of the network's patch."""
     return max(FINEST_MM, diameter_mm / VOXELS_ACROSS)
 
 
 def network_input(hu: NDArray, spacing_mm: float) -> NDArray:
-    """Two channels: HU, and the scale that the patch was taken at."""
+    """Stack the network's two channels: HU, and the scale that the patch was taken at."""
     return np.array([hu, np.full(hu.shape, np.log(min(spacing_mm, COARSEST_TRAINED_MM)))], np.float32)
 
 
 def outline(scan: Volume, center_mm: ArrayLike, diameter_mm: float, network: Network) -> SoftOutline:
-    """A first look corrects the mark's place and size; the second, from four sides, is the answer."""
-    first = _look(scan, center_mm, spacing_for(diameter_mm), network, VIEWS[:1])
-    inside = np.argwhere(first.share.voxels >= first.share.voxels.max() / 2)
+    """Outline the nodule at a mark. One pass corrects its place and size; a second averages four views."""
+    first = _predict(scan, center_mm, spacing_for(diameter_mm), network, VIEWS[:1])
+    inside = np.argwhere(first.inside)
     extent_mm = np.ptp(inside, axis=0).max() * first.share.spacing_mm[0]
-    return _look(scan, first.center_mm, spacing_for(max(first.diameter_mm, 0.7 * extent_mm)), network, VIEWS)
+    return _predict(
+        scan, first.center_mm, spacing_for(max(first.diameter_mm, 0.7 * extent_mm)), network, VIEWS
+    )
 
 
 def outline_of_mass(
     scan: Volume, extent: Volume, center_mm: ArrayLike, diameter_mm: float, network: Network
 ) -> SoftOutline:
-    """For a mass far larger than any that readers outlined: its coarse extent, rated by the network."""
-    seen = _look(scan, center_mm, spacing_for(diameter_mm), network, VIEWS)
+    """Outline a mass larger than any that readers outlined: by its coarse extent, rated by the network."""
+    seen = _predict(scan, center_mm, spacing_for(diameter_mm), network, VIEWS)
     return replace(seen, share=onto(extent, seen.share, 0))
 
 
-def _look(
+def _predict(
     scan: Volume,
     center_mm: ArrayLike,
     spacing_mm: float,

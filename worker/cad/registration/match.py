@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import distance
 
+from worker.cad.anatomy.lobes import LobeMap, find_lobes
 from worker.cad.anatomy.lungs import Lungs
 from worker.cad.detection.detect import Mark, mark_at
 from worker.cad.measurement import growth
@@ -15,7 +16,7 @@ from worker.cad.measurement.describe import describe_nodules, number_by_priority
 from worker.cad.measurement.measure import outlines_overlap
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
-from worker.cad.nodule import AbsentNodule, Change, History, Nodule, Side
+from worker.cad.nodule import AbsentNodule, Change, History, Nodule, Opacity, Side
 from worker.cad.registration.overlay import overlay
 from worker.cad.registration.register import Registration, register
 from worker.cad.volume import Point, Volume, point
@@ -41,6 +42,7 @@ class AnalysedScan:
     airless: Sequence[Side]
     marks: Sequence[Mark]
     nodules: tuple[Nodule, ...]
+    opacities: tuple[Opacity, ...] = ()
 
     def shows(self, place_mm: Point, radius_mm: float) -> bool:
         """Tell whether a nodule there would lie in imaged slices, and in lung that holds air."""
@@ -70,10 +72,11 @@ def match_nodules(
         replace(each, history=history) for each, history in zip(current.nodules, histories, strict=True)
     ]
     inverse, absent = registration.inverse(), []
+    lobes = find_lobes(current.scan, current.lungs, models["lobes"])
     for before in prior.nodules:
         if any(history.before is before for history in histories):
             continue
-        place, shown, found = _second_look(before, prior, current, inverse, models, method)
+        place, shown, found = _second_look(before, prior, current, inverse, lobes, models, method)
         if not found:
             absent.append(AbsentNodule(before, place, shown))
             continue
@@ -93,11 +96,12 @@ def find_histories(
 ) -> list[History]:
     """Say, for each current nodule in order, what one earlier scan shows at its place."""
     pairs, histories = _pairs(current.nodules, earlier.nodules, registration), []
+    lobes = find_lobes(earlier.scan, earlier.lungs, models["lobes"])
     for index, nodule in enumerate(current.nodules):
         if index in pairs:
             histories.append(_history(nodule, earlier.nodules[pairs[index]], current, earlier, registration))
             continue
-        place, shown, before = _second_look(nodule, current, earlier, registration, models, method)
+        place, shown, before = _second_look(nodule, current, earlier, registration, lobes, models, method)
         if before:
             histories.append(_history(nodule, before, current, earlier, registration))
         else:
@@ -134,6 +138,7 @@ def _second_look(
     fixed: AnalysedScan,
     moving: AnalysedScan,
     registration: Registration,
+    moving_lobes: LobeMap,
     models: Models,
     method: Method,
 ) -> tuple[Point, bool, Nodule | None]:
@@ -157,7 +162,7 @@ def _second_look(
         return place, True, None
     if not is_marked:  # the detector has no opinion of its size either
         mark = replace(mark, diameter_mm=2 * radius_mm)
-    (found,) = describe_nodules(moving.scan, moving.lungs, [mark], models, method)
+    (found,) = describe_nodules(moving.scan, moving.lungs, [mark], models, method, moving_lobes)
     return place, True, replace(found, number=0)
 
 
