@@ -14,8 +14,9 @@ from worker.cad.measurement.describe import describe_nodules
 from worker.cad.methods import METHODS
 from worker.cad.networks import COMMON, SHIPPED, Models
 from worker.cad.registration.match import AnalysedScan
-from worker.guidelines import advise
+from worker.guidelines import advise, choose_guideline
 from worker.intake.coverage import NoUsableSeries, load_covering_series, unsearched_regions
+from worker.intake.order import order_texts
 from worker.intake.scan import Scan
 from worker.intake.stack import Stack
 from worker.priors.comparison import compare_with_prior
@@ -51,7 +52,7 @@ def analyse(
     report: Callable[[str], object] = lambda stage: None,
     priors: PriorCandidates | None = None,
 ) -> Analysis:
-    """Analyse the best of one or more `stacks`, compare it with its prior, and apply the guideline.
+    """Analyse the best of one or more `stacks`, compare it with its priors, and apply the guideline.
 
     Bad images give "not analysed"; other errors are raised.
     """
@@ -59,7 +60,7 @@ def analyse(
     if isinstance(found, NoUsableSeries):
         return Analysis(Findings.not_analysed(stacks[0].study_uid, *found.reasons), found.source)
     scan, lungs, notes = found
-    stack, method = scan.stack, METHODS[options.method]
+    stack, source, method = scan.stack, scan.sources[0].dataset, METHODS[options.method]
 
     report("Looking for nodules")
     now = examine(scan, lungs, options)
@@ -70,14 +71,16 @@ def analyse(
         nodules, comparison = compare_with_prior(scan, now, priors, fetch, alike, models_for(options), method)
 
     reasons = stack.reasons + unsearched_regions(lungs, now.airless)
+    guideline, why = choose_guideline(options, order_texts(source), nodules)
     advice = advise(
-        options.guideline,
+        guideline,
         nodules,
+        opacities=now.opacities,
+        reason=why,
         partial=bool(reasons),
         age_years=stack.patient_age_years,
         sex=stack.patient_sex,
         thickness_mm=stack.thickness_mm,
-        days=comparison.days if comparison else None,
     )
     status = AnalysisStatus.PARTLY_ANALYSED if reasons else AnalysisStatus.ANALYSED
     notes = method.caution + stack.notes + notes
@@ -93,7 +96,7 @@ def analyse(
         comparison=comparison,
         model_digest=models_for(options).digest,
     )
-    return Analysis(findings, scan.sources[0].dataset, scan, lungs, now.marks)
+    return Analysis(findings, source, scan, lungs, now.marks)
 
 
 def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:

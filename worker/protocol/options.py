@@ -42,7 +42,7 @@ class Options:
 
     method: str = "default"
     min_confidence: float | None = None  # None stands for the default operating point
-    guideline: str = "fleischner"
+    guideline: str = AUTO_GUIDELINE
     default_guideline: str = "fleischner"
     screening_words: Sequence[str] = ()
     cancer_words: Sequence[str] = ()

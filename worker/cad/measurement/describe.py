@@ -9,7 +9,7 @@ from worker.cad.anatomy.lungs import Lungs
 from worker.cad.detection.detect import Mark
 from worker.cad.measurement.characterise import PREDICTED_TEXTURE_CUTS, is_calcified, rate, settle_texture
 from worker.cad.measurement.form import inner_form, lymph_node_form
-from worker.cad.measurement.ground_glass import FAINT_HU, PLAIN_HU, with_ground_glass
+from worker.cad.measurement.ground_glass import with_ground_glass
 from worker.cad.measurement.measure import locate, measure, measure_solid_part, subtract_outline
 from worker.cad.measurement.outline import LARGEST_OUTLINED_MM, SoftOutline, outline, outline_of_mass
 from worker.cad.methods import DEFAULT
@@ -40,9 +40,8 @@ def describe_mark(scan: Volume, mark: Mark, models: Models, method: Method = DEF
     texture, shape = settle_texture(ratings["texture"], measurements, solid), rated
     calcified = is_calcified(rated, ratings["calcification"])
 
-    contrast_hu = FAINT_HU if texture is Texture.PART_SOLID else PLAIN_HU
     if texture is not Texture.NON_SOLID and not calcified:
-        whole = with_ground_glass(scan, rated, contrast_hu)
+        whole = with_ground_glass(scan, rated, texture is Texture.PART_SOLID)
         if whole and (solid := solid or measure_solid_part(scan, voxels)):
             shape, texture = whole, Texture.PART_SOLID
             voxels, measurements = measure(scan, whole)

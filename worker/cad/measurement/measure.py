@@ -8,7 +8,7 @@ from skimage.measure import find_contours, marching_cubes
 
 from worker.cad.anatomy.lobes import LobeMap
 from worker.cad.anatomy.lungs import LABELS, Lungs
-from worker.cad.measurement.outline import FINEST_MM, SoftOutline
+from worker.cad.measurement.outline import FINEST_MM, SoftOutline, inner_half
 from worker.cad.morphology import bounding_box, dilated
 from worker.cad.nodule import Axis, Location, Measurements, Outline, Side, SolidPart, Zone
 from worker.cad.resample import AIR_HU, bounds_mm, onto
@@ -20,6 +20,7 @@ AIR_TO_CUT_HU = SOLID_HU - AIR_HU
 SOLID_SMOOTHING_MM = 0.5  # so that a sharp kernel's noise makes no solid part
 MIN_SOLID_PART_MM = 1.5
 CLEARLY_LONGER_MM, CLEARLY_LONGER_SHARE = 2.0, 0.15
+MOSTLY_SOLID_SHARE = 0.3
 CONTACT_MM = 2.0
 CONTACT_SHARE = 0.05  # of a nodule's surface
 
@@ -94,11 +95,10 @@ def _farthest_pair(points: NDArray) -> NDArray:
 
 
 def _core_hu(shape: SoftOutline) -> float:
-    """The median of the core; in a nodule that is mostly tissue, without the air of a cavity."""
-    inside = shape.hu[shape.inside]
-    core = shape.hu[shape.core]
-    tissue = core[core > SOLID_HU]
-    return float(np.median(tissue if tissue.size and np.median(inside) > SOLID_HU else core))
+    """The median of the core; if much of the nodule is solid, of the solid tissue's, so without a cavity."""
+    solid = shape.inside & (shape.hu > SOLID_HU)
+    has_hole = not solid[shape.core].all() and solid.sum() > MOSTLY_SOLID_SHARE * shape.inside.sum()
+    return float(np.median(shape.hu[inner_half(solid) if has_hole else shape.core]))
 
 
 def subtract_outline(outline: Outline, other: Outline) -> Outline | None:

@@ -38,9 +38,8 @@ class SoftOutline:
 
     @cached_property
     def core(self) -> NDArray[np.bool_]:
-        """The inner half by depth, away from the edge where partial volume mixes in lung."""
-        depth = ndimage.distance_transform_edt(self.inside)
-        return depth > depth.max() / 2
+        """The voxels away from the edge, where partial volume mixes in lung."""
+        return inner_half(self.inside)
 
     @property
     def volume_mm3(self) -> float:
@@ -56,6 +55,12 @@ class SoftOutline:
     def center_mm(self) -> NDArray:
         """The centre of mass."""
         return self.share.to_patient(ndimage.center_of_mass(self.share.voxels))
+
+
+def inner_half(mask: NDArray) -> NDArray[np.bool_]:
+    """Give the voxels of a mask that lie deeper than half of its greatest depth."""
+    depth = ndimage.distance_transform_edt(mask)
+    return depth > depth.max() / 2
 
 
 def spacing_for(diameter_mm: float) -> float:

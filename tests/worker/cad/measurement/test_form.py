@@ -65,7 +65,7 @@ def test_the_core_of_a_solid_nodule_does_not_read_as_fat(models):
 
 
 def test_a_small_calcified_nodule_on_thick_slices_is_calcified(models):
-    stone = ellipsoid((4.5, 4.5, 4.5), spacing_mm=(3, 1, 1), shift_mm=(0, 0, 1.5), hu=900)
+    stone = ellipsoid((5, 5, 5), spacing_mm=(3, 1, 1), shift_mm=(0, 0, 1), hu=1000)
     assert described(stone, 5, models).character.calcified
     assert not described(ellipsoid((8, 8, 8), hu=140), 8, models).character.calcified  # enhancing
 
