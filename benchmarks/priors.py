@@ -1,6 +1,7 @@
-"""Matching and growth on follow-up pairs made from real scans, and the time that comparing takes.
+"""Registration, matching and growth on follow-up pairs, and the time that comparing takes.
 
-python -m benchmarks.priors DATA [SPLIT]
+python -m benchmarks.priors DATA real       one lung that was really scanned twice; one scan in two kernels
+python -m benchmarks.priors DATA [SPLIT]    pairs made from single scans
 
 Each whole scan of the split is made into four pairs. Nodules from the split's cubes are put into both scans
 as they are, doubled or halved in volume, or into one scan only. The scan's own nodules count as unchanged.
@@ -8,6 +9,7 @@ as they are, doubled or halved in volume, or into one scan only. The scan's own 
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +23,9 @@ from worker.cad.methods import DEFAULT
 from worker.cad.networks import Models
 from worker.cad.nodule import Nodule
 from worker.cad.registration.match import AnalysedScan, match_nodules
+from worker.cad.registration.register import register
 from worker.cad.volume import Volume
-from worker.training.data.images import read_scan
+from worker.training.data.images import read_metaimage, read_scan
 from worker.training.data.labels import Labels
 from worker.training.data.readers import Readers
 
@@ -34,6 +37,8 @@ LARGEST_MM = 20
 
 @dataclass
 class Truth:
+    """What was done to one nodule, and where it lies in either scan."""
+
     kind: str
     solid: bool
     diameter_mm: float
@@ -42,7 +47,7 @@ class Truth:
 
 
 def made(labels: Labels, split: str) -> Iterator[tuple[AnalysedScan, AnalysedScan, list[Truth]]]:
-    """The second visit is the current scan in half of the pairs, and the prior in the others."""
+    """Make the pairs. The second visit is the current scan in half of them, and else the prior."""
     rng, readers = np.random.default_rng(0), Readers(labels.root)
     cubes = [cube for cube in labels.cubes(split) if cube.nodule[3] <= LARGEST_MM]
     supply = (cubes[index] for _ in range(100) for index in rng.permutation(len(cubes)))
@@ -69,13 +74,14 @@ def made(labels: Labels, split: str) -> Iterator[tuple[AnalysedScan, AnalysedSca
 
 
 def lies_on(nodule: Nodule | None, place_mm: NDArray, diameter_mm: float) -> bool:
+    """Tell whether a reported nodule is the one at a place."""
     return bool(nodule and np.linalg.norm(nodule.measurements.center_mm - place_mm) < max(diameter_mm / 2, 3))
 
 
 def verdicts(
     now: AnalysedScan, then: AnalysedScan, truths: list[Truth]
 ) -> tuple[float, list[tuple[Truth, str, bool]]]:
-    """CPU seconds; and for each nodule what it was called, and whether it was paired with itself."""
+    """Give the CPU seconds, and for each nodule its call and whether it was paired with itself."""
     started = time.process_time()
     nodules, absent = match_nodules(now, then, Models(), DEFAULT)
     seconds, rows = time.process_time() - started, []
@@ -93,7 +99,8 @@ def verdicts(
 
 
 def report(seconds: list[float], rows: list[tuple[Truth, str, bool]]) -> None:
-    calls = ("stable", "growing", "shrinking", "new", "gone", "not shown", "not reported")
+    """Print the table of calls against the truth."""
+    calls = ("stable", "growing", "shrinking", "indeterminate", "new", "gone", "not shown", "not reported")
     groups = {
         kind: [row for row in rows if row[0].kind == kind] for kind in dict.fromkeys(r[0].kind for r in rows)
     }
@@ -111,7 +118,55 @@ def report(seconds: list[float], rows: list[tuple[Truth, str, bool]]) -> None:
     )
 
 
+def real_pair(data: Path) -> None:
+    """Print how near registration brings the pair's landmarks, and what becomes of nodules put at them."""
+    names = "baseline", "followup"
+    scans = [read_metaimage(data / f"pair/{name}.mha") for name in names]
+    landmarks = [
+        scan.to_patient(np.loadtxt(data / f"pair/{name}.txt", skiprows=2)[:, ::-1])
+        for scan, name in zip(scans, names, strict=True)
+    ]
+    lungs = [segment_lungs(scan) for scan in scans]
+    for fixed, moving in (1, 0), (0, 1):
+        registration = register(lungs[fixed], lungs[moving])
+        errors_mm = np.linalg.norm(registration.transform(landmarks[fixed]) - landmarks[moving], axis=1)
+        print(f"{names[fixed]} to {names[moving]}: {errors_mm.mean():.1f} mm on average, ", end="")
+        print(f"at most {errors_mm.max():.1f}; {registration.agreement:.0%} of blocks agree.")
+    print("Its own marks:", _calls(*(pairs.examined(scan) for scan in scans[::-1])))
+
+    labels, readers = Labels(data), Readers(data)
+    cubes = [cube for cube in labels.cubes("validation") if 6 < cube.nodule[3] < 10]
+    truths = []
+    for index, (cube, then_mm, now_mm) in enumerate(zip(cubes, *landmarks, strict=False)):
+        factor = 1 + index % 2
+        pairs.insert(scans[0], then_mm, cube, readers)
+        pairs.insert(scans[1], now_mm, cube, readers, factor)
+        truths.append(
+            Truth("doubled" if factor == 2 else "unchanged", False, cube.nodule[3], then_mm, now_mm)
+        )
+    seconds, rows = verdicts(*(pairs.examined(scan) for scan in scans[::-1]), truths)
+    report([seconds], rows)
+
+
+def two_kernels(data: Path) -> None:
+    """Print what becomes of the marks of one scan between two of its reconstructions."""
+    soft, sharp = (pairs.examined(read_scan(data / f"chest/petctdx-a0001-philips-{k}")[1]) for k in "BL")
+    print("Two kernels:", _calls(soft, sharp))
+
+
+def _calls(now: AnalysedScan, then: AnalysedScan) -> str:
+    nodules, absent = match_nodules(now, then, Models(), DEFAULT)
+    calls = Counter(f"{each.certainty} {each.change or 'not shown'}" for each in nodules)
+    calls.update(f"{each.before.certainty} {'gone' if each.gone else 'not shown'}" for each in absent)
+    return ", ".join(f"{count} {call}" for call, count in calls.items()) or "none"
+
+
 def main(data: Path, split: str = "validation") -> None:
+    """Run the real pairs, or those made from a split."""
+    if split == "real":
+        real_pair(data)
+        two_kernels(data)
+        return
     results = [verdicts(*pair) for pair in made(Labels(data), split)]
     report([seconds for seconds, _ in results], [row for _, rows in results for row in rows])
 
