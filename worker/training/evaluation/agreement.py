@@ -27,6 +27,7 @@ Figures = dict[str, float]
 
 
 def auc(scores: ArrayLike, is_positive: NDArray) -> float:
+    """Give the area under the ROC curve, or NaN if a class is empty."""
     positives, negatives = is_positive.sum(), (~is_positive).sum()
     if not positives or not negatives:
         return np.nan
@@ -34,10 +35,12 @@ def auc(scores: ArrayLike, is_positive: NDArray) -> float:
 
 
 def dice(a: NDArray, b: NDArray) -> float:
+    """Give the Dice coefficient of two masks."""
     return 2 * int(np.sum(a & b)) / max(1, int(a.sum() + b.sum()))
 
 
 def sizes(hits: Hits) -> Figures:
+    """Give the error in equivalent diameter, overall and by size."""
     truth = np.array([cube.nodule[3] for cube, _ in hits])
     error = np.array([found.shape.diameter_mm for _, found in hits]) - truth
     figures = {"median absolute error, mm": np.median(np.abs(error))}
@@ -48,7 +51,7 @@ def sizes(hits: Hits) -> Figures:
 
 
 def outlines(hits: Hits, readers: Readers) -> Figures:
-    """On each scan's own grid."""
+    """Give the Dice of our outlines with the readers', and of theirs, on each scan's own grid."""
     scores: list[list] = []
     for cube, found in hits:
         if len(cube.annotation_ids) > 1:
@@ -72,6 +75,7 @@ def outlines(hits: Hits, readers: Readers) -> Figures:
 
 
 def textures(hits: Hits) -> Figures:
+    """Give the recall of each texture, and their mean."""
     pairs = [
         (texture_of(float(np.mean(c.texture))), found.character.texture) for c, found in hits if c.texture
     ]
@@ -83,6 +87,7 @@ def textures(hits: Hits) -> Figures:
 
 
 def suspicion(hits: Hits) -> Figures:
+    """Give how well the predicted suspicion separates the readers' degrees."""
     hits = [(cube, found) for cube, found in hits if cube.malignancy]
     mean = np.array([np.mean(cube.malignancy) for cube, _ in hits])
     decided, characters = mean != 3, [found.character for _, found in hits]
@@ -100,7 +105,7 @@ def suspicion(hits: Hits) -> Figures:
 
 
 def ratings(hits: Hits, readers: Readers, forest: Network) -> dict[str, Figures]:
-    """Mean absolute error against the readers' mean, of each model alone and of what is reported."""
+    """Give the mean absolute error against the readers' mean, of each model and of what is reported."""
     hits = [(cube, found) for cube, found in hits if cube.annotation_ids]
     if not hits:
         return {}

@@ -22,13 +22,14 @@ REAL, GENERATED = 14, 2  # per batch
 
 
 class OutlineNet(UNet):
-    """Mask logits; and, from the features behind them, the seven ratings and five logits of suspicion."""
+    """Predicts a mask and, from the features behind them, seven ratings and five logits of suspicion."""
 
     def __init__(self) -> None:
         super().__init__(3, (24, 48, 64), 1)
         self.ratings = nn.Sequential(nn.Dropout(0.2), nn.Linear(24 + 48 + 64, 12))
 
     def forward(self, given: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the mask's logits and the ratings for a batch of `network_input`."""
         hu = given[:, :1]
         calcium = (hu - 100).clamp(0, 900) / 300
         mask, fine, mid, deep = self.levels(torch.cat([windowed(hu), calcium, given[:, 1:]], 1))
@@ -68,6 +69,7 @@ def _generated(rng: Generator) -> tuple[NDArray, NDArray]:
 
 
 def train_outline(data: TrainingSet, out: Path, effort: float) -> None:
+    """Train the network on the readers' outlines and ratings, and on generated ellipsoids."""
     net = OutlineNet()
     targets = torch.tensor(data.ratings, dtype=torch.float32)
     # Large and subsolid nodules are few, and matter most.

@@ -16,7 +16,7 @@ from worker.training.networks.fit import SEED
 
 
 def train_ratings(data: TrainingSet, out: Path, effort: float) -> None:
-    """On the outline network's own outlines, since those are what it will be given."""
+    """Train the forest, on the outline network's own outlines, since those are what it will be given."""
     network = Models(out)["outline"]
     rated = np.flatnonzero(~np.isnan(data.ratings).any(axis=1))
     given = np.array(
