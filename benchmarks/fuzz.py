@@ -58,13 +58,22 @@ TOKENS = (
     b"\r\n--b\r\n",
     b"PK\x01\x02",
 )
-# Each is read for every image: the character set, two texts, numbers as text and binary, and two sequences.
-TAGS = (0x0008_0005, 0x0008_103E, 0x0010_0010, 0x0020_0032, 0x0028_0010, 0x0040_A730, 0x5200_9230)
+# The character set, two texts, numbers as text and in binary, a contour, and two sequences.
+TAGS = (
+    0x0008_0005,
+    0x0008_103E,
+    0x0010_0010,
+    0x0020_0032,
+    0x0028_0010,
+    0x3006_0050,
+    0x0040_A730,
+    0x5200_9230,
+)
 CONTENT_TYPE = 'multipart/related; type="application/dicom"; boundary=b'
 
 
 class TooSlow(BaseException):
-    """Not an `Exception`, so that the code under test does not take it for damage."""
+    """A case is over its time. It is no `Exception`, which the code under test would take for damage."""
 
 
 class CheckingReceiver:
@@ -74,9 +83,11 @@ class CheckingReceiver:
         self._folder = folder
 
     def incoming(self) -> Incoming:
+        """Return an empty buffer with the default limit."""
         return Incoming(self._folder, LimitSettings().object_mb * MB)
 
-    def admit(self, incoming: Incoming, sender: Sender, **_: Any) -> Offer:
+    def admit(self, incoming: Incoming, sender: Sender, *_: Any) -> Offer:
+        """Read the object's header and check its pixel data."""
         with closing(incoming):
             try:
                 return Offer(sender, reading.read(incoming.file), "kept")
@@ -84,12 +95,13 @@ class CheckingReceiver:
                 return Offer(sender, refusal=refusal)
 
     def commit(self, offers: Sequence[Offer]) -> None:
+        """Do nothing: the ledger is not under test."""
         pass
 
 
 @cache
 def clean_files() -> list[bytes]:
-    """A slice and an Enhanced CT, in several syntaxes, with and without the file's header."""
+    """Build a slice and a multi-frame image in several syntaxes, with and without the file's header."""
     files = []
     syntaxes = (
         uid.ImplicitVRLittleEndian,
@@ -112,6 +124,7 @@ def clean_files() -> list[bytes]:
 
 
 def frame_group(z_mm: int, undefined_length: bool) -> Dataset:
+    """Build the functional groups of one frame."""
     group, position = Dataset(), Dataset()
     position.ImagePositionPatient = [0, 0, z_mm]
     group.PlanePositionSequence = [position]
@@ -120,6 +133,7 @@ def frame_group(z_mm: int, undefined_length: bool) -> Dataset:
 
 
 def swollen(piece: bytes, chance: random.Random) -> bytes:
+    """Repeat a piece until it fills between 4 kB and 15 MB."""
     return piece * (chance.choices(SWOLLEN_BYTES, SWOLLEN_ODDS)[0] // max(len(piece), 1) + 1)
 
 
@@ -147,7 +161,7 @@ def mutated(clean: bytes, chance: random.Random) -> bytes:
 
 
 def grown(chance: random.Random) -> bytes:
-    """Well-formed elements, nested and repeated, which mutation alone would seldom reach."""
+    """Make well-formed elements, nested and repeated, which mutation alone would seldom reach."""
     content = malformed.element(
         chance.choice(TAGS), chance.choice((b"", b"1\\", b"x\\", b"\0\0", b"a=b^\\ "))
     )
@@ -168,6 +182,7 @@ def grown(chance: random.Random) -> bytes:
 
 
 def dicom(chance: random.Random) -> bytes:
+    """Make a damaged or swollen DICOM file."""
     if chance.random() < 0.15:
         return grown(chance)
     clean = chance.choice(clean_files())
@@ -179,6 +194,7 @@ def dicom(chance: random.Random) -> bytes:
 
 
 def archive(chance: random.Random) -> bytes:
+    """Make a ZIP archive, damaged mostly in its directory."""
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as files:
         for number in range(chance.randrange(1, 4)):
             content = dicom(chance) if chance.random() < 0.2 else chance.choice((*clean_files(), b"MZ"))
@@ -192,6 +208,7 @@ def archive(chance: random.Random) -> bytes:
 
 
 def multipart_body(chance: random.Random) -> bytes:
+    """Make a multipart body with damaged boundaries and headers, or very many parts."""
     contents = (chance.choice((*clean_files(), b"", b"junk")) for _ in range(chance.randrange(4)))
     parts = [
         mutated(b"--b\r\nContent-Type: application/dicom\r\n\r\n", chance) + each + b"\r\n"
@@ -205,7 +222,7 @@ def multipart_body(chance: random.Random) -> bytes:
 
 
 def take_header(data: bytes, batch: Batch) -> None:
-    """As the upload takes it, and then as a worker and WADO-RS read what was taken."""
+    """Take a file as the upload does, and then read it as a worker and WADO-RS do."""
     take_file(data, batch)
     with suppress(UnreadableFile):
         if batch.outcomes and not batch.outcomes[0].status:
@@ -213,6 +230,7 @@ def take_header(data: bytes, batch: Batch) -> None:
 
 
 def take_file(data: bytes, batch: Batch) -> None:
+    """Take a file as the upload does."""
     file = batch.receiver.incoming()
     file.write(data)
     Upload(batch, LimitSettings()).add(file)
@@ -220,6 +238,7 @@ def take_file(data: bytes, batch: Batch) -> None:
 
 
 def take_multipart(data: bytes, batch: Batch) -> None:
+    """Take a body as STOW-RS does."""
     body = MultipartBody(CONTENT_TYPE, batch, Upload(batch, LimitSettings()).add)
     with suppress(BadMultipart), closing(body):
         for at in range(0, len(data), MB // 2):
@@ -228,13 +247,14 @@ def take_multipart(data: bytes, batch: Batch) -> None:
 
 
 def on_timer(*_: object) -> None:
+    """Break off a case that is over its time."""
     raise TooSlow(f"over {MAX_CPU_SECONDS} CPU seconds")
 
 
 def fuzz(
     name: str, make: Callable[[random.Random], bytes], take: Callable[[bytes, Batch], None], seeds: range
 ) -> int:
-    """Print a row of the table, and return the number of failures."""
+    """Run one case for each seed, print a row of the table, and return the number of failures."""
     tally: Counter[str] = Counter()
     slowest = 0.0, 0
     with tempfile.TemporaryDirectory() as folder:
@@ -262,6 +282,7 @@ def fuzz(
 
 
 def main(cases: int = 5000, first_seed: int = 0) -> int:
+    """Fuzz each kind of input, and return the exit status."""
     logs.set_up()
     clean_files()
     at_start = psutil.Process().memory_info()

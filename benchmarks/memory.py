@@ -24,6 +24,7 @@ STOW_BYTES = 2 << 30
 
 
 def peak_mb(node: Service) -> float:
+    """Return the most resident memory that the node has had."""
     return (
         int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{node.process.pid}/status").read_text())[0])
         * 1024
@@ -32,10 +33,12 @@ def peak_mb(node: Service) -> float:
 
 
 def report(name: str, node: Service) -> None:
+    """Print a row with the peak so far."""
     print(f"| {name} | {peak_mb(node):.0f} |", flush=True)
 
 
 def studies(images: list[Dataset], total_bytes: int) -> Iterator[bytes]:
+    """Yield the series again and again as new studies, until `total_bytes` have gone."""
     while total_bytes > 0:
         for data in map(encoded, renewed(images)):
             total_bytes -= len(data)
@@ -43,12 +46,14 @@ def studies(images: list[Dataset], total_bytes: int) -> Iterator[bytes]:
 
 
 def stow(node: Service, parts: Iterator[bytes]) -> None:
+    """Send the parts in one STOW-RS request."""
     content_type, body = multipart.join((multipart.DICOM, [data]) for data in parts)
     answer = node.http.post("/dicom-web/studies", content=body, headers={"Content-Type": content_type})
     assert answer.status_code == 200
 
 
 def main(source: Path) -> None:
+    """Print the table for the series in `source`."""
     images = [dcmread(path) for path in sorted(source.rglob("*.dcm"))]
     print("| One node, in turn | Peak so far, MB |\n|---|---|")
     with (

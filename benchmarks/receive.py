@@ -24,7 +24,7 @@ NO_DELAY = {"TCP_NODELAY": "1"}
 
 
 def renewed(images: list[Dataset]) -> list[Dataset]:
-    """The same images as a study that no one has seen."""
+    """Give the images new UIDs, so that they are a study that no one has seen."""
     study_uid, series_uid = generate_uid(), generate_uid()
     for image in images:
         image.StudyInstanceUID, image.SeriesInstanceUID = study_uid, series_uid
@@ -33,6 +33,7 @@ def renewed(images: list[Dataset]) -> list[Dataset]:
 
 
 def by_c_store(folder: Path, port: int, called: str, env: dict[str, str], images: list[Dataset]) -> float:
+    """Send the images with DCMTK, and return the slices per second."""
     save(renewed(images), folder)  # over the last round's: ext4 is slow to create files after deleting many
     os.sync()
     started = time.perf_counter()
@@ -41,6 +42,7 @@ def by_c_store(folder: Path, port: int, called: str, env: dict[str, str], images
 
 
 def by_stow(http: httpx.Client, images: list[Dataset]) -> float:
+    """Send the images in one STOW-RS request, and return the slices per second."""
     content_type, chunks = multipart.join((multipart.DICOM, [encoded(image)]) for image in renewed(images))
     body = list(chunks)
     headers = {"Content-Type": content_type, "Content-Length": str(sum(map(len, body)))}
@@ -52,6 +54,7 @@ def by_stow(http: httpx.Client, images: list[Dataset]) -> float:
 
 
 def by_wado(http: httpx.Client, images: list[Dataset]) -> float:
+    """Store the images, retrieve them in one WADO-RS request, and return the slices per second."""
     by_stow(http, images)
     path = f"/dicom-web/studies/{images[0].StudyInstanceUID}/series/{images[0].SeriesInstanceUID}"
     started = time.perf_counter()
@@ -61,12 +64,14 @@ def by_wado(http: httpx.Client, images: list[Dataset]) -> float:
 
 
 def compare(name: str, images: list[Dataset], *senders: Callable[[list[Dataset]], float]) -> None:
+    """Print a row with the median rates of the two senders, which take turns."""
     rounds = [[send(images) for send in senders] for _ in range(ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.1f} |", flush=True)
 
 
 def main(source: Path) -> None:
+    """Print the table for the series in `source`."""
     os.environ.pop("TCP_NODELAY", None)
     images = [dcmread(path) for path in sorted(source.rglob("*.dcm"))]
     print(f"{len(images)} slices, median of {ROUNDS} rounds\n")

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pydicom.uid import UID
+
 from dicom_node.dicom.receiver import Offer, Receiver, Sender
 from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.spool.files import Incoming
@@ -43,9 +45,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.outcomes) + len(self._uncommitted)
 
-    def admit(self, file: Incoming, name: str = "") -> None:
-        """Add a PS3.10 file, and close it."""
-        self._add(name, self.receiver.admit(file, self._sender, study_uid=self._study_uid))
+    def admit(self, file: Incoming, name: str = "", syntax: UID | None = None, offset: int = 0) -> None:
+        """Add a PS3.10 file, and close it. Given `syntax`, its data set is known to start at `offset`."""
+        self._add(name, self.receiver.admit(file, self._sender, syntax, offset, self._study_uid))
 
     def refuse(self, refusal: Refusal, name: str = "") -> None:
         """Add a file that has been found unfit already."""

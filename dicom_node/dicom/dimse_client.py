@@ -73,10 +73,15 @@ class DimseRemote:
         with self._associate([FIND]) as association:
             if not _accepts(association, FIND):
                 raise Unreachable(f"{self._name} does not accept C-FIND")
+            started = time.monotonic()
             answers = list(islice(association.send_c_find(_query(level, keys), FIND), MAX_MATCHES + 1))
-            if answers[-1][0].get("Status") != 0:
+            if (status := answers[-1][0].get("Status")) != 0:
                 association.abort()
-                raise Unreachable(f"{self._name} does not answer our C-FIND")
+                if status is None:
+                    raise ConnectionFailure(self._name, _cause_of_silence(started), "at C-FIND")
+                if len(answers) > MAX_MATCHES:
+                    raise Unreachable(f"{self._name} has more than {MAX_MATCHES:,} matches")
+                raise Unreachable(f"{self._name} answers our C-FIND with status {status:04X}; see its log")
         return [answer for _, answer in answers[:-1] if answer is not None]
 
     def retrieve(self, study_uid: str, series_uid: str, into: Receiver, deadline: float) -> None:

@@ -69,14 +69,16 @@ class Upload:
             self._add_object(file, member.filename)
 
     def _add_object(self, file: Incoming, name: str = "") -> None:
-        if not _is_whole(file) or (start := locate_dataset(file.file)).is_part10:
+        if not _is_whole(file):
             self._batch.admit(file, name)
-            return
-        with closing(self._batch.receiver.incoming()) as completed:
-            completed.write(_missing_header(file, start))
-            file.file.seek(start.offset)
-            shutil.copyfileobj(file.file, completed, MB)
-            self._batch.admit(completed, name)
+        elif (start := locate_dataset(file.file)).is_part10:
+            self._batch.admit(file, name, start.syntax, start.offset)
+        else:
+            with closing(self._batch.receiver.incoming()) as completed:
+                completed.write(_missing_header(file, start))
+                file.file.seek(start.offset)
+                shutil.copyfileobj(file.file, completed, MB)
+                self._batch.admit(completed, name)
 
     def _refuse(self, error: UnreadableFile, name: str = "") -> None:
         self._batch.refuse(Refusal(StoreStatus.CANNOT_UNDERSTAND, str(error)), name)

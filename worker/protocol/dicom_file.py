@@ -35,6 +35,8 @@ MAX_VALUES = 500_000
 MAX_INFLATED_BYTES = 64 * MB
 MAX_PIXEL_BYTES = 2048 * MB
 
+# DVH Data and Contour Data rightly hold millions of numbers. Nothing may convert them.
+UNCOUNTED_TAGS = frozenset({0x3004_0058, 0x3006_0050})
 UNDEFINED_LENGTH = 0xFFFF_FFFF
 HEADER_TOO_LARGE = f"its header is larger than the limit of {MAX_HEADER_BYTES // MB} MB"
 _TOO_DEEP = f"its sequences are nested deeper than the limit of {MAX_DEPTH}"
@@ -46,7 +48,6 @@ _PIXEL_DATA = 0x7FE0_0010
 _CHARACTER_SET_TAGS = (b"\x08\x00\x05\x00", b"\x00\x08\x00\x05")  # in either byte order
 _MAX_CHARACTER_SETS = 1000  # pydicom looks each up as it reads, slowly if it is unknown
 _MAX_SMALL_HEADER_VALUES = 4000
-_RADIOTHERAPY_GROUPS = (0x3004, 0x3006)  # contours and histograms hold millions of numbers, never used here
 _BYTES_PER_NUMBER = {"US": 2, "SS": 2, "US or SS": 2} | dict.fromkeys(("UL", "SL", "FL", "AT"), 4)
 _BYTES_PER_NUMBER |= dict.fromkeys(("FD", "SV", "UV"), 8)
 
@@ -213,7 +214,7 @@ def _parse_items(dataset: Dataset, raw: RawDataElement, budget: "_Budget | None"
             raw_element_vr(raw, found, ds=dataset)
     value, vr = raw.value or b"", found["VR"]
     if vr != "SQ":
-        if budget and raw.tag >> 16 not in _RADIOTHERAPY_GROUPS:
+        if budget and int(raw.tag) not in UNCOUNTED_TAGS:
             size = _BYTES_PER_NUMBER.get(vr)
             budget.add_values(len(value) // size - 1 if size else value.count(b"\\") if vr in STR_VR else 0)
         return None

@@ -6,13 +6,14 @@ from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from pydicom import uid
-from pydicom.filereader import read_dataset
+from pydicom.filereader import data_element_generator
 from pydicom.valuerep import STANDARD_VR
 
 _PREAMBLE_BYTES = 128
 _PREFIX = b"DICM"
 _MAX_FILE_META_BYTES = 1 << 16
 _FILE_META_GROUP = b"\x02\x00"
+_TRANSFER_SYNTAX_UID = 0x0002_0010
 _FIRST_GROUP = b"\x08\x00"  # every composite object has a SOP Class UID, and no lower group
 _SIDE_FILES = {"DICOMDIR", ".DS_STORE", "THUMBS.DB", "DESKTOP.INI", "AUTORUN.INF"}
 
@@ -59,8 +60,9 @@ def is_side_file(name: str) -> bool:
 
 def _read_stated_syntax(stream: BinaryIO) -> uid.UID | None:
     try:
-        meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
-        return uid.UID(meta.get("TransferSyntaxUID") or "") or None
+        meta = data_element_generator(stream, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
+        stated = {int(element.tag): element.value for element in meta}.get(_TRANSFER_SYNTAX_UID) or b""
+        return uid.UID(stated.decode("latin-1").strip("\0 ")) or None
     except Exception as error:  # a damaged file makes pydicom raise many kinds of error
         raise UnreadableFile("it is truncated or damaged") from error
 

@@ -6,6 +6,8 @@ from fastapi.responses import JSONResponse
 from pydicom import Dataset
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 
+from worker.protocol.dicom_file import UNCOUNTED_TAGS
+
 BULK_BYTES = 1024
 
 
@@ -34,7 +36,7 @@ def attributes(**values: Any) -> dict[str, Any]:
 def from_dataset(dataset: Dataset) -> dict[str, Any]:
     """Convert a dataset, leaving out bulk data and any element that pydicom cannot read."""
     converted = {}
-    for tag in sorted(dataset.keys()):
+    for tag in sorted(set(map(int, dataset.keys())) - UNCOUNTED_TAGS):
         try:
             element = dataset[tag]
             if element.VR == "SQ":

@@ -1,5 +1,6 @@
 """The DICOM port, against DCMTK and pynetdicom."""
 
+import io
 import random
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from pydicom import dcmread, uid
 from pynetdicom import AE, build_context, evt
 
 from tests.cheap import series
+from tests.malformed import nested, slice_with
 from tests.peers import Service, certificates, dcmtk, save, storescu, wait_until
 from worker.intake.pixels import hounsfield_frames
 
@@ -146,6 +148,12 @@ def test_a_large_object_goes_to_disk_and_one_over_the_limit_is_refused(node, tmp
     assert "larger than the limit of 100 MB" in sending.result().stderr + sending.result().stdout
     assert stored(node, large).PixelData == large.PixelData
     assert not list(node.data_dir.glob("spool/incoming/*"))
+
+
+def test_a_deeply_nested_header_is_refused_and_the_association_goes_on(node):
+    with association(node, syntax=uid.ImplicitVRLittleEndian) as made:
+        deep, shallow = (made.send_c_store(dcmread(io.BytesIO(slice_with(nested(n))))) for n in (1000, 32))
+    assert (deep.Status, "nested deeper" in deep.ErrorComment, shallow.Status) == (0xC000, True, 0)
 
 
 def test_a_pdu_that_claims_gigabytes_ends_the_connection_at_once(node):

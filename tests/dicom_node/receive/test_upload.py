@@ -7,9 +7,10 @@ import pytest
 from pydicom import dcmread, uid
 
 from tests.cheap import series
-from tests.malformed import claiming_size, nested, slice_with, zipped
+from tests.malformed import claiming_size, element, nested, slice_with, zipped
 from tests.peers import encoded
 from tests.web import Web
+from worker.intake.files import find_studies
 from worker.protocol import multipart, zip_archive
 from worker.protocol.part10 import locate_dataset
 
@@ -97,6 +98,22 @@ def test_a_damaged_member_costs_no_other(send, rig):
 def test_each_door_refuses_for_the_same_reason(send, rig, file, said):
     assert send(file) <= {409, 422}
     assert ([said in reason for reason in reasons(rig)], rig.files) == ([True], [])
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["files", "archive"])
+def test_analyze_takes_and_refuses_the_same(rig, tmp_path, packed):
+    unfit = [slice_with(nested(33)), slice_with(element(0x0041_1001) * 30_000)]
+    files = {str(number): file for number, file in enumerate(without_headers(series(to_mm=5)) + unfit)}
+    files = {"cd.zip": zipped(files)} if packed else files
+    (folder := tmp_path / "files").mkdir()
+    for name, file in files.items():
+        (folder / name).write_bytes(file)
+    found = find_studies(folder)
+    as_parts(Web(rig), files.values())
+    assert {header.sop_uid for header in found.studies[0].headers} == {
+        dcmread(file).SOPInstanceUID for file in rig.files
+    }
+    assert (len(rig.files), len(reasons(rig)), sorted(found.skipped.values())) == (3, 2, sorted(reasons(rig)))
 
 
 @pytest.mark.parametrize("start", [b"", bytes(128) + b"DICM", slice_with(b"")[:600]], ids=len)
