@@ -25,12 +25,15 @@ NODULES, ROUNDS = 5, 5
 
 
 def main(folder: Path) -> None:
+    """Print the times for the series in `folder`."""
     images = [pydicom.dcmread(path) for path in folder.rglob("*") if path.is_file()]
     options = Options()
     analysis = analyse(select_series(map(ImageHeader.from_dataset, images)).stacks, lambda _: images, options)
     scan, lungs = analysis.scan, analysis.lungs
     nodules = describe_nodules(scan.volume, lungs, analysis.marks[:NODULES], models_for(options))
-    findings = replace(analysis.findings, nodules=nodules, advice=advise(options.guideline, nodules))
+    findings = replace(
+        analysis.findings, nodules=nodules, advice=advise(analysis.findings.advice.guideline, nodules)
+    )
 
     start = time.process_time()
     from worker.results.build import build_result_objects

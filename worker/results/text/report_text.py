@@ -120,7 +120,9 @@ def _impression(findings: Findings) -> Iterator[str]:
         yield "Part of the lungs was not analysed, and a nodule there is not excluded."
     if advice := findings.advice:
         otherwise = [advice.if_rejected.action] if advice.if_rejected else []
-        yield " ".join([f"{wording.advice_title(advice)}.", advice.action, *advice.caveats, *otherwise])
+        yield " ".join([f"{wording.advice_title(advice)}.", advice.action, *otherwise])
+        if advice.caveats:
+            yield " ".join(advice.caveats)
 
 
 def _leading_nodules(findings: Findings) -> list[Nodule]:
