@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import ConvexHull, distance
-from skimage.measure import find_contours, marching_cubes
 
 from worker.cad.anatomy.lobes import LobeMap
 from worker.cad.anatomy.lungs import LABELS, Lungs
+from worker.cad.isosurface import longest_contour, surface_points
 from worker.cad.measurement.outline import FINEST_MM, SoftOutline, inner_half
 from worker.cad.morphology import bounding_box, dilated
 from worker.cad.nodule import Axis, Location, Measurements, Outline, Side, SolidPart, Zone
@@ -82,8 +82,8 @@ def measure_solid_part(scan: Volume, outline: Outline) -> SolidPart | None:
 
 def _longest_axis(shape: SoftOutline, long_axis: Axis, slice_spacing_mm: float) -> Axis | None:
     """The longest chord in any plane, if it exceeds the axial one by more than the slices can blur."""
-    share = np.pad(shape.share.voxels, 1)
-    surface = shape.share.to_patient(marching_cubes(share, share.max() / 2)[0] - 1)
+    share = shape.share.voxels
+    surface = shape.share.to_patient(surface_points(share, share.max() / 2))
     longest = Axis(*map(point, _farthest_pair(surface[ConvexHull(surface, qhull_options="QJ").vertices])))
     margin_mm = max(CLEARLY_LONGER_MM, CLEARLY_LONGER_SHARE * long_axis.length_mm, slice_spacing_mm)
     return longest if longest.length_mm >= long_axis.length_mm + margin_mm else None
@@ -119,7 +119,7 @@ def outlines_overlap(outline: Outline, other: Outline) -> bool:
 
 def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) -> tuple[Axis, Axis]:
     """Find the longest chord of the largest contour on one slice, and the longest at right angles to it."""
-    contour = max(find_contours(np.pad(values, 1), level), key=len) - 1
+    contour = longest_contour(values, level)
     # Four points to a pixel, so that the short axis need not start at a corner of the contour.
     steps = np.arange(len(contour) * 4 - 3) / 4
     rows, columns = (np.interp(steps, np.arange(len(contour)), c) for c in contour.T)

@@ -1,11 +1,11 @@
 """Armato et al., RadioGraphics 1999: 36 thresholds, nine features and a linear discriminant."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from skimage.filters import threshold_otsu
 
 from worker.cad.methods.blobs import Blobs, multiple_thresholds
-from worker.cad.methods.masks import CLOSING_MM, Lung, rolling_ball
+from worker.cad.methods.masks import CLOSING_MM, HU_RANGE, Lung, rolling_ball
 from worker.cad.methods.method import Candidates, Published
 
 THRESHOLDS_HU = range(-775, 101, 25)  # the paper's grey levels 50 to 225, at 5 HU each from -1025
@@ -15,7 +15,9 @@ TEN_POINT = np.array([np.pad([[1]], 1), np.ones((3, 3)), np.pad([[1]], 1)], bool
 
 def segment(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
     """Segment a lung by Otsu's threshold, and mend its wall with a rolling ball."""
-    return rolling_ball((hu < threshold_otsu(hu[::3, ::3, ::3].ravel())) & territory, CLOSING_MM)
+    sample = (hu[::3, ::3, ::3] - HU_RANGE[0]).astype(np.uint16).ravel()
+    threshold, _ = cv2.threshold(sample, 0, 1, cv2.THRESH_OTSU)
+    return rolling_ball((hu < threshold + HU_RANGE[0]) & territory, CLOSING_MM)
 
 
 def find(lung: Lung) -> Candidates:

@@ -4,8 +4,7 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
-from skimage.segmentation import watershed
+from scipy import ndimage, sparse
 
 from worker.cad.methods.blobs import Blobs, steps
 from worker.cad.methods.masks import CLOSING_MM, Lung
@@ -67,6 +66,39 @@ def segment(hu: NDArray, territory: NDArray) -> NDArray[np.bool_]:
     return closed(air, CLOSING_MM) | closed(air.swapaxes(0, 1), CLOSING_MM).swapaxes(0, 1)
 
 
+def watershed(heights: NDArray, markers: NDArray) -> NDArray:
+    """Flood the voxels that have no marker, none of which may lie on a face of the array.
+
+    The basins are the trees of a minimum spanning forest that is rooted in the markers (Cousty et al. 2009).
+    """
+    heights, labels = heights.ravel(), markers.ravel().copy()
+    open_voxels = np.flatnonzero(labels == 0)
+    neighbours = open_voxels[:, None] + np.outer(steps(markers), (-1, 1)).ravel()
+    # A node for each label, with 0 as the root, and then one for each open voxel.
+    nodes, first_open = labels.copy(), labels.max() + 1
+    nodes[open_voxels] = first_open + np.arange(len(open_voxels))
+    size = first_open + len(open_voxels)
+
+    # A step costs the height of its upper end; of equal steps, the one that descends furthest is taken.
+    here, there = heights[open_voxels, None].astype(float), heights[neighbours].astype(float)
+    costs = 2 + np.maximum(here, there) + 1e-6 * np.minimum(here, there)
+    is_open = labels[neighbours] == 0
+    wanted = is_open & (there <= here)
+    # Of the steps to a marker, only the cheapest can be in the forest.
+    cheapest = np.where(is_open, np.inf, costs).argmin(axis=1, keepdims=True)
+    wanted |= ~is_open & (np.arange(6) == cheapest)
+    starts = np.append(nodes[open_voxels].repeat(wanted.sum(axis=1)), np.zeros(first_open, nodes.dtype))
+    ends = np.append(nodes[neighbours[wanted]], np.arange(first_open, dtype=nodes.dtype))
+    graph = sparse.csr_array((np.append(costs[wanted], np.ones(first_open)), (starts, ends)), (size, size))
+    forest = sparse.csgraph.minimum_spanning_tree(graph, overwrite=True)[1:, 1:]
+    count, trees = sparse.csgraph.connected_components(forest, directed=False)
+
+    label_of_tree = np.zeros(count, labels.dtype)
+    label_of_tree[trees[: first_open - 1]] = np.arange(1, first_open)
+    labels[open_voxels] = label_of_tree[trees[first_open - 1 :]]
+    return labels.reshape(markers.shape)
+
+
 def basins(lung: Lung, sigma_mm: float, over_parenchyma_hu: int, smallest_mm3: int) -> Blobs:
     """Find the watershed basins of the gradient's magnitude, in and round what is denser than lung."""
     smooth = blurred(lung.alone(), sigma_mm)
@@ -83,10 +115,9 @@ def basins(lung: Lung, sigma_mm: float, over_parenchyma_hu: int, smallest_mm3: i
     seeds = np.zeros(smooth.size, bool)
     seeds[minima] = seeds[peaks] = seeds[flat[crest & (slope[flat] < FLAT_HU_PER_MM)]] = True
     markers, count = ndimage.label(seeds.reshape(smooth.shape), np.ones((3, 3, 3)))
-    border = dilated(dense, 1) & ~dense
-    markers[border] = count + 1
-    slope[border.ravel()] = 0
-    labels = watershed(slope.reshape(smooth.shape), markers, mask=dense | border)
+    markers[~dense] = count + 1
+    slope[~dense.ravel()] = 0
+    labels = watershed(slope, markers)
     own = labels.ravel()[flat]
     keep = (own > 0) & (own <= count) & (np.bincount(own)[own] >= smallest_mm3)
     return Blobs.of(lung.image.voxels, labels, flat[keep])

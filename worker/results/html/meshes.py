@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage.measure import marching_cubes
 
 from worker.cad.anatomy.lungs import Lungs
+from worker.cad.isosurface import surface_mesh
 from worker.cad.morphology import bounding_box
 from worker.cad.nodule import Nodule
 from worker.cad.volume import Volume
@@ -59,10 +59,10 @@ def _smoothed(mask: NDArray[np.bool_], grid: Volume, stride: int, sigma: float) 
 
 def _mesh(body: Volume, origin_mm: NDArray) -> dict[str, Any]:
     """Closed even where the body leaves its grid. Normals point outward; every grid here is cubic."""
-    indices, faces, normals, _ = marching_cubes(np.pad(body.voxels, 1), LEVEL)
+    indices, normals, faces = surface_mesh(body.voxels, LEVEL)
     normals = normals @ (body.affine[:3, :3] / body.spacing_mm).T
     arrays = {
-        "positions": np.rint((body.to_patient(indices - 1) - origin_mm) * UNITS_PER_MM).astype("<i2"),
+        "positions": np.rint((body.to_patient(indices) - origin_mm) * UNITS_PER_MM).astype("<i2"),
         "normals": np.rint(normals * 127).astype("i1"),
         "faces": faces.astype("<u4"),
     }

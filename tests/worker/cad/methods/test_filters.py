@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import SimpleITK
+from scipy import ndimage
+from skimage.segmentation import watershed
 
 from tests.worker.cad.methods.shapes import MIDDLE, X, Y, Z, ball, blobs_of, lung_with, near, painted, tube
 from worker.cad.methods import PUBLISHED, firmino, magic5, matched_filter, riccardi
@@ -146,3 +148,11 @@ def test_curvature_flow_agrees_with_itk():
     assert firmino.curvature_flow(hu, 2, 0.1) == pytest.approx(
         SimpleITK.GetArrayFromImage(expected), abs=0.01
     )
+
+
+def test_the_watershed_agrees_with_scikit_image():
+    rng = np.random.default_rng(2)
+    heights = ndimage.gaussian_filter(rng.random((30, 31, 32)), 1.5)
+    markers, count = ndimage.label(heights == ndimage.minimum_filter(heights, 5))
+    markers = np.pad(markers[1:-1, 1:-1, 1:-1], 1, constant_values=count + 1)
+    assert np.mean(firmino.watershed(heights, markers) == watershed(heights, markers)) > 0.99
