@@ -78,7 +78,12 @@ def with_observations(nodule: Nodule, observations: Iterable[Observation], prior
         return nodule
     oldest_first = tuple(sorted(by_study.values(), key=lambda each: -(each.days or 0)))
     nearest = min(oldest_first, key=lambda each: ((each.days or 0) < SAME_VISIT_DAYS, each.days or 0))
-    since = growth.decisive_observation(nodule.size, by_study.get(prior_uid, nearest), oldest_first)
+    prior = by_study.get(prior_uid, nearest)
+    if prior.size:  # then a later scan without the nodule has missed it, and must not make it new
+        oldest_first = tuple(
+            each for each in oldest_first if each.size or (each.days or 0) > (prior.days or 0)
+        )
+    since = growth.decisive_observation(nodule.size, prior, oldest_first)
     history = replace(nodule.history, change=since.change, observations=oldest_first, since=since)
     return replace(nodule, history=history)
 

@@ -6,8 +6,9 @@ import pytest
 
 from tests.worker.guidelines.made import UNSURE, followed
 from worker.cad.measurement.growth import doubling_time
-from worker.cad.nodule import Change
+from worker.cad.nodule import Change, Observation
 from worker.guidelines import advise
+from worker.priors.timeline import with_observations
 
 
 def at_each_visit(guideline, course):
@@ -182,6 +183,13 @@ def test_growth_too_slow_for_one_interval_shows_against_the_baseline():
     assert doubling_time(creeping, 365).days == pytest.approx(1287, abs=1)
     assert followed({0: 8, 365: 11.4, 730: 11.4}).change is Change.STABLE
     assert followed({0: 8, 365: 11.4, 366: 11.4}).change is Change.GROWING
+
+
+def test_a_scan_of_the_same_visit_that_misses_the_nodule_does_not_hide_its_growth():
+    grown = followed({0: 6, 365: 9})
+    missed = Observation("2.25.1", None, 0, None, Change.NEW)
+    both = with_observations(grown, [*grown.observations, missed], "2.25.0")
+    assert advise("bts", [both]).category == "Doubling in 400 days or less"
 
 
 def test_sizes_that_other_models_measured_are_not_judged():
