@@ -32,6 +32,7 @@ from worker.training.data.readers import Readers
 THICKNESSES_MM = (1.25, 2.0, 3.0, 1.0)
 # The volume in the prior and now, for each nodule that is put into a pair.
 PLAN = [(1, 1)] * 7 + [(1, 2)] * 4 + [(1, 0.5), (0, 1), (0, 1), (1, 0)]
+KINDS = {(1, 1): "unchanged", (1, 2): "doubled", (1, 0.5): "halved", (0, 1): "new", (1, 0): "gone"}
 LARGEST_MM = 20
 
 
@@ -63,10 +64,7 @@ def made(labels: Labels, split: str) -> Iterator[tuple[AnalysedScan, AnalysedSca
                 for volume, factor in zip((first, second)[::way], (then, now), strict=True):
                     if factor:
                         pairs.insert(volume, place, cube, readers, factor)
-                kind = {(1, 1): "unchanged", (1, 2): "doubled", (0, 1): "new", (1, 0): "gone"}.get(
-                    (then, now)
-                )
-                truths.append((kind or "halved", np.mean(cube.texture) > 11 / 3, cube.nodule[3], place))
+                truths.append((KINDS[then, now], np.mean(cube.texture) > 11 / 3, cube.nodule[3], place))
             truths += [("unchanged", False, row[3], row[:3]) for row in own]
             visit = pairs.visit(second, lungs, rng, thickness_mm)
             then, now = (pairs.examined(first), pairs.examined(visit.scan))[::way]
@@ -98,8 +96,9 @@ def verdicts(
     return seconds, rows
 
 
-def report(seconds: list[float], rows: list[tuple[Truth, str, bool]]) -> None:
-    """Print the table of calls against the truth."""
+def report(results: list[tuple[float, list[tuple[Truth, str, bool]]]]) -> None:
+    """Print the table of calls against the truth, from the `verdicts` on each pair."""
+    seconds, rows = [each for each, _ in results], [row for _, some in results for row in some]
     calls = ("stable", "growing", "shrinking", "indeterminate", "new", "gone", "not shown", "not reported")
     groups = {
         kind: [row for row in rows if row[0].kind == kind] for kind in dict.fromkeys(r[0].kind for r in rows)
@@ -119,7 +118,7 @@ def report(seconds: list[float], rows: list[tuple[Truth, str, bool]]) -> None:
 
 
 def real_pair(data: Path) -> None:
-    """Print how near registration brings the pair's landmarks, and what becomes of nodules put at them."""
+    """Print how near registration brings the pair's landmarks, and what becomes of nodules put into it."""
     names = "baseline", "followup"
     scans = [read_metaimage(data / f"pair/{name}.mha") for name in names]
     landmarks = [
@@ -134,18 +133,20 @@ def real_pair(data: Path) -> None:
         print(f"at most {errors_mm.max():.1f}; {registration.agreement:.0%} of blocks agree.")
     print("Its own marks:", _calls(*(pairs.examined(scan) for scan in scans[::-1])))
 
-    labels, readers = Labels(data), Readers(data)
-    cubes = [cube for cube in labels.cubes("validation") if 6 < cube.nodule[3] < 10]
-    truths = []
-    for index, (cube, then_mm, now_mm) in enumerate(zip(cubes, *landmarks, strict=False)):
-        factor = 1 + index % 2
-        pairs.insert(scans[0], then_mm, cube, readers)
-        pairs.insert(scans[1], now_mm, cube, readers, factor)
-        truths.append(
-            Truth("doubled" if factor == 2 else "unchanged", False, cube.nodule[3], then_mm, now_mm)
-        )
-    seconds, rows = verdicts(*(pairs.examined(scan) for scan in scans[::-1]), truths)
-    report([seconds], rows)
+    # Only the registration can say where the other places are, so these try what follows it.
+    rng, readers = np.random.default_rng(0), Readers(data)
+    cubes = (cube for cube in Labels(data).cubes("validation") if 5 < cube.nodule[3] < 12)
+    results = []
+    for _ in range(3):
+        volumes, truths = [Volume(scan.voxels.copy(), scan.affine) for scan in scans], []
+        for then_mm, factors, cube in zip(pairs.places(lungs[0], rng, len(PLAN)), PLAN, cubes, strict=False):
+            places = then_mm, registration.transform(then_mm)[0]
+            for volume, place, factor in zip(volumes, places, factors, strict=True):
+                if factor:
+                    pairs.insert(volume, place, cube, readers, factor)
+            truths.append(Truth(KINDS[factors], np.mean(cube.texture) > 11 / 3, cube.nodule[3], *places))
+        results.append(verdicts(pairs.examined(volumes[1]), pairs.examined(volumes[0]), truths))
+    report(results)
 
 
 def two_kernels(data: Path) -> None:
@@ -167,8 +168,7 @@ def main(data: Path, split: str = "validation") -> None:
         real_pair(data)
         two_kernels(data)
         return
-    results = [verdicts(*pair) for pair in made(Labels(data), split)]
-    report([seconds for seconds, _ in results], [row for _, rows in results for row in rows])
+    report([verdicts(*pair) for pair in made(Labels(data), split)])
 
 
 if __name__ == "__main__":

@@ -46,7 +46,9 @@ def lymph_node_form(
     fissure_distance_mm: Callable[[NDArray], float | None],
 ) -> tuple[Form, ...]:
     """Flag a typical lymph node: solid, under 10 mm, smooth, not round, and on a fissure or the pleura."""
-    ratings, spread = character.ratings, principal_spread_mm(shape)
+    ratings, covariance = character.ratings, _covariance_mm2(shape)
+    # Thick slices stretch a round nodule from head to foot, so only an axial width counts as its widest.
+    roundness = np.sqrt(np.linalg.eigvalsh(covariance)[0] / np.linalg.eigvalsh(covariance[1:, 1:])[-1])
     is_typical = (
         character.texture is Texture.SOLID
         and not (character.calcified or character.form)
@@ -54,7 +56,7 @@ def lymph_node_form(
         and ratings["spiculation"] < SMOOTH_SPICULATION
         and ratings["lobulation"] < SMOOTH_LOBULATION
         and ratings["margin"] >= SMOOTH_MARGIN
-        and spread[0] <= MAX_NODE_ROUNDNESS * spread[2]
+        and roundness <= MAX_NODE_ROUNDNESS
     )
     if not is_typical:
         return ()
@@ -66,9 +68,12 @@ def lymph_node_form(
 
 def principal_spread_mm(shape: SoftOutline) -> NDArray:
     """Give the standard deviation of the nodule's voxels along its three principal axes, the least first."""
+    return np.sqrt(np.linalg.eigvalsh(_covariance_mm2(shape)))
+
+
+def _covariance_mm2(shape: SoftOutline) -> NDArray:
     step_mm = shape.share.spacing_mm[0]
-    points = np.argwhere(shape.inside) * step_mm
-    return np.sqrt(np.linalg.eigvalsh(np.cov(points.T, ddof=0) + np.eye(3) * step_mm**2 / 12))
+    return np.cov((np.argwhere(shape.inside) * step_mm).T, ddof=0) + np.eye(3) * step_mm**2 / 12
 
 
 def _has_cavity(shape: SoftOutline) -> bool:

@@ -102,6 +102,7 @@ def test_the_longest_diameter_is_given_where_the_axial_plane_misses_it(models):
         ((9, 5, 6), None, True, (Form.JUXTAPLEURAL_NODE,)),
         ((9, 5, 6), 9.0, False, ()),
         ((7, 7, 7), 1.0, True, ()),
+        ((6, 6, 9), 1.0, True, ()),
         ((15, 9, 10), 1.0, True, ()),
     ],
 )
