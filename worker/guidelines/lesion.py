@@ -5,7 +5,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from enum import Enum
 from typing import NamedTuple, Self
 
-from worker.cad.measurement.growth import growth_references, is_settled
+from worker.cad.measurement.growth import course_of, growth_references, is_settled
 from worker.cad.nodule import Certainty, Change, Nodule, Observation, Size, Texture
 
 ALWAYS_COUNTED_MM = 8.0  # from here every guideline asks for an early scan or a work-up
@@ -40,13 +40,16 @@ class Visit(NamedTuple):
 class Lesion:
     """A nodule with its course, unrounded.
 
-    `visits` are the earlier scans that growth is judged against, oldest first. `is_new` says that a scan
-    before all of them did not show the nodule; `is_settled`, that it has not grown for as long as
-    surveillance lasts. Of the `benign` features, only calcification holds without the reader's word.
+    `visits` are the earlier scans that growth is judged against, oldest first. `is_settled` says that it has
+    not grown since the first of them for as long as surveillance lasts; any scans before that one are
+    `old_visits`. `is_new` says that a scan before all of these did not show the nodule.
+
+    Of the `benign` features, only calcification holds without the reader's word.
     """
 
     size: Size
     visits: tuple[Visit, ...] = ()
+    old_visits: tuple[Visit, ...] = ()
     is_new: bool = False
     is_settled: bool = False
     change: Change | None = None
@@ -59,10 +62,13 @@ class Lesion:
         size, references = nodule.size, growth_references(nodule.observations)
         has_settled = bool(references) and is_settled(references[0])
         clears = size.texture is Texture.SOLID and not nodule.is_mass and nodule.change is not Change.GROWING
+        course = tuple(_visit(each, each.size, size) for each in course_of(nodule.observations) if each.size)
+        old = len(course) - len(references)
         return cls(
             size,
-            tuple(_visit(each, each.size, size) for each in references if each.size),
-            is_new=not has_settled and any(not each.size for each in nodule.observations),
+            visits=course[old:],
+            old_visits=course[:old],
+            is_new=any(not each.size for each in nodule.observations),
             is_settled=has_settled and nodule.change in (Change.STABLE, Change.SHRINKING),
             change=nodule.change,
             benign=Benign.CALCIFIED if nodule.character.calcified and clears else None,

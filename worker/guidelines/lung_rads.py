@@ -105,7 +105,7 @@ def has_grown(lesion: Lesion) -> bool:
 
 
 def _graded_course(lesion: Lesion) -> Ruling:
-    course = [*lesion.visits, Visit(0, lesion.size)]
+    course = [*lesion.old_visits, *lesion.visits, Visit(0, lesion.size)]
     current = _as_reported(by_size(course[0].size, State.NEW if lesion.is_new else State.BASELINE), course[0])
     graded_at = last_growth = course[0]
     for index, visit in enumerate(course[1:], 1):
@@ -124,9 +124,9 @@ def _graded_course(lesion: Lesion) -> Ruling:
             graded_at = visit
             crossed = by_own_size._replace(rule=f"{_described(visit.size)}, past a size threshold")
             current = most_urgent(crossed, _kept(previous, visit.size, "larger"))
-        elif index == len(lesion.visits) and lesion.change is Change.INDETERMINATE:
+        elif visit is course[-1] and lesion.change is Change.INDETERMINATE:
             current = _kept(previous, visit.size, "change indeterminate, so not stepped down")
-        elif index == len(lesion.visits) and lesion.is_settled and previous.category in _STEP_DOWN:
+        elif visit is course[-1] and lesion.is_settled and previous.category in _STEP_DOWN:
             current = in_category("2", f"{_described(visit.size)}, no growth {interval(lesion.days_known)}")
         else:
             current = _without_growth(previous, visit.size, graded_at.days - visit.days)

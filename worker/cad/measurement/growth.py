@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from worker.cad.nodule import Change, Nodule, Observation, Size, Texture
@@ -77,21 +78,16 @@ def is_settled(observation: Observation) -> bool:
     return (observation.days or 0) >= (SOLID_SETTLED_DAYS if solid else SUBSOLID_SETTLED_DAYS)
 
 
-def growth_references(observations: Sequence[Observation]) -> list[Observation]:
-    """Pick the scans that growth is judged against, oldest first.
+def course_of(observations: Sequence[Observation]) -> list[Observation]:
+    """Pick the scans that show a nodule since it was last absent, if the current models measured them."""
+    present = takewhile(lambda each: each.size, reversed(observations))
+    return [each for each in present if each.same_models][::-1]
 
-    They show the nodule, were measured by the current models, and go back to where it was not there or has
-    been settled since.
-    """
-    references: list[Observation] = []
-    for each in reversed(observations):
-        if not each.size:
-            break
-        if each.same_models:
-            references.insert(0, each)
-            if is_settled(each):
-                break
-    return references
+
+def growth_references(observations: Sequence[Observation]) -> list[Observation]:
+    """Pick the scans that growth is judged against: its course, back to where it has been settled since."""
+    course = course_of(observations)
+    return course[max((index for index, each in enumerate(course) if is_settled(each)), default=0) :]
 
 
 def decisive_observation(size: Size, prior: Observation, observations: Sequence[Observation]) -> Observation:
