@@ -60,6 +60,7 @@ PATHS = (
 
 
 def crowded_ledger(folder: Path) -> Path:
+    """Return the ledger of many studies in this folder, filling it if it is not there yet."""
     path = folder / "ledger.sqlite"
     if not path.exists():
         with closing(Ledger(path)) as ledger:
@@ -69,11 +70,13 @@ def crowded_ledger(folder: Path) -> Path:
 
 
 def service(folder: Path) -> Service:
+    """Configure a node without workers, whose PACS is absent."""
     nowhere = {"name": "pacs", "ae_title": "PACS", "host": "127.0.0.1", "port": free_port()}
     return Service(folder, NO_DELAY, timing={}, worker={"processes": 0}, destinations=[nowhere])
 
 
 def milliseconds(http: httpx.Client, path: str) -> list[float]:
+    """Time several requests for one page."""
     times = []
     for _ in range(REQUESTS):
         started = time.perf_counter()
@@ -83,7 +86,7 @@ def milliseconds(http: httpx.Client, path: str) -> list[float]:
 
 
 def pages(node: Service, rest: dict[str, list[float]], source: Path) -> None:
-    """Beside the times at rest, those while a sender sends new studies as fast as it can."""
+    """Print each page's times at rest, and while a sender sends new studies as fast as it can."""
     options = ["-aec", "PULMONODE", "+sd", "+r", "+II", "+IR", 200, "+IS", 1, "--repeat", 10**4]
     command = [dcmtk("storescu"), *options, "127.0.0.1", node.dicom_port, source]
     with Program(node.folder / "sender", command, env=NO_DELAY) as sender:
@@ -96,6 +99,8 @@ def pages(node: Service, rest: dict[str, list[float]], source: Path) -> None:
 
 
 def receiving(empty: Service, full: Service, images: list[Dataset], folder: Path) -> None:
+    """Print the rate of C-STORE into an empty ledger, a full one, and a full one with the overview open."""
+
     def send(node: Service) -> float:
         return by_c_store(folder, node.dicom_port, "PULMONODE", NO_DELAY, images)
 
@@ -120,6 +125,7 @@ def receiving(empty: Service, full: Service, images: list[Dataset], folder: Path
 
 @contextmanager
 def watched(http: httpx.Client) -> Iterator[None]:
+    """Refresh the overview, as an open browser does, for as long as the block runs."""
     stop = threading.Event()
 
     def watch() -> None:
@@ -138,6 +144,7 @@ def watched(http: httpx.Client) -> Iterator[None]:
 
 
 def main(source: Path, keep: Path | None = None) -> None:
+    """Measure with the series in `source`. The crowded ledger is kept in `keep`, if that is given."""
     images = [dcmread(path) for path in sorted(source.rglob("*.dcm"))]
     for image in images:
         if image.file_meta.TransferSyntaxUID.is_compressed:

@@ -22,6 +22,7 @@ MARK = b"7777777"  # stands in every UID and in the patient ID, for the study's 
 
 
 def template(source: Path) -> list[bytes]:
+    """Encode the series with `MARK` in place of the study's number."""
     images = [dcmread(path) for path in sorted(source.rglob("*.dcm"))]
     for number, image in enumerate(images):
         root = f"2.25.{MARK.decode()}"
@@ -31,7 +32,7 @@ def template(source: Path) -> list[bytes]:
 
 
 def held(node: Service) -> str:
-    """By the node and by its worker's processes: MB, threads and open files."""
+    """Describe what the node and its worker's processes hold: MB, threads and open files."""
     main = psutil.Process(node.process.pid)
     workers = [each for each in main.children(recursive=True) if "worker.tasks" in each.cmdline()]
     return " | ".join(
@@ -42,6 +43,7 @@ def held(node: Service) -> str:
 
 
 def main(source: Path, count: int) -> None:
+    """Send `count` copies of the series, and print the rate and the samples."""
     files = template(source)
     with (
         tempfile.TemporaryDirectory() as name,

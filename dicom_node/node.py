@@ -5,8 +5,11 @@ import time
 from dicom_node.config.data_directory import DataDirectory
 from dicom_node.config.settings import Settings
 from dicom_node.deliver import outbox
+from dicom_node.deliver.owed import check_what_is_owed
 from dicom_node.deliver.webhook import Webhook
-from dicom_node.ledger.database import Clock, Ledger
+from dicom_node.ledger import deadlines
+from dicom_node.ledger.clock import SystemClock
+from dicom_node.ledger.database import Ledger
 from dicom_node.priors import finder
 from dicom_node.receive.reception import Reception
 from dicom_node.schedule import broker
@@ -21,12 +24,14 @@ from dicom_node.spool.retention import Retention
 class Node:
     """One node's ledger, spool and the parts that work on them."""
 
-    def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
+    def __init__(self, settings: Settings, system_clock: SystemClock = time) -> None:
         self.settings = settings
         self.data_directory = DataDirectory(settings.data_dir)
         self.data_directory.create()
-        self.ledger = Ledger(self.data_directory.ledger, clock)
-        self.spool = Spool(self.data_directory.spool, settings.limits.object_mb * MB, clock)
+        self.ledger = Ledger(self.data_directory.ledger, system_clock)
+        with self.ledger.write() as db:
+            deadlines.restart(db)
+        self.spool = Spool(self.data_directory.spool, settings.limits.object_mb * MB, self.ledger.clock)
         self.reception = Reception(settings, self.ledger, self.spool)
         self.releases = Releases(settings, self.spool)
         self.readiness = ReadinessCheck(settings, self.ledger, self.spool, self.releases, finder.start)
@@ -41,8 +46,13 @@ class Node:
         }
         archives = {each.name: outbox.connect(each, settings) for each in settings.archives}
         self.priors = finder.PriorFinder(settings, self.ledger, self.spool, self.reception, archives)
-        outbox.check_removed_destinations(self.ledger, settings)
         self.webhook = Webhook(settings, self.ledger) if settings.webhook else None
+
+    def watch(self) -> None:
+        """Follow the system clock, take back lapsed leases, and bring the alarms on deliveries up to date."""
+        deadlines.follow_system_clock(self.ledger)
+        self.leases.expire()
+        check_what_is_owed(self.ledger, self.settings)
 
     def close(self) -> None:
         """Release the broker's connection, the spool and the ledger."""

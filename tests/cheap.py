@@ -1,9 +1,10 @@
 """Tiny studies, and an analysis of them that costs next to nothing, for tests of everything around it.
 
 `python -m tests.cheap worker` is the real worker with this analysis. A series' description can tell it to
-misbehave: CRASH, RAISE, HANG, HOG, or SLOW with a number of seconds.
+misbehave: CRASH, RAISE, HANG, HOG, or SLOW with a number of seconds. With REAL it gets the real analysis.
 """
 
+import copy
 import os
 import signal
 import time
@@ -18,6 +19,7 @@ from worker.protocol.findings import AnalysisStatus
 from worker.results.findings import Findings
 
 PATIENT_NAME = "Privatename^Test"
+REAL = "REAL"
 LUNG_HU = -850
 LUNGS_MM = (10, 210)
 CUT_OFF = "Part of the lungs lies outside the images."
@@ -69,6 +71,14 @@ def series(study_uid=None, *, spacing_mm=2.5, from_mm=0, to_mm=220, number=2, **
     return slices
 
 
+def changed(images, **attributes):
+    """Copies of these images, with the same UIDs and pixels and other attributes."""
+    copies = copy.deepcopy(images)
+    for image in copies:
+        image.update(attributes)
+    return copies
+
+
 def analyse(stacks, fetch, options, progress, priors=None):
     """Finds no nodules; its one note counts the slices that it saw."""
     from worker.pipeline import Analysis
@@ -112,5 +122,10 @@ if __name__ == "__main__":
     from dicom_node.cli import app
     from worker import pipeline
 
-    pipeline.analyse, pipeline.warm_up = analyse, lambda options: None
+    real = pipeline.analyse
+
+    def either(stacks, *arguments):
+        return (real if stacks[0].description == REAL else analyse)(stacks, *arguments)
+
+    pipeline.analyse, pipeline.warm_up = either, lambda options: None
     app()

@@ -65,6 +65,11 @@ def _study(db, chance, number, at, destination):
         delivered_at=at + seconds,
         delivery_seconds=seconds,
     )
+    details = {key: texts[key] for key in ("patient_id", "patient_name", "accession")}
+    identity_id = db.insert(
+        "identities", study_id=study_id, issuer="", birth_date="", sex="", image_count=1, **details
+    )
+    db.run("UPDATE studies SET clear = outcome = 'analysed' AND nodule_count = 0 WHERE id = ?", study_id)
     db.insert("archived_headers", study_id=study_id, images=zlib.compress(b"[]"))
     for series in range(3):
         db.insert(
@@ -87,10 +92,24 @@ def _study(db, chance, number, at, destination):
     )
     for kind in KINDS:
         object_id = db.insert(
-            "objects", result_id=result_id, kind=kind, uid=uid, series_uid=uid, sop_class=""
+            "objects",
+            result_id=result_id,
+            kind=kind,
+            uid=uid,
+            series_uid=uid,
+            sop_class="",
+            identity_id=identity_id,
         )
         times = {"created_at": at, "next_at": at, "sent_at": at + seconds}
-        db.insert("deliveries", object_id=object_id, destination=destination, state="sent", tries=1, **times)
+        db.insert(
+            "deliveries",
+            object_id=object_id,
+            destination=destination,
+            state="sent",
+            tries=1,
+            may_have_arrived=True,
+            **times,
+        )
     for kind in (*EVENTS, *["delivery-sent"] * len(KINDS)):
         db.insert("events", study_id=study_id, at=at, kind=kind, text="Something happened to the study.")
     for action in ("view-study", "download"):

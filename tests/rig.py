@@ -5,11 +5,14 @@ from unittest.mock import patch
 
 from pydicom import dcmread
 
+from dicom_node.admin import health
 from dicom_node.config.settings import Settings
+from dicom_node.deliver.outbox import connect
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Answer, Receipt, Unreachable
 from dicom_node.ledger import studies
 from dicom_node.node import Node
+from dicom_node.schedule import actions
 from tests import cheap
 from tests.peers import encoded
 from worker import pipeline
@@ -25,9 +28,15 @@ def destination(name="pacs", **more):
 
 
 class Clock:
-    now = 1_800_000_000.0
+    """Time passes as `now` grows. `step_seconds` is how far someone has set the system clock off."""
 
-    def __call__(self):
+    now = 1_800_000_000.0
+    step_seconds = 0
+
+    def time(self):
+        return self.now + self.step_seconds
+
+    def monotonic(self):
         return self.now
 
 
@@ -86,18 +95,26 @@ class Rig:
             outbox.remote = self.remotes[name]
         self.node.priors.remotes = {name: self.remotes[name] for name in self.node.priors.remotes}
 
+    def connect(self, name="pacs", **changes):
+        """Give a destination a real client in place of its list, perhaps with other settings."""
+        (settings,) = (each for each in self.settings.destinations if each.name == name)
+        remote = connect(settings.model_copy(update=changes), self.settings)
+        self.remotes[name] = self.node.outboxes[name].remote = remote
+        if name in self.node.priors.remotes:
+            self.node.priors.remotes[name] = remote
+
     def restart(self, down_seconds=0):
         self.node.close()
         self.clock.now += down_seconds
         self._start()
 
     def send(self, datasets, every_seconds=0, caller="CT1", urgent=False):
-        """The refusals, if there were any."""
-        refusals = []
+        """`caller` is a name or a `Sender`. Returns the refusals, if there were any."""
+        sender, refusals = caller if isinstance(caller, Sender) else Sender(caller, urgent), []
         for dataset in datasets:
             data = dataset if isinstance(dataset, bytes) else encoded(dataset)
             (incoming := self.node.reception.incoming()).write(data)
-            self.node.reception.commit([offer := self.node.reception.admit(incoming, Sender(caller, urgent))])
+            self.node.reception.commit([offer := self.node.reception.admit(incoming, sender)])
             refusals.append(offer.refusal)
             if every_seconds:
                 self.wait(every_seconds)
@@ -108,7 +125,7 @@ class Rig:
         start, end = self.clock.now, self.clock.now + seconds
         while self.clock.now < end:
             self.clock.now = min(self.clock.now + max(0.5, (self.clock.now - start) / 20), end)
-            self.node.leases.expire()
+            self.node.watch()
             steps = [self.node.readiness.step, self.node.priors.step, self._work, self.node.retention.step]
             while any(step() for step in steps + [outbox.step for outbox in self.node.outboxes.values()]):
                 pass
@@ -131,6 +148,19 @@ class Rig:
         with self.node.ledger.write() as db:
             study = studies.get(db, self.study["id"])
             return action(db, *[self.node.releases] * results, study, *arguments)
+
+    def delete(self):
+        """Delete the latest study, as the API does."""
+        self.node.spool.remove(self.act(actions.delete, self.settings.timing))
+        self.node.ledger.erase_deleted()
+
+    @property
+    def health(self):
+        """The verdict and its problems, given a broker and a worker."""
+        self.node.dispatcher.broker_error = None
+        self.node.leases.announce(WORKER)
+        status = health.status(self.node)
+        return status.health, *status.problems
 
     @property
     def study(self):

@@ -15,19 +15,23 @@ from dicom_node.admin.status import (
     WorkerStatus,
 )
 from dicom_node.admin.turnaround import Period, turnaround
+from dicom_node.admin.words import counted
 from dicom_node.deliver.alarm_messages import RaisedAlarm
-from dicom_node.ledger import alarms, attempts, deliveries, destinations, jobs, study_lists
+from dicom_node.deliver.outbox import PROBE_SECONDS
+from dicom_node.ledger import alarms, attempts, deliveries, destinations, jobs, studies, study_lists
 from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import SETTLED, StudyState
 from dicom_node.node import Node
 from dicom_node.schedule import broker
+from dicom_node.schedule.leases import WORKER_SILENCE_SECONDS
 from dicom_node.spool.files import MB
 from worker import __version__
 
-WORKER_SILENCE_SECONDS = 35  # a worker announces itself every 10 s
 WORKER_SHOWN_SECONDS = 3600
 MAX_ALARMS = 20
+REVIEW_OVERDUE_SECONDS = 120
+DESTINATION_SILENCE_SECONDS = 5 * PROBE_SECONDS
 
 # While one of these is open, studies get no result, or none arrives.
 _OUTAGES = (Alarm.DESTINATION_DOWN, Alarm.QUEUE_STALLED, Alarm.BROKER_DOWN, Alarm.DISK_FULL)
@@ -58,7 +62,11 @@ def status(node: Node, period: Period = Period.DAY) -> NodeStatus:
             alarm_counts=alarms.open_counts(db),
             alarms=[RaisedAlarm.without_patient(each) for each in alarms.open_alarms(db, MAX_ALARMS)],
         )
+        due = studies.next_to_review(db)
+        overdue_seconds = db.now - max(due.review_at or 0, node.ledger.clock.started_at) if due else 0
     outages, warnings = list(_outages(facts)), list(_warnings(facts))
+    if overdue_seconds >= REVIEW_OVERDUE_SECONDS:
+        outages.append("The node has stopped looking at the studies that have arrived.")
     failing = outages or any(facts.alarm_counts[kind] for kind in _OUTAGES)
     health = Health.FAILING if failing else Health.ATTENTION if warnings else Health.HEALTHY
     return facts.model_copy(update={"health": health, "problems": outages + warnings})
@@ -78,7 +86,7 @@ def _outages(facts: NodeStatus) -> Iterator[str]:
     if not facts.broker.up:
         yield "The broker does not answer."
     for destination in facts.destinations:
-        if destination.down_since:
+        if destination.down_since if destination.address else destination.waiting_objects:
             yield f"Results cannot go to {destination.name}."
     if facts.disk.free_bytes < facts.disk.reserve_bytes:
         yield "The disk is full, so new images are refused."
@@ -89,6 +97,13 @@ def _warnings(facts: NodeStatus) -> Iterator[str]:
         yield "The queue is paused."
     if not facts.destinations:
         yield "No destination is configured, so results stay here."
+    for destination in (each for each in facts.destinations if each.address and not each.down_since):
+        if not destination.reached_at:
+            yield f"{destination.name} has not answered yet."
+        elif (facts.at - destination.reached_at).total_seconds() > DESTINATION_SILENCE_SECONDS:
+            yield f"{destination.name} has not been heard from lately."
+        if destination.failing_objects:
+            yield f"{destination.name} has failed to store {counted(destination.failing_objects, 'object')}."
     if stuck := sum(facts.studies[state].count for state in (StudyState.UNDELIVERED, StudyState.CONFLICT)):
         yield "1 study is stuck." if stuck == 1 else f"{stuck:,} studies are stuck."
     if count := sum(facts.alarm_counts.values()):
@@ -112,7 +127,10 @@ def _destinations(db: Transaction, node: Node) -> list[DestinationStatus]:
     }
     return [
         DestinationStatus.of(
-            each, address=addresses.get(each.name), waiting_objects=deliveries.count_pending(db, each.name)
+            each,
+            address=addresses.get(each.name),
+            waiting_objects=deliveries.count_pending(db, each.name),
+            failing_objects=deliveries.count_failing(db, each.name, queued_before=db.now),
         )
         for each in destinations.every_destination(db)
     ]

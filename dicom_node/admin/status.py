@@ -32,6 +32,7 @@ class WorkerStatus(Record):
 
     name: str
     version: str
+    model_digest: str = Field(description="Names its weights; empty if it has not said.")
     connected: bool
     slots: int
     busy: int
@@ -52,6 +53,7 @@ class DestinationStatus(Record):
     name: str
     address: str | None = Field(description="Null if it has left the configuration.")
     waiting_objects: int
+    failing_objects: int = Field(description="Those of them that it was offered and did not store.")
     reached_at: datetime | None
     down_since: datetime | None
     error: str

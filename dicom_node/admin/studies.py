@@ -61,9 +61,11 @@ class Summary(Record):
     ]
     caller: str
     state: StudyState
+    identity_in_doubt: bool = Field(description="Its images disagree on the patient, so nothing can be sent.")
     reason: str
     outcome: AnalysisStatus | None
     nodule_count: int | None
+    clear: bool = Field(description="Both lungs were seen whole, with no nodule and no opacity.")
     priority: int
     image_count: int
     first_image_at: datetime

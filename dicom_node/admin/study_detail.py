@@ -14,6 +14,7 @@ from dicom_node.ledger import (
     deliveries,
     destinations,
     events,
+    identities,
     images,
     refusals,
     results,
@@ -49,6 +50,19 @@ class Series(Record):
     reason: str
 
 
+class Identity(Record):
+    """Patient details that images of the study carry, or once carried."""
+
+    patient_id: str
+    issuer: str
+    patient_name: str
+    birth_date: str
+    sex: str
+    accession: str
+    image_count: int
+    outdated: bool = Field(description="Images came again with these details corrected.")
+
+
 class Attempt(Record):
     """One worker's attempt at an analysis."""
 
@@ -67,6 +81,7 @@ class Object(Record):
     id: int
     kind: str
     uid: str
+    takes_back: bool = Field(description="It is a rejection note, or a notice of withdrawal.")
     kept: bool = Field(description="Its file is still here.")
 
 
@@ -77,7 +92,10 @@ class Delivery(Record):
     kind: str
     destination: str
     state: states.DeliveryState
+    takes_back: bool
     tries: int
+    may_have_arrived: bool
+    is_owed: bool = Field(description="The destination should have it, and has not taken it.")
     error: str = Field(description="While it is pending, also what is wrong with its destination.")
     sent_at: datetime | None
 
@@ -111,6 +129,7 @@ class StudyDetail(Summary):
 
     images_kept: bool
     alarms: list[RaisedAlarm] = Field(description="Those that are open.")
+    identities: list[Identity]
     series: list[Series]
     attempts: list[Attempt]
     results: list[Result] = Field(description="Newest first.")
@@ -124,6 +143,7 @@ def study_detail(db: Transaction, study: Study) -> StudyDetail:
         study,
         images_kept=images.any_kept(db, study.id),
         alarms=[RaisedAlarm.in_full(each) for each in alarms.open_for_study(db, study.id)],
+        identities=Identity.each(identities.of_study(db, study.id)),
         series=Series.each(series.of_study(db, study.id)[:MAX_ROWS]),
         attempts=Attempt.each(attempts.of_study(db, study.id, MAX_ROWS)),
         results=[_result(db, each) for each in results.of_study(db, study.id, MAX_ROWS)],
@@ -134,14 +154,17 @@ def study_detail(db: Transaction, study: Study) -> StudyDetail:
 
 def _result(db: Transaction, result: results.Result) -> Result:
     errors = {each.name: each.error for each in destinations.every_destination(db) if each.error}
+
+    def error_of(delivery: deliveries.Delivery) -> str:
+        pending = delivery.state is states.DeliveryState.PENDING
+        return errors.get(delivery.destination, delivery.error) if pending else delivery.error
+
     return Result.of(
         result,
         findings=result.findings,
         objects=[Object.of(each, kept=bool(each.file)) for each in results.objects_of(db, result.id)],
         deliveries=[
-            Delivery.of(each, error=errors.get(each.destination, each.error))
-            if each.state is states.DeliveryState.PENDING
-            else Delivery.of(each)
+            Delivery.of(each, is_owed=each.is_owed, error=error_of(each))
             for each in deliveries.of_result(db, result.id)
         ],
     )

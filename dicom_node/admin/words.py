@@ -20,7 +20,7 @@ STATES = {
     StudyState.HOLDING: "The result waits until the sender has been quiet long enough.",
     StudyState.DELIVERING: "The result is on its way to a destination.",
     StudyState.DONE: "Its result is out, and nothing more is owed.",
-    StudyState.UNDELIVERED: "A destination refused its result.",
+    StudyState.UNDELIVERED: "A destination lacks all or part of its result, and the node has stopped trying.",
     StudyState.IGNORED: "It is not a study for this node, so nothing is sent.",
     StudyState.CONFLICT: "The patient is in doubt, so nothing is sent.",
     StudyState.CANCELLED: "An administrator stopped it.",

@@ -12,6 +12,10 @@ TITLE_AND_ADVICE = {
         "Two patients in one study",
         "Have the study corrected at its source, delete it here, and send it again.",
     ),
+    Alarm.PATIENT_CHANGED: (
+        "A result may be filed under the wrong patient",
+        "Look for it at the destination under the earlier details, remove it there, and dismiss this.",
+    ),
     Alarm.IMAGE_CONFLICT: (
         "An image came twice, and differed",
         "The first copy is kept. If the second is right, delete the study and send it again.",
@@ -20,9 +24,18 @@ TITLE_AND_ADVICE = {
         "A study could not be analysed",
         "Read its attempts, remove the cause, and analyse it again.",
     ),
+    Alarm.STUDY_DELETED: (
+        "More images came for a deleted study",
+        "Delete these too. For a result, send the whole study again, or analyse these as they are.",
+    ),
+    Alarm.RESULT_DELAYED: (
+        "A destination fails to store results",
+        "The node tries each for a day. The studies that are delivering show its answer; see its log too.",
+    ),
     Alarm.RESULT_REFUSED: (
         "A destination refused a result",
-        "Allow that type of object there and resend, or take it out of the destination's objects.",
+        "Remove the cause there and resend, or cancel the study."
+        " Take a type that it never accepts out of the destination's objects.",
     ),
     Alarm.STUDY_MISSING: (
         "A result waits for its study",
@@ -34,6 +47,10 @@ TITLE_AND_ADVICE = {
     ),
     Alarm.QUEUE_STALLED: ("The queue has stalled", "See that a worker runs, and can reach the broker."),
     Alarm.BROKER_DOWN: ("The broker is down", "Start Redis, or correct broker.url. No study is lost."),
+    Alarm.MODELS_DIFFER: (
+        "Workers have different weights",
+        "A study's findings depend on which one takes it. Give all the same worker.models, and restart them.",
+    ),
     Alarm.CALLER_AT_LIMIT: (
         "A sender is being turned away",
         "It holds as many associations as one sender may, or the node has none left."
@@ -57,12 +74,13 @@ class RaisedAlarm(BaseModel):
     study_id: int | None
     raised_at: datetime
     cleared_at: datetime | None
+    dismissible: bool
 
     @classmethod
     def in_full(cls, entry: AlarmEntry) -> Self:
         """Describe an alarm with its own text, which may name a patient."""
         title, advice = TITLE_AND_ADVICE[entry.kind]
-        return cls(**vars(entry), title=title, advice=advice)
+        return cls(**vars(entry), title=title, advice=advice, dismissible=entry.dismissible)
 
     @classmethod
     def without_patient(cls, entry: AlarmEntry) -> Self:

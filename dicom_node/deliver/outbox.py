@@ -1,7 +1,10 @@
-"""One destination's queue of objects. It retries by itself and never holds up another."""
+"""One destination's queue of objects. It retries by itself, and no study or destination holds up another."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+
+from pydicom.misc import is_dicom
 
 from dicom_node.config.settings import DestinationSettings, Settings
 from dicom_node.dicom.dicomweb_client import WebRemote
@@ -14,14 +17,20 @@ from dicom_node.ledger.deliveries import Delivery
 from dicom_node.ledger.states import DeliveryState, StudyState
 from dicom_node.ledger.studies import Study
 from dicom_node.ledger.transitions import move_delivery
+from dicom_node.schedule.stopping import drop_deliveries
 from dicom_node.spool.files import Spool
 
 log = logging.getLogger(__name__)
 
 MAX_BACK_OFF_SECONDS = 30
 DOWN_ALARM_SECONDS = 60
-FAILURES_BEFORE_REFUSAL = 5
+PROBE_SECONDS = 60  # a destination that has not been tried for so long is probed
 STUDY_MISSING_ALARM_SECONDS = 3600
+
+# An object that fails is tried often for some eight minutes, then seldom, and is given up after a day.
+QUICK_RETRIES = 20
+SLOW_RETRY_SECONDS = 900
+FAILURES_BEFORE_REFUSAL = QUICK_RETRIES + 96
 
 
 def connect(destination: DestinationSettings, settings: Settings) -> Remote:
@@ -34,21 +43,8 @@ def back_off_seconds(failures: int) -> float:
     return min(2.0 ** min(failures - 1, 10), MAX_BACK_OFF_SECONDS)
 
 
-def check_removed_destinations(ledger: Ledger, settings: Settings) -> None:
-    """Forget each destination that has left the configuration, or raise an alarm if results wait for it."""
-    configured = {destination.name for destination in settings.destinations}
-    with ledger.write() as db:
-        for name in {each.name for each in destinations.every_destination(db)} - configured:
-            clear_alarm(db, Alarm.DESTINATION_DOWN, name)
-            if deliveries.count_pending(db, name):
-                text = f"Results wait for {name}, which is no longer in the configuration."
-                raise_alarm(db, Alarm.DESTINATION_DOWN, text, name)
-            else:
-                destinations.delete(db, name)
-
-
 class Outbox:
-    """Sends what is pending for one destination."""
+    """Sends what is pending for one destination, and probes it while there is nothing to send."""
 
     def __init__(
         self, destination: DestinationSettings, remote: Remote, ledger: Ledger, spool: Spool
@@ -58,17 +54,27 @@ class Outbox:
         self._wait_for_study = destination.wait_for_study
         self._ledger = ledger
         self._spool = spool
+        self._tried_at = -float("inf")  # on the monotonic clock
         with ledger.write() as db:
             destinations.add(db, self.name)
 
     def step(self) -> bool:
-        """Offer what is due of one study. False if nothing was due."""
+        """Offer what is due of one study, or else probe the destination if that is due. False if neither."""
         with self._ledger.read() as db:
-            if destinations.get(db, self.name).next_at > db.now:
+            destination = destinations.get(db, self.name)
+            if destination.next_at > db.now:
                 return False
-            if not (first := deliveries.next_due(db, self.name)):
+            first = deliveries.next_due(db, self.name)
+            study = studies.get(db, first.study_id) if first else None
+        if not study:
+            idle_seconds = self._ledger.clock.monotonic() - self._tried_at
+            if idle_seconds < (
+                back_off_seconds(destination.failures) if destination.failures else PROBE_SECONDS
+            ):
                 return False
-            study = studies.get(db, first.study_id)
+            with suppress(Unreachable):
+                self._probe(retry_now=bool(destination.failures))
+            return True
         try:
             if self._wait_for_study and not self.remote.has_study(study.uid):
                 self._wait_for_images(study)
@@ -76,17 +82,28 @@ class Outbox:
                 self._send(study)
         except Unreachable as error:
             with self._ledger.write() as db:
-                self._record_down(db, str(error))
+                self._record_down(db, str(error), hold_all=True)
+        self._tried_at = self._ledger.clock.monotonic()
         return True
 
     def echo(self) -> str:
         """Test the destination for an administrator. If it answers, what waits for it is due at once.
 
-        Raises `Unreachable`.
+        Raises `Unreachable`, and then the destination shows as down.
         """
-        answer = self.remote.echo()
+        return self._probe(retry_now=True)
+
+    def _probe(self, retry_now: bool) -> str:
+        try:
+            answer = self.remote.echo()
+        except Unreachable as error:
+            with self._ledger.write() as db:
+                self._record_down(db, str(error), hold_all=False)
+            raise
+        finally:
+            self._tried_at = self._ledger.clock.monotonic()
         with self._ledger.write() as db:
-            if deliveries.make_all_due(db, self.name):  # only storing them shows that it is well
+            if retry_now and deliveries.make_all_due(db, self.name):  # only storing shows that it is well
                 destinations.end_back_off(db, self.name)
             else:
                 self._record_up(db)
@@ -96,24 +113,80 @@ class Outbox:
         with self._ledger.write() as db:
             clear_alarm(db, Alarm.STUDY_MISSING, f"{study.id} {self.name}")
             for delivery in deliveries.due_for_study(db, self.name, study.id):
-                if delivery.file and self._spool.path(delivery.file).exists():
-                    deliveries.count_try(db, delivery.id)
-                else:
-                    self._record(db, delivery, Receipt(Answer.UNWANTED, "its file in the spool is lost"))
+                path = self._spool.path(delivery.file or "")
+                if not path.is_file() or not is_dicom(path):
+                    self._refuse(db, delivery, "its file in the spool is lost", unsupported=False)
             due = deliveries.due_for_study(db, self.name, study.id)
-        for receipt, delivery in zip(self._receipts(due), due, strict=False):
-            with self._ledger.write() as db:
-                self._record(db, delivery, receipt)
+        with closing(self._receipts(due)) as receipts:
+            for delivery in due:
+                if not self._try(delivery.id, receipts):
+                    break
 
-    def _receipts(self, due: list[Delivery]) -> Iterator[Receipt]:
-        """An object that cannot even be offered must not block those behind it."""
+    def _receipts(self, due: list[Delivery]) -> Generator[Receipt, None, None]:
+        """Send one more object for each receipt that is asked for."""
         try:
-            yield from self.remote.store([self._spool.path(each.file or "") for each in due]) if due else ()
+            yield from self.remote.store([self._spool.path(each.file or "") for each in due])
         except Unreachable:
             raise
         except Exception as error:
             log.exception("sending to %s failed", self.name)
-            yield Receipt(Answer.FAILED, f"it could not be sent ({type(error).__name__})")
+            yield Receipt(Answer.UNANSWERED, f"it could not be sent ({type(error).__name__})")
+
+    def _try(self, delivery_id: int, receipts: Iterator[Receipt]) -> bool:
+        """Send one object, unless it was stopped while those before it were sent. False ends the batch."""
+        with self._ledger.write() as db:
+            if not (before := deliveries.begin_try(db, delivery_id)):
+                return False
+        receipt = None
+        try:
+            receipt = next(receipts, None)
+        finally:
+            with self._ledger.write() as db:
+                if delivery := deliveries.find(db, delivery_id):
+                    self._record(db, delivery, receipt, arrived_earlier=before.may_have_arrived)
+        return receipt is not None
+
+    def _record(
+        self, db: Transaction, delivery: Delivery, receipt: Receipt | None, arrived_earlier: bool
+    ) -> None:
+        """`receipt` is None if the object never left."""
+        if not arrived_earlier and not (receipt and receipt.answer in (Answer.STORED, Answer.UNANSWERED)):
+            deliveries.record_not_arrived(db, delivery.id)
+            if delivery.note_id:  # it was taken back while this try was under way
+                drop_deliveries(db, [deliveries.get(db, delivery.note_id)], "What it names never arrived.")
+        if not receipt:
+            return
+        if receipt.answer in (Answer.BUSY, Answer.UNANSWERED):
+            # It may be this object that the destination chokes on, so other studies still get their turn.
+            self._record_down(db, receipt.detail, hold_all=False)
+        else:
+            self._record_up(db)
+        if receipt.answer is Answer.STORED:
+            deliveries.record_sent(db, delivery.id)
+            move_delivery(
+                db, delivery.id, DeliveryState.SENT, f"{delivery.kind.upper()} stored by {self.name}."
+            )
+            clear_alarm(db, Alarm.RESULT_REFUSED, f"{self.name} {delivery.kind}")
+        elif delivery.state is DeliveryState.PENDING:
+            self._record_failure(db, delivery, receipt)
+        _record_turnaround(db, delivery.study_id)
+
+    def _record_failure(self, db: Transaction, delivery: Delivery, receipt: Receipt) -> None:
+        failures = delivery.failures + (1 if receipt.answer is Answer.FAILED else 0)
+        error = receipt.detail or "it was not stored"
+        if receipt.answer in (Answer.UNWANTED, Answer.REFUSED) or failures >= FAILURES_BEFORE_REFUSAL:
+            self._refuse(db, delivery, error, unsupported=receipt.answer is Answer.UNWANTED)
+            return
+        wait_seconds = SLOW_RETRY_SECONDS if failures > QUICK_RETRIES else back_off_seconds(delivery.tries)
+        deliveries.postpone(db, delivery.id, db.now + wait_seconds, error, failures)
+
+    def _refuse(self, db: Transaction, delivery: Delivery, error: str, unsupported: bool) -> None:
+        text = f"{self.name} did not take the {delivery.kind.upper()}: {error}."
+        # A destination that cannot be told of a withdrawal goes on showing the result, whatever the cause.
+        deliveries.record_refusal(db, delivery.id, error, unsupported and not delivery.takes_back)
+        move_delivery(db, delivery.id, DeliveryState.REFUSED, text)
+        if unsupported:
+            raise_alarm(db, Alarm.RESULT_REFUSED, text, f"{self.name} {delivery.kind}")
 
     def _wait_for_images(self, study: Study) -> None:
         with self._ledger.write() as db:
@@ -128,37 +201,14 @@ class Outbox:
                     text = f"The result is held because {self.name} still does not have the study."
                     raise_alarm(db, Alarm.STUDY_MISSING, text, f"{study.id} {self.name}", study.id)
 
-    def _record(self, db: Transaction, delivery: Delivery, receipt: Receipt) -> None:
-        latest, what = deliveries.find(db, delivery.id), delivery.kind.upper()
-        state = latest.state if latest else None
-        if receipt.answer is Answer.BUSY:
-            self._record_down(db, receipt.detail)
-        else:
-            self._record_up(db)
-        if receipt.answer is Answer.STORED and state in (DeliveryState.PENDING, DeliveryState.DROPPED):
-            deliveries.record_sent(db, delivery.id)
-            move_delivery(db, delivery.id, DeliveryState.SENT, f"{what} stored by {self.name}.")
-            _record_turnaround(db, delivery.study_id)
-        elif state is DeliveryState.PENDING:
-            failures = delivery.failures + (receipt.answer is Answer.FAILED)
-            # Later than the destination's own back-off, so that other objects get their turn first.
-            next_at = db.now + back_off_seconds(delivery.tries) + 1
-            deliveries.postpone(db, delivery.id, next_at, receipt.detail, failures)
-            if receipt.answer in (Answer.UNWANTED, Answer.REFUSED) or failures >= FAILURES_BEFORE_REFUSAL:
-                text = f"{self.name} did not take the {what}: {receipt.detail}."
-                move_delivery(db, delivery.id, DeliveryState.REFUSED, text)
-                raise_alarm(db, Alarm.RESULT_REFUSED, text, f"{self.name} {delivery.kind}")
-                _record_turnaround(db, delivery.study_id)
-        if receipt.answer is Answer.STORED:
-            clear_alarm(db, Alarm.RESULT_REFUSED, f"{self.name} {delivery.kind}")
-
     def _record_up(self, db: Transaction) -> None:
         destinations.record_reached(db, self.name)
         clear_alarm(db, Alarm.DESTINATION_DOWN, self.name)
 
-    def _record_down(self, db: Transaction, error: str) -> None:
+    def _record_down(self, db: Transaction, error: str, hold_all: bool) -> None:
         before = destinations.get(db, self.name)
-        destinations.record_failure(db, self.name, error, db.now + back_off_seconds(before.failures + 1))
+        next_at = db.now + back_off_seconds(before.failures + 1) if hold_all else before.next_at
+        destinations.record_failure(db, self.name, error, next_at)
         if not before.failures:
             log.warning("destination %s: %s; will keep trying", self.name, error)
         if db.now - (before.down_since or db.now) >= DOWN_ALARM_SECONDS:
@@ -166,6 +216,8 @@ class Outbox:
 
 
 def _record_turnaround(db: Transaction, study_id: int) -> None:
-    study, result = studies.get(db, study_id), results.last_released(db, study_id)
-    if result and result.last_image_at and study.state is StudyState.DONE and study.delivered_at is None:
-        studies.set_turnaround(db, study_id, db.now - result.last_image_at)
+    study = studies.get(db, study_id)
+    if study.state is StudyState.DONE and study.delivered_at is None:
+        result = results.last_released(db, study_id)
+        if result and result.last_image_at:
+            studies.set_turnaround(db, study_id, db.now - result.last_image_at)

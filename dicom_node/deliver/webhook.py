@@ -3,15 +3,13 @@
 import logging
 from typing import Any
 
-import httpx
-
 from dicom_node.config.settings import Settings
 from dicom_node.deliver.alarm_messages import RaisedAlarm
 from dicom_node.deliver.outbox import back_off_seconds
+from dicom_node.dicom.http_peer import HttpPeer
 from dicom_node.dicom.remote import Unreachable
 from dicom_node.ledger import alarms
 from dicom_node.ledger.database import Ledger
-from worker.protocol.tls import Tls
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +25,14 @@ class Webhook:
         self._settings = settings
         self._ledger = ledger
         self._failures = 0
-        self._next_at = 0.0
+        self._next_at = 0.0  # on the monotonic clock
 
     def step(self) -> bool:
         """Send the oldest news. False if there is none, or if it must wait."""
+        if self._ledger.clock.monotonic() < self._next_at:
+            return False
         with self._ledger.read() as db:
-            entry = alarms.next_to_notify(db, db.now - STALE_SECONDS) if db.now >= self._next_at else None
+            entry = alarms.next_to_notify(db, db.now - STALE_SECONDS)
         if not entry:
             return False
         alarm, over = RaisedAlarm.without_patient(entry), entry.notified_at is not None
@@ -44,8 +44,7 @@ class Webhook:
             self.post("cleared" if over else "raised", text, path, alarm.model_dump(mode="json"))
         except Unreachable as error:
             self._failures += 1
-            self._next_at = self._ledger.clock() + back_off_seconds(self._failures)
-            self.error = str(error)
+            self._next_at = self._ledger.clock.monotonic() + back_off_seconds(self._failures)
             if self._failures == 1:
                 log.warning("%s; will keep trying", error, extra={"event": "webhook-failed"})
             return False
@@ -58,19 +57,24 @@ class Webhook:
 
         Raises `Unreachable`, whose message leaves out the URL: that is often the secret.
         """
+        try:
+            self._post(event, text, path, alarm)
+        except Unreachable as error:
+            self.error = str(error)
+            raise
+        self.error, self._failures, self._next_at = "", 0, 0
+
+    def _post(self, event: str, text: str, path: str, alarm: dict[str, Any] | None) -> None:
         webhook, link = self._settings.webhook, self._settings.web.link(path)
         assert webhook
         title = self._settings.dicom.ae_title
         message = {"event": event, "text": f"{title}: {text} {link}", "node": title, "link": link}
         headers = {"Authorization": f"Bearer {webhook.token.get_secret_value()}"} if webhook.token else {}
-        tls = (webhook.tls.files if webhook.tls else Tls()).client()
-        try:
-            with (
-                httpx.Client(headers=headers, verify=tls, timeout=TIMEOUT_SECONDS, trust_env=False) as client,
-                client.stream("POST", str(webhook.url), json=message | {"alarm": alarm}) as response,
-            ):
-                if not response.is_success:
-                    raise Unreachable(f"the webhook answers HTTP {response.status_code}")
-        except httpx.HTTPError as error:
-            raise Unreachable(f"cannot reach the webhook: {error or type(error).__name__}") from error
-        self.error, self._failures, self._next_at = "", 0, 0
+        peer = HttpPeer("the webhook", webhook.url, webhook.tls)
+        with (
+            peer.explaining_errors(),
+            peer.client(TIMEOUT_SECONDS, headers=headers) as client,
+            client.stream("POST", str(webhook.url), json=message | {"alarm": alarm}) as response,
+        ):
+            if not response.is_success:
+                raise Unreachable(f"the webhook answers HTTP {response.status_code}")

@@ -13,16 +13,32 @@ class Alarm(StrEnum):
     """The kinds of alarm."""
 
     PATIENT_CONFLICT = "patient-conflict"
+    PATIENT_CHANGED = "patient-changed"
     IMAGE_CONFLICT = "image-conflict"
     STUDY_FAILED = "study-failed"
+    STUDY_DELETED = "study-deleted"
+    RESULT_DELAYED = "result-delayed"
     RESULT_REFUSED = "result-refused"
     STUDY_MISSING = "study-missing"
     DESTINATION_DOWN = "destination-down"
     QUEUE_STALLED = "queue-stalled"
     BROKER_DOWN = "broker-down"
+    MODELS_DIFFER = "models-differ"
     CALLER_AT_LIMIT = "caller-at-limit"
     DISK_FILLING = "disk-filling"
     DISK_FULL = "disk-full"
+
+
+_OF_PAST_EVENTS = {
+    Alarm.PATIENT_CHANGED,
+    Alarm.IMAGE_CONFLICT,
+    Alarm.STUDY_FAILED,
+    Alarm.STUDY_DELETED,
+    Alarm.CALLER_AT_LIMIT,
+}
+
+# The webhook is told of an end that is later than the start, so it must be, even if the clock was set back.
+_CLEAR = "UPDATE alarms SET cleared_at = max(?, raised_at + 0.001) WHERE cleared_at IS NULL"
 
 
 @dataclass(frozen=True)
@@ -38,6 +54,12 @@ class AlarmEntry:
     cleared_at: float | None
     notified_at: float | None  # the time of the last thing that the webhook was told: raised, then cleared
 
+    @property
+    def dismissible(self) -> bool:
+        """Whether it tells of something that has happened. Any other lasts for as long as its cause."""
+        refused_type = self.kind is Alarm.RESULT_REFUSED and not self.study_id
+        return refused_type or self.kind in _OF_PAST_EVENTS
+
 
 def raise_alarm(
     db: Transaction, kind: Alarm, text: str, subject: str = "", study_id: int | None = None
@@ -52,8 +74,7 @@ def raise_alarm(
 
 def clear_alarm(db: Transaction, kind: Alarm, subject: str | int = "") -> None:
     """End the open alarm of this kind and subject, if there is one."""
-    sql = "UPDATE alarms SET cleared_at = ? WHERE kind = ? AND subject = ? AND cleared_at IS NULL"
-    if db.run(sql, db.now, kind, str(subject)).rowcount:
+    if db.run(f"{_CLEAR} AND kind = ? AND subject = ?", db.now, kind, str(subject)).rowcount:
         log.info("alarm %s is over %s", kind, subject)
 
 
@@ -77,8 +98,8 @@ def watch(ledger: Ledger, kind: Alarm, problem: str | None) -> None:
 
 
 def clear_study_alarms(db: Transaction, study_id: int) -> None:
-    """End all the open alarms of one study."""
-    db.run("UPDATE alarms SET cleared_at = ? WHERE study_id = ? AND cleared_at IS NULL", db.now, study_id)
+    """End the open alarms of one study, except that a result may lie under the wrong patient."""
+    db.run(f"{_CLEAR} AND study_id = ? AND kind != ?", db.now, study_id, Alarm.PATIENT_CHANGED)
 
 
 def find(db: Transaction, alarm_id: int) -> AlarmEntry | None:
@@ -91,6 +112,11 @@ def open_alarms(db: Transaction, limit: int) -> list[AlarmEntry]:
     sql = """SELECT * FROM alarms INDEXED BY alarms_open WHERE cleared_at IS NULL
              ORDER BY study_id NOT NULL, id DESC LIMIT ?"""
     return db.records(AlarmEntry, sql, limit)
+
+
+def open_of(db: Transaction, kind: Alarm) -> list[AlarmEntry]:
+    """Return the open alarms of one kind."""
+    return db.records(AlarmEntry, "SELECT * FROM alarms WHERE kind = ? AND cleared_at IS NULL", kind)
 
 
 def open_for_study(db: Transaction, study_id: int) -> list[AlarmEntry]:

@@ -26,10 +26,10 @@ def is_open(db: Transaction, study_id: int) -> bool:
 
 
 def add(db: Transaction, study_id: int, series_uid: str | None) -> None:
-    """Open a request, in place of any earlier one."""
-    db.run(
-        "INSERT OR REPLACE INTO analysis_requests VALUES (?, ?, ?)", study_id, RequestState.OPEN, series_uid
-    )
+    """Open a request. Without `series_uid`, the choice of an earlier request holds."""
+    sql = """INSERT INTO analysis_requests VALUES (?1, ?2, ?3)
+             ON CONFLICT (study_id) DO UPDATE SET state = ?2, series_uid = coalesce(?3, series_uid)"""
+    db.run(sql, study_id, RequestState.OPEN, series_uid)
 
 
 def close(db: Transaction, study_id: int) -> None:

@@ -33,6 +33,7 @@ class Worker:
 
     name: str
     version: str
+    model_digest: str  # empty if it has not said
     slots: int
     busy: int  # its open attempts
     seen_at: float
@@ -89,8 +90,10 @@ def end(db: Transaction, job_id: int, outcome: AttemptOutcome, error: str = "") 
 
 def record_presence(db: Transaction, presence: Presence) -> None:
     """Record that a worker has just been heard from."""
-    sql = "INSERT OR REPLACE INTO workers (name, version, slots, seen_at) VALUES (?, ?, ?, ?)"
-    db.run(sql, presence.name, presence.version, presence.slots, db.now)
+    sql = (
+        "INSERT OR REPLACE INTO workers (name, version, model_digest, slots, seen_at) VALUES (?, ?, ?, ?, ?)"
+    )
+    db.run(sql, presence.name, presence.version, presence.model_digest, presence.slots, db.now)
 
 
 def workers_seen_since(db: Transaction, moment: float) -> list[Worker]:

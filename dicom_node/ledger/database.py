@@ -8,17 +8,20 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from dicom_node.config.errors import UserError
+from dicom_node.ledger.clock import Clock, SystemClock
 from dicom_node.ledger.records import R, from_row
 
-Clock = Callable[[], float]
 LedgerError = sqlite3.Error
 LedgerUnavailable = sqlite3.OperationalError  # the disk is full or failing, or the file stays locked
+
+BUSY_SECONDS = 30
+ERASE_WAIT_SECONDS = 0.25  # for readers; receiving waits meanwhile
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 
@@ -71,9 +74,10 @@ class Transaction:
 class Ledger:
     """The SQLite file, with one writer at a time and any number of readers."""
 
-    def __init__(self, path: Path, clock: Clock = time.time) -> None:
+    def __init__(self, path: Path, system_clock: SystemClock = time) -> None:
         self.path = path
-        self.clock = clock
+        self.clock = Clock(system_clock)
+        self.erasure_due = True  # the last run may have ended before it could erase what it had deleted
         path.touch(mode=0o600)  # SQLite gives its side files the same mode
         self._lock = threading.Lock()
         self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
@@ -105,6 +109,20 @@ class Ledger:
             connection.rollback()
             self._readers.put(connection)
 
+    def erase_deleted(self) -> None:
+        """Empty the write-ahead log, which still holds the rows that have been deleted.
+
+        A long read, such as a backup, prevents that. Then `erasure_due` stays true, for a later call.
+        """
+        with self._lock:
+            self.erasure_due = True
+            self._writer.execute(f"PRAGMA busy_timeout = {ERASE_WAIT_SECONDS * 1000:.0f}")
+            try:
+                (blocked, *_) = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            finally:
+                self._writer.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+            self.erasure_due = bool(blocked)
+
     def close(self) -> None:
         """Close every connection."""
         while not self._readers.empty():
@@ -113,7 +131,9 @@ class Ledger:
             self._writer.close()
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         connection.row_factory = sqlite3.Row
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
             connection.execute(f"PRAGMA {pragma}")

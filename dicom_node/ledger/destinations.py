@@ -18,8 +18,10 @@ class Destination:
 
 
 def add(db: Transaction, name: str) -> None:
-    """Enter a destination, unless it is known."""
-    db.run("INSERT OR IGNORE INTO destinations (name) VALUES (?)", name)
+    """Enter a destination at the node's start. An earlier answer no longer counts: its address may be new."""
+    db.run(
+        "INSERT INTO destinations (name) VALUES (?) ON CONFLICT (name) DO UPDATE SET reached_at = NULL", name
+    )
 
 
 def delete(db: Transaction, name: str) -> None:

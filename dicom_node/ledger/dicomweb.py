@@ -9,7 +9,9 @@ from dicom_node.ledger.records import from_row
 from dicom_node.ledger.studies import Study
 
 _RESULT_OBJECTS = """results JOIN objects ON result_id = results.id
-                     WHERE study_id = ?1 AND state = 'current' AND file IS NOT NULL"""
+                     WHERE study_id = ?1 AND state = 'current' AND file IS NOT NULL
+                       AND NOT (SELECT identity_in_doubt FROM studies WHERE id = ?1)
+                       AND NOT (SELECT outdated FROM identities WHERE id = identity_id)"""
 _INSTANCES = f"""
     SELECT uid, series_uid, sop_class, syntax, file, json_extract(header, '$.instance_number') AS number
     FROM images WHERE study_id = ?1 AND file IS NOT NULL

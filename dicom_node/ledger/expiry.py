@@ -2,6 +2,7 @@
 
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import SETTLED
+from dicom_node.ledger.studies import Study
 
 # A rejection note may still be on its way for a settled study, and a job may be reading it as a prior.
 _NO_LONGER_NEEDED = f"""review_at IS NULL AND state IN ({", ".join(f"'{state}'" for state in SETTLED)})
@@ -26,6 +27,21 @@ def oldest_with_unneeded_files(
             ORDER BY last_image_at LIMIT 1""",
         db.now - age_seconds,
         db.now - unfinished_age_seconds,
+    )
+
+
+def expired_records(
+    db: Transaction, age_seconds: float, ignored_age_seconds: float, limit: int
+) -> list[Study]:
+    """Return studies whose files have gone, whose record has reached its age, and that no alarm is about."""
+    return db.records(
+        Study,
+        f"""SELECT * FROM studies
+            WHERE (last_image_at <= ? OR (state = 'ignored' AND last_image_at <= ?))
+              AND files_removed_at NOT NULL AND {_NO_LONGER_NEEDED}
+              AND NOT EXISTS (SELECT 1 FROM alarms WHERE study_id = studies.id AND cleared_at IS NULL)
+            LIMIT ?""",
+        *(db.now - age_seconds, db.now - ignored_age_seconds, limit),
     )
 
 

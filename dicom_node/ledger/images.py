@@ -2,12 +2,12 @@
 
 import json
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from dicom_node.ledger.database import Transaction
 from worker.intake.header import ImageHeader
 
-_ARCHIVED_COLUMNS = "uid, series_uid, sop_class, syntax, pixel_crc, header"
+_ARCHIVED_COLUMNS = "uid, series_uid, sop_class, syntax, pixel_crc, header, identity_id"
 
 # The columns of `studies` that come from an image's header.
 STUDY_ATTRIBUTES = {
@@ -28,6 +28,7 @@ class StoredCopy:
     syntax: str
     pixel_crc: int | None  # of the pixel data as it was encoded; None unless it is a CT image
     file: str | None  # None once retention has removed it
+    identity_id: int  # whose details it carries
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ def add(db: Transaction, study_id: int, header: ImageHeader, copy: StoredCopy) -
     db.run(sql, max(len(header.frames), 1), study_id)
 
 
-def replace_copy(db: Transaction, image_id: int, copy: StoredCopy) -> None:
+def replace_copy(db: Transaction, image_id: int, header: ImageHeader, copy: StoredCopy) -> None:
     """Keep another copy of a known image."""
-    db.update("images", image_id, **asdict(copy))
+    db.update("images", image_id, header=header.to_json(), **vars(copy))
 
 
 def with_uid(db: Transaction, study_id: int, sop_uid: str) -> Image | None:
@@ -135,7 +136,9 @@ def archive_headers(db: Transaction, study_id: int) -> list[str]:
 def restore_headers(db: Transaction, study_id: int) -> None:
     """Bring back the image rows that `archive_headers` compressed, without their files."""
     archive = db.value("SELECT images FROM archived_headers WHERE study_id = ?", study_id)
+    # Release 0.1.0 knew one identity for each study, and so archived none.
+    first_identity = db.value("SELECT min(id) FROM identities WHERE study_id = ?", study_id)
     for row in json.loads(zlib.decompress(archive)):
-        db.insert("images", study_id=study_id, **row)
+        db.insert("images", study_id=study_id, **{"identity_id": first_identity} | row)
     db.run("DELETE FROM archived_headers WHERE study_id = ?", study_id)
     db.update("studies", study_id, files_removed_at=None)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.states import ResultState, StudyState
+from dicom_node.ledger.states import ResultState
 from dicom_node.ledger.studies import Study
 
 _SEARCHING = "searching AND jobs.state = 'queued'"  # as in the index jobs_searching
@@ -56,12 +56,12 @@ def allow_reading(db: Transaction, job_id: int, study_uid: str) -> None:
 
 
 def studies_until(db: Transaction, patient_id: str, last_day: str, limit: int) -> list[Study]:
-    """Return a patient's studies up to a day (YYYYMMDD), latest first, without those in conflict."""
+    """Return a patient's studies up to a day (YYYYMMDD), latest first, without any in doubt."""
     return db.records(
         Study,
-        """SELECT * FROM studies WHERE patient_id = ? AND study_date BETWEEN '1' AND ? AND state != ?
-           ORDER BY study_date DESC, study_time DESC LIMIT ?""",
-        *(patient_id, last_day, StudyState.CONFLICT, limit),
+        """SELECT * FROM studies WHERE patient_id = ? AND study_date BETWEEN '1' AND ?
+           AND NOT identity_in_doubt ORDER BY study_date DESC, study_time DESC LIMIT ?""",
+        *(patient_id, last_day, limit),
     )
 
 

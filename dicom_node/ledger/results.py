@@ -48,6 +48,7 @@ class ResultObject:
     id: int
     kind: str
     uid: str
+    takes_back: bool  # it is a rejection note, or a notice of withdrawal
     file: str | None  # None once retention has removed it
 
 
@@ -95,6 +96,12 @@ def last_released(db: Transaction, study_id: int) -> Result | None:
     return db.record(Result, sql, study_id)
 
 
+def standing_answer(db: Transaction, study_id: int) -> Result | None:
+    """Return the node's last word on a study's patient: the current result, or one that was withdrawn."""
+    result = last_released(db, study_id)
+    return None if result and result.state is ResultState.MISIDENTIFIED else result
+
+
 def of_study(db: Transaction, study_id: int, limit: int) -> list[Result]:
     """Return a study's latest results, newest first, without those that were discarded unsent."""
     sql = f"{_SELECT} WHERE study_id = ? AND state != 'discarded' ORDER BY id DESC LIMIT ?"
@@ -106,8 +113,21 @@ def record_release(db: Transaction, result_id: int, last_image_at: float | None)
     db.update("results", result_id, released_at=db.now, last_image_at=last_image_at)
 
 
-def add_object(db: Transaction, result_id: int, kind: str, instance: InstanceReference, file: str) -> int:
-    """Enter one object of a result, and return its number."""
+def set_as_predecessor(db: Transaction, result_id: int, as_predecessor: Predecessor) -> None:
+    """Record the objects that a later result must follow, once a notice of withdrawal has joined these."""
+    db.update("results", result_id, as_predecessor=as_predecessor.to_json())
+
+
+def add_object(
+    db: Transaction,
+    result_id: int,
+    kind: str,
+    instance: InstanceReference,
+    file: str,
+    identity_id: int,
+    takes_back: bool = False,
+) -> int:
+    """Enter one object of a result, or one that `takes_back` that result, and return its number."""
     return db.insert(
         "objects",
         result_id=result_id,
@@ -116,7 +136,16 @@ def add_object(db: Transaction, result_id: int, kind: str, instance: InstanceRef
         series_uid=instance.series_uid,
         sop_class=instance.sop_class_uid,
         file=file,
+        identity_id=identity_id,
+        takes_back=takes_back,
     )
+
+
+def is_outdated(db: Transaction, result_id: int) -> bool:
+    """Tell whether a result carries patient details that have since been corrected."""
+    sql = """SELECT 1 FROM objects JOIN identities ON identities.id = identity_id
+             WHERE result_id = ? AND outdated"""
+    return bool(db.one(sql, result_id))
 
 
 def objects_of(db: Transaction, result_id: int) -> list[ResultObject]:

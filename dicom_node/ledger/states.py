@@ -28,7 +28,8 @@ class StudyEvent(Enum):
     EXCLUDE = auto()  # it is not a study for this node, or is only another study's prior
     INCLUDE = auto()  # it is one for this node after all
     DOUBT = auto()  # its images disagree on who the patient is
-    # An administrator's actions
+    SETTLE = auto()  # they agree again
+    # An administrator's actions. ANALYSE and RESEND also need an identity that is not in doubt.
     ANALYSE = auto()
     RESEND = auto()
     WITHDRAW = auto()
@@ -39,28 +40,22 @@ WORKFLOW = None  # as a destination: the state that `transitions.workflow_state`
 
 
 def _study_moves() -> dict[StudyState, dict[StudyEvent, StudyState | None]]:
-    progress, exclude, include, doubt, analyse, resend, withdraw, cancel = StudyEvent
+    progress, exclude, include, doubt, settle, analyse, resend, withdraw, cancel = StudyEvent
     ignored, conflict, cancelled = StudyState.IGNORED, StudyState.CONFLICT, StudyState.CANCELLED
-    always = {progress: WORKFLOW, analyse: WORKFLOW, doubt: conflict}
+    in_workflow = {progress: WORKFLOW, analyse: WORKFLOW, doubt: conflict, cancel: cancelled}
     on_result = {resend: WORKFLOW, withdraw: WORKFLOW}  # these also need a current result
     return {
-        StudyState.RECEIVING: always | {cancel: cancelled, exclude: ignored},
-        StudyState.QUEUED: always | on_result | {cancel: cancelled},
-        StudyState.ANALYSING: always | on_result | {cancel: cancelled},
-        StudyState.HOLDING: always | on_result | {cancel: cancelled, exclude: ignored},
-        StudyState.DELIVERING: always | on_result | {cancel: cancelled},
-        StudyState.DONE: always | on_result | {cancel: cancelled},
-        StudyState.UNDELIVERED: always | on_result | {cancel: cancelled},
-        StudyState.WITHDRAWN: always | {cancel: cancelled},
-        ignored: {include: WORKFLOW, analyse: WORKFLOW, exclude: ignored, doubt: conflict},
-        conflict: {analyse: WORKFLOW, withdraw: conflict, cancel: cancelled},
-        cancelled: {
-            analyse: WORKFLOW,
-            resend: WORKFLOW,
-            withdraw: cancelled,
-            cancel: cancelled,
-            doubt: conflict,
-        },
+        StudyState.RECEIVING: in_workflow | on_result | {exclude: ignored},
+        StudyState.QUEUED: in_workflow | on_result,
+        StudyState.ANALYSING: in_workflow | on_result,
+        StudyState.HOLDING: in_workflow | on_result | {exclude: ignored},
+        StudyState.DELIVERING: in_workflow | on_result,
+        StudyState.DONE: in_workflow | on_result,
+        StudyState.UNDELIVERED: in_workflow | on_result,
+        StudyState.WITHDRAWN: in_workflow,
+        ignored: {include: WORKFLOW, analyse: WORKFLOW, exclude: ignored, doubt: conflict, cancel: cancelled},
+        conflict: {settle: WORKFLOW, doubt: conflict, withdraw: conflict, cancel: cancelled},
+        cancelled: {analyse: WORKFLOW, resend: WORKFLOW, withdraw: cancelled, cancel: cancelled},
     }
 
 
@@ -99,12 +94,13 @@ class ResultState(StrEnum):
     CURRENT = "current"
     DISCARDED = "discarded"
     REPLACED = "replaced"
+    MISIDENTIFIED = "misidentified"  # it carries patient details that have since been corrected
     WITHDRAWN = "withdrawn"
 
 
 RESULT_MOVES = {
     ResultState.HELD: {ResultState.CURRENT, ResultState.DISCARDED},
-    ResultState.CURRENT: {ResultState.REPLACED, ResultState.WITHDRAWN},
+    ResultState.CURRENT: {ResultState.REPLACED, ResultState.WITHDRAWN, ResultState.MISIDENTIFIED},
 }
 
 

@@ -1,6 +1,7 @@
 """The `studies` table. `transitions` changes a study's state, and `study_lists` finds many at once."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, Self
 
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.search import searchable
@@ -29,18 +30,39 @@ class Study(StudyAttributes):
     caller: str  # who sent the first image
     priority: int  # the highest goes first
     state: StudyState
+    identity_in_doubt: bool  # see `identities`
     reason: str  # for people only
     outcome: AnalysisStatus | None  # of the current result
     nodule_count: int | None  # None unless the current result comes from an analysis
+    clear: bool  # the current result may be shown as reassuring
     image_count: int
     frame_count: int
     pace_seconds: float  # the recent time between two images
+    transfer_ended: bool  # the sender has said that there is no more to come
     first_image_at: float
     last_image_at: float
     review_at: float | None  # when the scheduler looks at it next
     delivered_at: float | None  # when the current result had reached every destination
     delivery_seconds: float | None
     files_removed_at: float | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The gist of a result, which lists of studies show and filter on."""
+
+    status: AnalysisStatus
+    nodule_count: int | None
+    clear: bool
+
+    @classmethod
+    def of(cls, findings: dict[str, Any]) -> Self:
+        """Read it from a `findings.json` of any release."""
+        status, count = AnalysisStatus(findings["status"]), len(findings["nodules"])
+        clear = findings.get(
+            "clear", status is AnalysisStatus.ANALYSED and not count and not findings.get("opacities")
+        )
+        return cls(status, None if status is AnalysisStatus.NOT_ANALYSED else count, clear)
 
 
 def add(db: Transaction, attributes: StudyAttributes, caller: str) -> int:
@@ -88,8 +110,19 @@ def review_at(db: Transaction, study_id: int, moment: float | None) -> None:
 def record_arrival(db: Transaction, study_id: int, pace_seconds: float, pause_seconds: float) -> None:
     """Record that the sender has just sent an image, and ask for a review once it has paused."""
     db.update(
-        "studies", study_id, last_image_at=db.now, pace_seconds=pace_seconds, review_at=db.now + pause_seconds
+        "studies",
+        study_id,
+        last_image_at=db.now,
+        pace_seconds=pace_seconds,
+        transfer_ended=False,
+        review_at=db.now + pause_seconds,
     )
+
+
+def record_end_of_transfer(db: Transaction, study_id: int) -> None:
+    """Record that the sender has said that no more images follow, so that nothing waits for any."""
+    sql = "UPDATE studies SET transfer_ended = 1, review_at = min(review_at, ?) WHERE id = ?"
+    db.run(sql, db.now, study_id)
 
 
 def set_caller(db: Transaction, study_id: int, caller: str) -> None:
@@ -102,11 +135,10 @@ def set_priority(db: Transaction, study_id: int, priority: int) -> None:
     db.update("studies", study_id, priority=priority)
 
 
-def set_outcome(
-    db: Transaction, study_id: int, outcome: AnalysisStatus | None, nodule_count: int | None, reason: str
-) -> None:
-    """Copy the gist of the current result to the study, where lists can filter on it."""
-    db.update("studies", study_id, outcome=outcome, nodule_count=nodule_count, reason=reason)
+def set_outcome(db: Transaction, study_id: int, outcome: Outcome | None, reason: str) -> None:
+    """Copy the gist of the current result to the study, or with None record that it has no result."""
+    status, nodule_count, clear = astuple(outcome) if outcome else (None, None, False)
+    db.update("studies", study_id, outcome=status, nodule_count=nodule_count, clear=clear, reason=reason)
 
 
 def set_turnaround(db: Transaction, study_id: int, seconds: float | None) -> None:

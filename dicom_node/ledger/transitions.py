@@ -5,10 +5,18 @@ from enum import StrEnum
 from typing import TypeVar
 
 from dicom_node.config.settings import OUTCOME_OBJECT_TYPES
-from dicom_node.ledger import deliveries, events, jobs, results, states, studies
+from dicom_node.ledger import (
+    analysis_requests,
+    deliveries,
+    destinations,
+    events,
+    jobs,
+    results,
+    states,
+    studies,
+)
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import DeliveryState, JobState, ResultState, StudyEvent, StudyState
-from worker.protocol.identity import ResultType
 
 State = TypeVar("State", bound=StrEnum)
 
@@ -70,22 +78,28 @@ def workflow_state(db: Transaction, study_id: int) -> StudyState:
         return StudyState.ANALYSING
     if results.held(db, study_id):
         return StudyState.HOLDING
-    if released := results.last_released(db, study_id):
-        if released.state is ResultState.WITHDRAWN:
+    if analysis_requests.is_open(db, study_id) and studies.get(db, study_id).review_at is not None:
+        return StudyState.RECEIVING  # its job is about to be queued
+    if answer := results.standing_answer(db, study_id):
+        if answer.state is ResultState.WITHDRAWN:
             return StudyState.WITHDRAWN
-        return _delivery_state(deliveries.of_result(db, released.id))
+        return _delivery_state(db, answer)
     return StudyState.HOLDING if job_state is JobState.FAILED else StudyState.RECEIVING
 
 
-def _delivery_state(all_deliveries: list[deliveries.Delivery]) -> StudyState:
-    def destinations(state: DeliveryState, kinds: Collection[str] = tuple(ResultType)) -> set[str]:
-        return {each.destination for each in all_deliveries if each.state is state and each.kind in kinds}
-
-    if destinations(DeliveryState.PENDING):
+def _delivery_state(db: Transaction, result: results.Result) -> StudyState:
+    of_study = deliveries.of_study(db, result.study_id)
+    if any(each.state is DeliveryState.PENDING for each in of_study):
         return StudyState.DELIVERING
-    # A PACS that refuses some objects has the result all the same, if it took one that states the outcome.
-    lacking = destinations(DeliveryState.REFUSED) - destinations(DeliveryState.SENT, OUTCOME_OBJECT_TYPES)
-    return StudyState.UNDELIVERED if lacking else StudyState.DONE
+    known = {each.name for each in destinations.every_destination(db)}
+    own = [each for each in of_study if each.result_id == result.id and each.destination in known]
+    lacking = any(each.is_owed for each in of_study) or any(
+        not (each.sent_at or each.unsupported) for each in own
+    )
+    # A destination that takes only some types has the result all the same, if one of them states the outcome.
+    told = {each.destination for each in own if each.sent_at and each.kind in OUTCOME_OBJECT_TYPES}
+    untold = any(each.destination not in told for each in own)
+    return StudyState.UNDELIVERED if lacking or untold else StudyState.DONE
 
 
 def _move(

@@ -2,7 +2,7 @@
 
 import errno
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -14,13 +14,13 @@ from dicom_node.dicom.receiver import Offer, Sender
 from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.ledger import events, refusals, studies
 from dicom_node.ledger.database import Ledger, LedgerUnavailable
-from dicom_node.schedule.arrivals import Arrival, register
+from dicom_node.receive.moves import Moves
+from dicom_node.schedule.arrivals import Arrival, record_sent_in_own_right, register
 from dicom_node.spool.files import MB, Incoming, Spool
 from worker.protocol.identity import is_ours
 
 log = logging.getLogger(__name__)
 
-LATE_MOVE_SECONDS = 3600
 REPEAT_LOG_SECONDS = 60  # the same refusal is logged again only after such a gap
 
 
@@ -31,17 +31,27 @@ class Reception:
         self._settings = settings
         self.ledger = ledger
         self._spool = spool
-        self._moves: dict[str, tuple[str, float]] = {}  # by series: the PACS's title, and until when
+        self._moves = Moves(ledger.clock.monotonic)
 
     @contextmanager
     def awaiting_move(self, series_uid: str, title: str) -> Iterator[None]:
-        """What a C-MOVE brings is a prior and starts no job, even if the PACS goes on after we gave up."""
-        now = self.ledger.clock()
-        for uid in [uid for uid, (_, until) in self._moves.copy().items() if until < now]:
-            self._moves.pop(uid, None)
-        self._moves[series_uid] = title, now + LATE_MOVE_SECONDS
-        yield
-        self._moves.pop(series_uid, None)
+        """Treat what our C-MOVE of this series brings from the AE `title` as a prior, which starts no job."""
+        move, completed = self._moves.begin(series_uid, title), False
+        try:
+            yield
+            completed = True
+        finally:
+            for study_uid in self._moves.end(move, completed):
+                with self.ledger.write() as db:
+                    if study := studies.with_uid(db, study_uid):
+                        record_sent_in_own_right(db, study, title)
+                        studies.review_at(db, study.id, db.now)
+
+    def end_transfer(self, study_uids: Iterable[str]) -> None:
+        """Record that these studies have been handed in whole, so that their results wait for no more."""
+        with self.ledger.write() as db:
+            for study in filter(None, (studies.with_uid(db, uid) for uid in study_uids)):
+                studies.record_end_of_transfer(db, study.id)
 
     @property
     def disk_is_full(self) -> bool:
@@ -74,8 +84,7 @@ class Reception:
             offer.read = reading.read(incoming.file, syntax)
             if study_uid and offer.read.header.study_uid != study_uid:
                 raise Refusal(StoreStatus.DOES_NOT_MATCH, "it belongs to another study than the URL names")
-            title, until = self._moves.get(offer.read.header.series_uid, ("", 0))
-            if self.ledger.clock() < until and (sender.moved or sender.name == title):
+            if self._moves.is_answer(offer.read.header, sender):
                 offer.sender = replace(sender, prior=True)
             if not is_ours(offer.read.dataset):
                 return offer

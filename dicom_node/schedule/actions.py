@@ -1,8 +1,10 @@
 """What an administrator can do with a study. Each runs in the caller's transaction, with its audit entry."""
 
+from dicom_node.config.settings import TimingSettings
 from dicom_node.ledger import (
     alarms,
     analysis_requests,
+    deletions,
     deliveries,
     destinations,
     events,
@@ -12,14 +14,14 @@ from dicom_node.ledger import (
     series,
     studies,
 )
-from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.results import Result
-from dicom_node.ledger.states import SETTLED, DeliveryState, JobState, StudyEvent
+from dicom_node.ledger.states import SETTLED, JobState, StudyEvent, StudyState
 from dicom_node.ledger.studies import Study
-from dicom_node.ledger.transitions import allows, move_study
+from dicom_node.ledger.transitions import move_study
 from dicom_node.schedule import stopping
 from dicom_node.schedule.releases import Releases
+from dicom_node.schedule.waits import SCOUT_WAITS
 
 ABOVE_URGENT = 2
 
@@ -29,7 +31,8 @@ class NotPossible(Exception):
 
 
 def analyse_again(db: Transaction, study: Study, who: str, series_uid: str | None = None) -> None:
-    """Ask for a new result, whatever the site's rules say; with `series_uid`, from that series alone."""
+    """Ask for a new result, whatever the site's rules say. A choice of `series_uid` holds until the next."""
+    _require_known_patient(study)
     if not images.any_kept(db, study.id):
         raise NotPossible("The images have been removed. Send the study again first.")
     if series_uid and not any(
@@ -38,18 +41,17 @@ def analyse_again(db: Transaction, study: Study, who: str, series_uid: str | Non
         raise NotPossible("That series cannot be analysed.")
     text = f"{who} asked for a new analysis."
     events.add(db, study.id, "analyse-again", text)
-    stopping.retire_job(db, study.id, text)
-    stopping.discard_held_result(db, study.id, text)
     analysis_requests.add(db, study.id, series_uid)
     studies.review_at(db, study.id, db.now)
-    alarms.clear_alarm(db, Alarm.PATIENT_CONFLICT, study.id)  # the review raises it again if it still holds
+    stopping.retire_job(db, study.id, text)
+    stopping.discard_held_result(db, study.id, text)
     move_study(db, study.id, StudyEvent.ANALYSE, reason="")
 
 
 def cancel(db: Transaction, study: Study, who: str) -> None:
     """Stop the analysis and give up on what has not been delivered. It stays so until `analyse_again`."""
     all_deliveries = deliveries.of_study(db, study.id)
-    if study.state in SETTLED and not any(each.state is DeliveryState.PENDING for each in all_deliveries):
+    if study.state in SETTLED and not any(each.is_owed for each in all_deliveries):
         raise NotPossible("Nothing is under way for this study.")
     text = f"{who} cancelled it."
     events.add(db, study.id, "cancelled", text)
@@ -58,6 +60,8 @@ def cancel(db: Transaction, study: Study, who: str) -> None:
     stopping.stop_analysis(db, study.id, text, JobState.CANCELLED)
     stopping.drop_deliveries(db, all_deliveries, text)
     alarms.clear_study_alarms(db, study.id)
+    if study.files_removed_at is None:
+        studies.review_at(db, study.id, db.now)  # to show the series of the result that stands
 
 
 def move_to_front(db: Transaction, study: Study, who: str) -> None:
@@ -70,9 +74,10 @@ def resend(
     db: Transaction, releases: Releases, study: Study, who: str, destination: str | None = None
 ) -> None:
     """Send the current result's objects again, at once, to one destination or to all."""
+    _require_known_patient(study)
     current = _current_result(db, study)
-    if not allows(study.state, StudyEvent.RESEND):
-        raise NotPossible("Nothing is sent while the patient is in doubt.")
+    if results.is_outdated(db, current.id):
+        raise NotPossible("The patient's details have been corrected since this result. Analyse it again.")
     if not all(each.file for each in results.objects_of(db, current.id)):
         raise NotPossible("The result's files have been removed. Send the study again and analyse it again.")
     events.add(db, study.id, "resend", f"{who} asked to send the result again.")
@@ -82,20 +87,34 @@ def resend(
 
 
 def withdraw(db: Transaction, releases: Releases, study: Study, who: str) -> None:
-    """Take the current result back. Only a destination with `rejection_notes` can be told."""
+    """Take the current result back: by a rejection note where that is understood, else by a notice."""
     current, text = _current_result(db, study), f"{who} withdrew the result."
     if study.files_removed_at is not None:
         images.restore_headers(db, study.id)  # so that retention removes the note's file in its turn
     move_study(db, study.id, StudyEvent.WITHDRAW)
+    analysis_requests.close(db, study.id)
     stopping.stop_analysis(db, study.id, text, JobState.CANCELLED)
     releases.withdraw(db, study, current, text)
 
 
-def delete(db: Transaction, study: Study) -> list[str]:
-    """Forget a study altogether. Returns its files, for `Spool.remove` once the transaction has committed."""
+def delete(db: Transaction, study: Study, timing: TimingSettings) -> list[str]:
+    """Forget a study, and return its files.
+
+    Once the transaction has committed, pass them to `Spool.remove` and call `Ledger.erase_deleted`.
+    """
     files = images.files_of(db, study.id)
+    # A study in conflict is deleted so that it can be sent again, perhaps at once and under new UIDs.
+    arriving_seconds = 0 if study.identity_in_doubt else SCOUT_WAITS * timing.long_wait_seconds
+    deletions.remember(db, study, arriving_until=study.last_image_at + arriving_seconds)
     studies.delete(db, study)
     return files
+
+
+def _require_known_patient(study: Study) -> None:
+    if study.identity_in_doubt or study.state is StudyState.CONFLICT:
+        raise NotPossible(
+            "Nothing is sent while the patient is in doubt. Send the whole study again, corrected."
+        )
 
 
 def _current_result(db: Transaction, study: Study) -> Result:

@@ -8,20 +8,22 @@ from dicom_node.config.settings import Settings
 from dicom_node.dicom.reading import Reading
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.refusal import Refusal, StoreStatus
-from dicom_node.ledger import events, images, results, series, studies
+from dicom_node.ledger import events, identities, images, series, studies
 from dicom_node.ledger.alarms import Alarm, raise_alarm
 from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.identities import StudyIdentity
 from dicom_node.ledger.images import Image, StoredCopy
 from dicom_node.ledger.states import StudyEvent, StudyState
 from dicom_node.ledger.studies import Study, StudyAttributes
 from dicom_node.ledger.transitions import move_study
-from dicom_node.schedule import stopping
+from dicom_node.schedule import identity, stopping
 from dicom_node.schedule.waits import Waits, next_pace
 from dicom_node.spool.files import Spool
 from worker.intake.header import ImageHeader, text_of
 from worker.protocol.findings import AnalysisStatus
 
 URGENT = 1
+MAX_IDENTITIES = 50  # different sets of patient details in one study
 AS_PRIOR = "Fetched as the prior of another study. It gets no result of its own."
 _SYNTAXES_WITH_EQUAL_PIXEL_BYTES = {
     uid.ImplicitVRLittleEndian,
@@ -37,11 +39,6 @@ class Arrival:
     read: Reading
     file: str
     sender: Sender
-
-    @property
-    def copy(self) -> StoredCopy:
-        """What the ledger keeps of its file."""
-        return StoredCopy(str(self.read.syntax), self.read.pixel_crc, self.file)
 
 
 def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings) -> str | None:
@@ -60,11 +57,23 @@ def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings
     if study.frame_count + max(len(header.frames), 1) > (limit := settings.limits.images_per_study):
         reason = f"the study has reached the limit of {limit:,} images"
         raise Refusal(StoreStatus.CANNOT_UNDERSTAND, reason, header)
-    images.add(db, study.id, header, arrival.copy)
+    known_identities = identities.of_study(db, study.id)
+    copy = _stored_copy(db, study, arrival, known_identities)
+    images.add(db, study.id, header, copy)
+    identities.count_image(db, copy.identity_id)
     series.count_image(db, study.id, header, sender.name, retrieved=sender.prior)
-    if study.patient_id and header.patient_id not in (study.patient_id, "") and not sender.prior:
-        stopping.stop_for_conflict(db, study.id, {study.patient_id, header.patient_id})
+    if known_identities and not any(
+        each.id == copy.identity_id and each.image_count for each in known_identities
+    ):
+        identity.reassess(db, study.id, corrected=False, retrieved=sender.prior)
     return None
+
+
+def record_sent_in_own_right(db: Transaction, study: Study, caller: str) -> None:
+    """Let a study that we retrieved as a prior have a result of its own, now that someone has sent it."""
+    if study.state is StudyState.IGNORED and series.mark_as_sent(db, study.id, caller):
+        studies.set_caller(db, study.id, caller)
+        move_study(db, study.id, StudyEvent.INCLUDE, reason="")
 
 
 def _add_study(db: Transaction, arrival: Arrival) -> Study:
@@ -88,14 +97,12 @@ def _add_study(db: Transaction, arrival: Arrival) -> Study:
 def _record_activity(db: Transaction, study: Study, arrival: Arrival, settings: Settings) -> None:
     """Any image shows that the sender is still at work, even a known one; and it calls for a review."""
     sender, pace = arrival.sender, study.pace_seconds
-    if study.state is StudyState.IGNORED and series.mark_as_sent(db, study.id, sender.name):
-        studies.set_caller(db, study.id, sender.name)
-        move_study(db, study.id, StudyEvent.INCLUDE, reason="")
+    record_sent_in_own_right(db, study, sender.name)
     if series.exists(db, study.id, arrival.read.header.series_uid):
         pace = next_pace(pace, db.now - study.last_image_at)
     studies.record_arrival(db, study.id, pace, Waits.of(settings.timing, pace).pause_seconds)
     ordered_urgently = text_of(arrival.read.dataset, "RequestedProcedurePriority") in ("STAT", "HIGH")
-    urgent = sender.urgent or ordered_urgently or sender.name in settings.rules.urgent_callers
+    urgent = sender.urgent or ordered_urgently or settings.rules.is_urgent(sender.name)
     if urgent and study.priority < URGENT:
         studies.set_priority(db, study.id, URGENT)
 
@@ -110,27 +117,41 @@ def _register_duplicate(
         raise _contradiction(db, study, read.header, "another position or series")
     if comparable and not same_bytes:
         raise _contradiction(db, study, read.header, "other pixel values")
-    if first.patient_id and read.header.patient_id not in (first.patient_id, ""):
-        if results.last_released(db, study.id):  # the PACS has corrected it since, and our result with it
-            events.add_once(
-                db, study.id, "patient-changed", f"Sent again with patient ID {read.header.patient_id}."
-            )
-        else:
-            stopping.stop_for_conflict(db, study.id, {first.patient_id, read.header.patient_id})
-
+    known_identities = identities.of_study(db, study.id)
+    old = next(each for each in known_identities if each.id == known.identity_id)
+    new = identity.identity_of(read.dataset)
+    corrected = new.corrects(old)
     # An encoding that could not be decoded gives way to another.
     fell_short = study.outcome in (AnalysisStatus.NOT_ANALYSED, AnalysisStatus.PARTLY_ANALYSED)
     try_other_encoding = fell_short and not same_bytes and not arrival.sender.prior
+    if not (corrected or try_other_encoding) and known.file and spool.path(known.file).exists():
+        encoding = "" if same_bytes else " in another encoding"
+        text = f"Images were sent again{encoding}; the first copies are kept."
+        events.add_once(db, study.id, "sent-again", text)
+        return arrival.file
+
+    copy = _stored_copy(db, study, arrival, known_identities)
+    images.replace_copy(db, known.id, read.header, copy)
     if try_other_encoding:
         stopping.retire_job(db, study.id, "An image came again in another encoding, which is used instead.")
-    if try_other_encoding or known.file is None or not spool.path(known.file).exists():
-        images.replace_copy(db, known.id, arrival.copy)
-        return known.file
-    encoding = "" if same_bytes else " in another encoding"
-    events.add_once(
-        db, study.id, "sent-again", f"Images were sent again{encoding}; the first copies are kept."
-    )
-    return arrival.file
+    if copy.identity_id != old.id:
+        identities.count_image(db, old.id, -1)
+        identities.count_image(db, copy.identity_id)
+        if corrected:
+            identity.record_correction(db, study.id, old, new)
+        identity.reassess(db, study.id, corrected=corrected, retrieved=arrival.sender.prior)
+    return known.file
+
+
+def _stored_copy(db: Transaction, study: Study, arrival: Arrival, known: list[StudyIdentity]) -> StoredCopy:
+    """Describe the file that is to be kept, and enter its patient details if they are new to the study."""
+    read, details = arrival.read, identity.identity_of(arrival.read.dataset)
+    identity_id = next((each.id for each in known if each.equals(details)), None)
+    if identity_id is None and len(known) >= MAX_IDENTITIES:
+        reason = f"the study has reached the limit of {MAX_IDENTITIES} different sets of patient details"
+        raise Refusal(StoreStatus.CANNOT_UNDERSTAND, reason, read.header)
+    identity_id = identity_id or identities.add(db, study.id, details)
+    return StoredCopy(str(read.syntax), read.pixel_crc, arrival.file, identity_id)
 
 
 def _contradiction(db: Transaction, study: Study, header: ImageHeader, difference: str) -> Refusal:

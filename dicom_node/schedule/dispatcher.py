@@ -21,11 +21,11 @@ class Dispatcher:
         self._publisher = publisher
         self._published_at = -float("inf")
         self._published_for = 0
-        self._broker_reached_at = self._queue_moved_at = ledger.clock()
+        self._broker_reached_at = self._queue_moved_at = ledger.clock.monotonic()
 
     def step(self) -> None:
         """Publish tasks if they are due, and check that workers take the jobs."""
-        now = self._ledger.clock()
+        now = self._ledger.clock.monotonic()
         with self._ledger.read() as db:
             waiting = 0 if jobs.is_paused(db) else jobs.count_on_offer(db)
             if not waiting or jobs.any_running(db):

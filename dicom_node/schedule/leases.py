@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dicom_node.config.settings import Settings
-from dicom_node.ledger import analysis_requests, attempts, jobs, results, studies
+from dicom_node.ledger import analysis_requests, attempts, identities, jobs, results, studies
 from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.attempts import Attempt
 from dicom_node.ledger.database import Ledger, Transaction
@@ -23,6 +23,7 @@ from worker.priors.selection import PriorCandidates
 from worker.protocol.findings import AnalysisStatus
 from worker.protocol.job import Assignment, JobResult, Presence
 
+WORKER_SILENCE_SECONDS = 35  # a worker announces itself every 10 s
 RETRY_SECONDS = 2  # times the number of failures so far
 
 
@@ -42,9 +43,16 @@ class Leases:
             attempts.renew_all(db, db.now + self._limits.lease_seconds)
 
     def announce(self, presence: Presence) -> None:
-        """Record that a worker is alive."""
+        """Record that a worker is alive, and raise the alarm while workers have different weights."""
         with self._ledger.write() as db:
             attempts.record_presence(db, presence)
+            connected = attempts.workers_seen_since(db, db.now - WORKER_SILENCE_SECONDS)
+            examples = {each.model_digest: each.name for each in connected if each.model_digest}
+            if len(examples) > 1:
+                weights = ", ".join(f"{name} has {digest}" for digest, name in sorted(examples.items()))
+                raise_alarm(db, Alarm.MODELS_DIFFER, f"The workers' weights differ: {weights}.")
+            else:
+                clear_alarm(db, Alarm.MODELS_DIFFER)
 
     def claim(self, presence: Presence) -> Assignment | None:
         """Lease the job at the front of the queue to this worker. None if there is no work."""
@@ -153,7 +161,9 @@ def _record_result(
 ) -> bool:
     """End a job. Returns whether its result is held, and so needs its files."""
     job = jobs.get(db, attempt.job_id)
-    stack = None if report.stack is None else Stack.from_json(json.loads(job.stacks)[report.stack])
+    stacks = json.loads(job.stacks)
+    source = Stack.from_json(stacks[report.stack or 0])
+    stack = None if report.stack is None else source
     whole = report.covers_lungs and report.findings["status"] == AnalysisStatus.ANALYSED
     inputs = replace(
         JobInputs.from_json(job.inputs), used=stack.fingerprint if stack else None, fell_short=not whole
@@ -163,14 +173,18 @@ def _record_result(
     studies.review_at(db, job.study_id, db.now)
     why_not_sent = _why_not_sent(db, job.study_id, report)
     if not why_not_sent:
-        complete = bool(whole and stack and stack.complete)
-        releases.hold(db, job.study_id, job.id, report.findings, objects, complete)
+        # What keeps a thin series of both whole lungs from being "analysed" is in the patient.
+        complete = bool(report.covers_lungs and stack and stack.complete)
+        identity_id = identities.of_image(db, job.study_id, source.instances[0])
+        releases.hold(
+            db, job.study_id, job.id, report.findings, objects, identity_id=identity_id, complete=complete
+        )
     move_job(db, job.id, JobState.DONE, why_not_sent or "The analysis has ended.")
     return not why_not_sent
 
 
 def _why_not_sent(db: Transaction, study_id: int, report: JobResult) -> str | None:
-    released = results.last_released(db, study_id)
+    released = results.standing_answer(db, study_id)
     if not released or analysis_requests.is_open(db, study_id):
         return None
     if same_answer(released.findings, report.findings):

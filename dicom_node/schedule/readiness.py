@@ -8,17 +8,27 @@ from dataclasses import dataclass
 from datetime import date
 
 from dicom_node.config.settings import Settings
-from dicom_node.ledger import analysis_requests, events, images, jobs, results, series, studies
-from dicom_node.ledger.alarms import Alarm, raise_alarm
+from dicom_node.ledger import (
+    analysis_requests,
+    deletions,
+    events,
+    identities,
+    images,
+    jobs,
+    results,
+    series,
+    studies,
+)
+from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.database import Ledger, Transaction
 from dicom_node.ledger.jobs import Job
 from dicom_node.ledger.states import RETIRED, JobState, StudyEvent, StudyState
 from dicom_node.ledger.studies import Study
 from dicom_node.ledger.transitions import follow_progress, move_study
-from dicom_node.schedule import releases, stopping
+from dicom_node.schedule import identity, releases, stopping
 from dicom_node.schedule.job_inputs import JobInputs
 from dicom_node.schedule.series_choice import record_series_choice
-from dicom_node.schedule.waits import Waits
+from dicom_node.schedule.waits import SCOUT_WAITS, Waits
 from dicom_node.spool import result_files
 from dicom_node.spool.files import Spool
 from dicom_node.spool.headers import source_header
@@ -29,7 +39,6 @@ from worker.protocol.findings import AnalysisStatus
 from worker.protocol.identity import Predecessor
 
 SHORTEST_CHEST_MM = 100  # a shorter stack is taken for the start of a series, and gets the long wait
-SCOUT_WAITS = 5  # long waits; a scanner sends its scout minutes before it has scanned
 RETRY_SECONDS = 10
 
 NO_WORKER = (
@@ -66,7 +75,6 @@ class ReadinessCheck:
         self._spool = spool
         self._releases = result_releases
         self._start_prior_search = start_prior_search
-        self._up_since = ledger.clock()  # time during which the node was down is not quiet
 
     def step(self) -> bool:
         """Review the study that has been due longest. False if none is."""
@@ -90,8 +98,8 @@ class ReadinessCheck:
         with self._ledger.write() as db:
             if studies.find(db, study.id) != study:
                 return
-            record_series_choice(db, study.id, selection)
             step = self._decide(db, study, selection, headers)
+            record_series_choice(db, study.id, selection)
             if not isinstance(step, NoticeDue):
                 studies.review_at(db, study.id, step)
             follow_progress(db, study.id)
@@ -110,19 +118,30 @@ class ReadinessCheck:
     def _decide(
         self, db: Transaction, study: Study, selection: SeriesSelection, headers: Sequence[ImageHeader]
     ) -> NextStep:
-        if study.state in (StudyState.CONFLICT, StudyState.CANCELLED):
-            return None
-        if selection.verdict is Verdict.PATIENT_CONFLICT:
-            stopping.stop_for_conflict(db, study.id, {header.patient_id for header in headers} - {""})
-            return None
-        quiet_since = max(study.last_image_at, self._up_since)
-        waits = Waits.of(self._settings.timing, study.pace_seconds)
+        quiet_since, waits = self._quiet_since(db, study), Waits.of(self._settings.timing, study.pace_seconds)
+        if study.transfer_ended:
+            waits = Waits(0, 0, 0)
         pause_ends, short_ends = quiet_since + waits.pause_seconds, quiet_since + waits.short_seconds
         long_ends = quiet_since + waits.long_seconds
         if db.now < pause_ends:
             return pause_ends
+        if selection.verdict is Verdict.PATIENT_CONFLICT and not study.identity_in_doubt:
+            identity.doubt_all(db, study.id)  # release 0.1.0 did not record whose the images of a prior were
+        elif not study.identity_in_doubt:
+            identity.settle(db, self._releases, study)
+        study = studies.get(db, study.id)
+        if study.identity_in_doubt:
+            if db.now < short_ends:
+                return short_ends
+            identity.report_conflict(db, study)
+            return None
+        if study.state is StudyState.CANCELLED:
+            return None
         if selection.verdict is Verdict.NOT_OURS:
             return short_ends if db.now < short_ends else _exclude(db, study, " ".join(selection.reasons))
+        if not analysis_requests.of_study(db, study.id) and deletions.is_remainder(db, study, headers):
+            return long_ends if db.now < long_ends else _exclude_remainder(db, study)
+        clear_alarm(db, Alarm.STUDY_DELETED, study.id)
         if study.state is StudyState.IGNORED:
             move_study(db, study.id, StudyEvent.INCLUDE, reason="")
 
@@ -141,6 +160,11 @@ class ReadinessCheck:
         self._releases.release(db, study, held)
         return None
 
+    def _quiet_since(self, db: Transaction, study: Study) -> float:
+        """Time during which the node was down is not quiet. A time to come is from an older clock."""
+        started_at = self._ledger.clock.started_at
+        return study.last_image_at if started_at < study.last_image_at <= db.now else started_at
+
     def _ensure_job(
         self, db: Transaction, study: Study, stacks: Sequence[Stack], long_ends: float
     ) -> NextStep:
@@ -157,7 +181,9 @@ class ReadinessCheck:
         if job.state is JobState.FAILED:
             return _unless_redundant(db, study, NoticeDue((CRASHED,), job.id, stacks[0].complete))
         if job.state is JobState.QUEUED:
-            deadline = max(job.created_at, self._up_since) + self._settings.timing.deadline_seconds
+            deadline = (
+                max(job.created_at, self._ledger.clock.started_at) + self._settings.timing.deadline_seconds
+            )
             if db.now < deadline:
                 return deadline
             return _unless_redundant(db, study, NoticeDue((NO_WORKER,), job.id, stacks[0].complete))
@@ -184,7 +210,16 @@ class ReadinessCheck:
         objects = result_files.store_datasets(self._spool, study.uid, notice.objects)
         with self._ledger.write() as db:
             if studies.find(db, study.id) == study:
-                releases.hold(db, study.id, due.job_id, notice.findings, objects, due.complete)
+                identity_id = identities.of_source_header(db, study.id).id
+                releases.hold(
+                    db,
+                    study.id,
+                    due.job_id,
+                    notice.findings,
+                    objects,
+                    identity_id=identity_id,
+                    complete=due.complete,
+                )
                 return
         result_files.discard(self._spool, objects)
 
@@ -199,11 +234,20 @@ def _ensure_notice(db: Transaction, study: Study, reasons: tuple[str, ...], long
 
 
 def _exclude(db: Transaction, study: Study, reason: str) -> NextStep:
+    analysis_requests.close(db, study.id)
     stopping.stop_analysis(db, study.id, reason, JobState.CANCELLED)
-    if not results.last_released(db, study.id):
+    follow_progress(db, study.id)
+    if not results.standing_answer(db, study.id):
         move_study(db, study.id, StudyEvent.EXCLUDE, reason)
         events.add_once(db, study.id, "ignored", reason)
     return None
+
+
+def _exclude_remainder(db: Transaction, study: Study) -> NextStep:
+    text = "These images are the rest of a study that was deleted here, so nothing is sent."
+    if study.state is not StudyState.IGNORED:
+        raise_alarm(db, Alarm.STUDY_DELETED, text, study_id=study.id)
+    return _exclude(db, study, text)
 
 
 def _report_removed_images(db: Transaction, study: Study) -> NextStep:
@@ -217,7 +261,7 @@ def _unless_redundant(db: Transaction, study: Study, notice: NoticeDue) -> Notic
     """A notice neither repeats itself nor takes the place of real findings."""
     if results.held(db, study.id):
         return None
-    released = results.last_released(db, study.id)
+    released = results.standing_answer(db, study.id)
     if not released:
         return notice
     if released.status is not AnalysisStatus.NOT_ANALYSED:

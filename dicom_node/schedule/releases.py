@@ -1,16 +1,20 @@
 """A result's life: held, released to the outboxes, then perhaps replaced or withdrawn."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from dicom_node.config.settings import Settings
-from dicom_node.ledger import analysis_requests, deliveries, events, results, studies
+from pydicom import Dataset
+
+from dicom_node.config.settings import DestinationSettings, Settings
+from dicom_node.ledger import analysis_requests, deliveries, events, identities, results, studies
 from dicom_node.ledger.alarms import Alarm, clear_alarm
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.results import Result
+from dicom_node.ledger.deliveries import Delivery
+from dicom_node.ledger.results import REJECTION, Result
 from dicom_node.ledger.states import DeliveryState, ResultState
-from dicom_node.ledger.studies import Study
+from dicom_node.ledger.studies import Outcome, Study
 from dicom_node.ledger.transitions import follow_progress, move_delivery, move_result
 from dicom_node.schedule.stopping import drop_deliveries
 from dicom_node.spool import result_files
@@ -27,14 +31,16 @@ def hold(
     job_id: int | None,
     findings: dict[str, Any],
     objects: Sequence[StoredObject],
+    *,
+    identity_id: int,
     complete: bool,
 ) -> None:
-    """Enter a new result. It waits until a review finds that the sender has finished."""
+    """Enter a new result, made under this identity. It waits until the sender is found to have finished."""
     as_predecessor = Predecessor.of(each.header for each in objects)
     result_id = results.add(db, study_id, job_id, findings, as_predecessor, complete)
     for each in objects:
-        kind = ResultType.of(each.header.SOPClassUID)
-        results.add_object(db, result_id, kind, InstanceReference.to(each.header), each.file)
+        kind, instance = ResultType.of(each.header.SOPClassUID), InstanceReference.to(each.header)
+        results.add_object(db, result_id, kind, instance, each.file, identity_id)
     studies.review_at(db, study_id, db.now)
     events.add(db, study_id, "result-held", "A result is ready, and waits until the sender has finished.")
     follow_progress(db, study_id)
@@ -49,8 +55,9 @@ class Releases:
 
     def release(self, db: Transaction, study: Study, result: Result) -> None:
         """Make a held result the current one, in place of any other, and queue it for every destination."""
+        unsent = (each for each in deliveries.of_study(db, study.id) if each.kind != REJECTION)
+        drop_deliveries(db, unsent, "A newer result replaces it.")
         if replaced := results.current(db, study.id):
-            drop_deliveries(db, deliveries.of_result(db, replaced.id), "A newer result replaces it.")
             move_result(db, replaced.id, ResultState.REPLACED, "The earlier result is replaced.")
         requested = analysis_requests.is_open(db, study.id)
         analysis_requests.close(db, study.id)
@@ -58,51 +65,110 @@ class Releases:
         if not requested:
             studies.set_turnaround(db, study.id, None)
         self.queue(db, result)
-        if replaced:
-            self._queue_rejection_notes(db, study, replaced, withdrawn=False)
-        analysed = result.status is not AnalysisStatus.NOT_ANALYSED
-        nodule_count = len(result.findings["nodules"]) if analysed else None
-        studies.set_outcome(db, study.id, result.status, nodule_count, " ".join(result.reasons))
-        if analysed:
+        studies.set_outcome(db, study.id, Outcome.of(result.findings), " ".join(result.reasons))
+        if result.status is not AnalysisStatus.NOT_ANALYSED:
             clear_alarm(db, Alarm.STUDY_FAILED, study.id)
         headline = Predecessor.from_json(result.as_predecessor).headline
         move_result(db, result.id, ResultState.CURRENT, f"Result released: {headline}")
+        self.take_back(db, study)
 
     def queue(self, db: Transaction, result: Result, only: str | None = None) -> None:
-        """Put a result in each outbox, or in one, whether or not it has been there before."""
-        earlier = {(each.object_id, each.destination): each for each in deliveries.of_result(db, result.id)}
-        for each in results.objects_of(db, result.id):
-            for destination in self._destinations:
-                if each.kind not in destination.objects or only not in (None, destination.name):
-                    continue
-                if not (delivery := earlier.get((each.id, destination.name))):
+        """Put a result in each outbox, or in one, with any rejection note that was refused there."""
+        earlier = deliveries.of_study(db, result.study_id)
+        for destination in (each for each in self._destinations if only in (None, each.name)):
+            to_here = {each.object_id: each for each in earlier if each.destination == destination.name}
+            for each in results.objects_of(db, result.id):
+                if each.kind in destination.objects and each.id in to_here:
+                    _queue_again(db, to_here[each.id])
+                elif each.kind in destination.objects:
                     deliveries.add(db, each.id, destination.name)
-                    continue
-                deliveries.start_afresh(db, delivery.id)
-                if delivery.state is not DeliveryState.PENDING:
-                    text = f"{each.kind.upper()} will be sent to {destination.name} again."
-                    move_delivery(db, delivery.id, DeliveryState.PENDING, text)
+            for note in to_here.values():
+                if note.kind == REJECTION and note.state is DeliveryState.REFUSED and note.file:
+                    _queue_again(db, note)
 
     def withdraw(self, db: Transaction, study: Study, result: Result, why: str) -> None:
         """Take the current result back, with nothing in its place."""
-        drop_deliveries(db, deliveries.of_result(db, result.id), "The result is withdrawn.")
-        self._queue_rejection_notes(db, study, result, withdrawn=True)
-        studies.set_outcome(db, study.id, None, None, why)
+        studies.set_outcome(db, study.id, None, why)
         move_result(db, result.id, ResultState.WITHDRAWN, why)
+        drop_deliveries(db, deliveries.of_result(db, result.id), "The result is withdrawn.")
+        self.take_back(db, study)
 
-    def _queue_rejection_notes(self, db: Transaction, study: Study, result: Result, withdrawn: bool) -> None:
-        """A note to each destination that understands one, naming what it may have got."""
-        whole = Predecessor.from_json(result.as_predecessor)
-        sent = deliveries.of_result(db, result.id)
-        for name in (each.name for each in self._destinations if each.rejection_notes):
-            tried = {each.uid for each in sent if each.destination == name and each.tries}
-            if named := tuple(each for each in whole.objects if each.sop_instance_uid in tried):
-                from worker.results.notice import rejection_note
+    def take_back(self, db: Transaction, study: Study) -> None:
+        """Tell each destination of the results that it may hold and that no longer stand.
 
-                source = source_header(db, self._spool, study)
-                note = rejection_note(source, replace(whole, objects=named), withdrawn)
-                (stored,) = result_files.store_datasets(self._spool, study.uid, [note])
-                reference = InstanceReference.to(note)
-                deliveries.add(
-                    db, results.add_object(db, result.id, results.REJECTION, reference, stored.file), name
-                )
+        It can be repeated, and does nothing while the patient is in doubt.
+        """
+        if study.identity_in_doubt:
+            return
+        for destination in self._destinations:
+            if destination.rejection_notes:
+                self._queue_rejection_notes(db, study, destination.name)
+        latest = results.last_released(db, study.id)
+        if latest and latest.state is ResultState.WITHDRAWN:
+            self._queue_withdrawal_notice(db, study, latest)
+        follow_progress(db, study.id)
+
+    def _queue_rejection_notes(self, db: Transaction, study: Study, destination: str) -> None:
+        """An archive refuses a note that names an object it lacks, so each doubtful one gets its own."""
+        current = results.current(db, study.id)
+        to_here = [each for each in deliveries.of_study(db, study.id) if each.destination == destination]
+        live = {each.id for each in to_here if each.state is not DeliveryState.DROPPED}
+        groups: defaultdict[tuple[int, int | None], list[Delivery]] = defaultdict(list)
+        for each in to_here:
+            stands = each.takes_back or (current and each.result_id == current.id)
+            if each.may_have_arrived and not stands and each.note_id not in live:
+                groups[each.result_id, None if each.sent_at else each.id].append(each)
+        for (result_id, _), named in groups.items():
+            from worker.results.notice import rejection_note  # on first use: most days need none
+
+            result = results.get(db, result_id)
+            rejected = replace(
+                Predecessor.from_json(result.as_predecessor), objects=tuple(each.instance for each in named)
+            )
+            for_safety = result.state is not ResultState.REPLACED
+            note = rejection_note(source_header(db, self._spool, study), rejected, for_safety)
+            note_id = deliveries.add(db, self._add_object(db, study, result, REJECTION, note), destination)
+            for each in named:
+                deliveries.record_note(db, each.id, note_id)
+
+    def _queue_withdrawal_notice(self, db: Transaction, study: Study, result: Result) -> None:
+        """A destination that cannot hide a result gets a notice that opens in front of it."""
+        earlier = deliveries.of_study(db, study.id)
+
+        def needs_notice(destination: DestinationSettings) -> bool:
+            to_here = [each for each in earlier if each.destination == destination.name]
+            notices = (each for each in to_here if each.takes_back and each.result_id == result.id)
+            return (
+                not destination.rejection_notes
+                and any(each.may_have_arrived and not each.takes_back for each in to_here)
+                and all(each.state is DeliveryState.DROPPED for each in notices)
+            )
+
+        if not (recipients := list(filter(needs_notice, self._destinations))):
+            return
+        from worker.results.notice import withdrawal_notice  # on first use: most days need none
+
+        kinds = {kind for each in recipients for kind in each.objects}
+        source, withdrawn = (
+            source_header(db, self._spool, study),
+            Predecessor.from_json(result.as_predecessor),
+        )
+        notices = withdrawal_notice(source, withdrawn, kinds)
+        results.set_as_predecessor(db, result.id, Predecessor.of(notices))
+        for notice in notices:
+            kind = ResultType.of(notice.SOPClassUID)
+            object_id = self._add_object(db, study, result, kind, notice)
+            for destination in (each for each in recipients if kind in each.objects):
+                deliveries.add(db, object_id, destination.name)
+
+    def _add_object(self, db: Transaction, study: Study, result: Result, kind: str, dataset: Dataset) -> int:
+        (stored,) = result_files.store_datasets(self._spool, study.uid, [dataset])
+        instance, identity_id = InstanceReference.to(dataset), identities.of_source_header(db, study.id).id
+        return results.add_object(db, result.id, kind, instance, stored.file, identity_id, takes_back=True)
+
+
+def _queue_again(db: Transaction, delivery: Delivery) -> None:
+    deliveries.start_afresh(db, delivery.id)
+    if delivery.state is not DeliveryState.PENDING:
+        text = f"{delivery.kind.upper()} will be sent to {delivery.destination} again."
+        move_delivery(db, delivery.id, DeliveryState.PENDING, text)

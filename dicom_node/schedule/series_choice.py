@@ -1,23 +1,25 @@
 """Records, for the study's page, which series is used and why each other one is not."""
 
-from dicom_node.ledger import analysis_requests, jobs, series
+from dicom_node.ledger import analysis_requests, results, series
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.states import JobState
-from dicom_node.schedule.job_inputs import JobInputs
 from worker.intake.selection import SeriesSelection
 
 
 def record_series_choice(db: Transaction, study_id: int, selection: SeriesSelection) -> None:
     """Store the verdict on each series. An administrator, or the pixels, may overrule the headers."""
-    request, job = analysis_requests.of_study(db, study_id), jobs.latest(db, study_id)
+    request = analysis_requests.of_study(db, study_id)
     requested = request.series_uid if request else None
-    used = JobInputs.from_json(job.inputs).used if job and job.state is JobState.DONE else None
-    analysed = next((stack.series_uid for stack in selection.stacks if stack.fingerprint == used), None)
-    in_use = requested or analysed
+    shown = results.held(db, study_id) or results.current(db, study_id)
+    analysed = shown.findings.get("series_uid") if shown else None
+    in_use = (requested or analysed) if analysis_requests.is_open(db, study_id) else (analysed or requested)
     candidates = {stack.series_uid for stack in selection.stacks}
     for each in selection.series:
         chosen = each.series_uid == in_use if in_use else each.chosen
-        reason = each.reason if chosen == each.chosen else _why_overruled(chosen, bool(requested))
+        reason = each.reason if chosen == each.chosen else _why_overruled(chosen, in_use == requested)
+        if each.series_uid == requested and not chosen:
+            reason = (
+                "Chosen by an administrator for the next analysis. The result shown is of another series."
+            )
         series.record_choice(
             db,
             study_id,

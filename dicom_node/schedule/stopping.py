@@ -1,9 +1,8 @@
 """Ways to stop what is under way for a study. Each `why` is a sentence for the study's timeline."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
-from dicom_node.ledger import attempts, deliveries, events, jobs, results, studies
-from dicom_node.ledger.alarms import Alarm, raise_alarm
+from dicom_node.ledger import attempts, jobs, results
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.deliveries import Delivery
 from dicom_node.ledger.states import (
@@ -12,10 +11,8 @@ from dicom_node.ledger.states import (
     DeliveryState,
     JobState,
     ResultState,
-    StudyEvent,
-    StudyState,
 )
-from dicom_node.ledger.transitions import move_delivery, move_job, move_result, move_study
+from dicom_node.ledger.transitions import move_delivery, move_job, move_result
 
 
 def stop_analysis(
@@ -48,18 +45,3 @@ def drop_deliveries(db: Transaction, candidates: Iterable[Delivery], why: str) -
         if delivery.state in (DeliveryState.PENDING, DeliveryState.REFUSED):
             text = f"{delivery.kind.upper()} will not be sent to {delivery.destination}. {why}"
             move_delivery(db, delivery.id, DeliveryState.DROPPED, text)
-
-
-def stop_for_conflict(db: Transaction, study_id: int, patient_ids: Collection[str]) -> None:
-    """Stop everything for a study whose images name different patients, and raise the alarm."""
-    if studies.get(db, study_id).state is StudyState.CONFLICT:
-        return
-    text = f"One study UID carries the patient IDs {', '.join(sorted(patient_ids)[:10])}. Nothing is sent."
-    move_study(db, study_id, StudyEvent.DOUBT, text)
-    events.add(db, study_id, "patient-conflict", text)
-    stop_analysis(db, study_id, "The patient is in doubt.", JobState.CANCELLED)
-    if current := results.current(db, study_id):
-        drop_deliveries(db, deliveries.of_result(db, current.id), "The patient is in doubt.")
-        text += " A result had already been released: check it, and withdraw it if need be."
-    text += " Correct the study at its source, delete it here, and send it again."
-    raise_alarm(db, Alarm.PATIENT_CONFLICT, text, study_id=study_id)

@@ -7,6 +7,8 @@ from dicom_node.config.settings import TimingSettings
 
 # A longer silence is a stall or a new transfer, and says nothing of the sender's pace.
 SLOWEST_PACE_SECONDS = 30
+# A scanner sends its scout minutes before it has scanned, so a scout alone gets this many long waits.
+SCOUT_WAITS = 5
 # Twice a sender's usual time between images is not yet a pause.
 PACE_MARGIN = 2
 

@@ -13,8 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from dicom_node.ledger.database import Clock
-
 MB = 1 << 20
 IN_MEMORY_BYTES = 2 * MB  # holds a 1024-pixel slice
 SYNCS_AT_ONCE = 16
@@ -64,7 +62,7 @@ class Incoming:
 class Spool:
     """The folder of DICOM files. No part of a file's name comes from a sender."""
 
-    def __init__(self, root: Path, limit_bytes: int, clock: Clock = time.time) -> None:
+    def __init__(self, root: Path, limit_bytes: int, clock: Callable[[], float] = time.time) -> None:
         self.root = root
         self._limit_bytes = limit_bytes
         self._clock = clock

@@ -2,7 +2,7 @@
 
 from pydicom import Dataset, dcmread
 
-from dicom_node.ledger import images
+from dicom_node.ledger import identities, images
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.studies import Study
 from dicom_node.spool.files import MB, Spool
@@ -17,4 +17,9 @@ def source_header(db: Transaction, spool: Spool, study: Study) -> Dataset:
     header.SpecificCharacterSet = "ISO_IR 192"
     for field, keyword in images.STUDY_ATTRIBUTES.items():
         setattr(header, keyword, getattr(study, field))
+    if study.image_count:
+        identity = identities.of_source_header(db, study.id)
+        header.PatientID, header.IssuerOfPatientID = identity.patient_id, identity.issuer
+        header.PatientName, header.AccessionNumber = identity.patient_name, identity.accession
+        header.PatientBirthDate, header.PatientSex = identity.birth_date, identity.sex
     return header

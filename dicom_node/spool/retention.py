@@ -1,16 +1,18 @@
-"""Removes files that are no longer owed to anyone, and watches the disk."""
+"""Removes files that are no longer owed to anyone and records that have expired, and watches the disk."""
 
 from contextlib import suppress
 
 from dicom_node.config.settings import Settings
-from dicom_node.ledger import alarms, events, expiry, images
+from dicom_node.ledger import alarms, audit, deletions, events, expiry, images, studies
 from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.database import Ledger
 from dicom_node.spool.files import MB, Spool
 
 DAY_SECONDS = 86400
 ROOM_FACTOR = 4  # with less than this many times storage.min_free_mb, settled studies go early
-HISTORY_DAYS = 90  # of refusals, past alarms and absent workers
+HISTORY_DAYS = 90  # of refusals, past alarms, absent workers, and studies that were not for this node
+EXPIRY_SECONDS = 60  # between two looks for records that have expired
+RECORDS_AT_ONCE = 100
 
 
 class Retention:
@@ -20,11 +22,35 @@ class Retention:
         self._keep_seconds = max(settings.storage.keep_days * DAY_SECONDS, settings.timing.long_wait_seconds)
         self._least_seconds = settings.timing.long_wait_seconds
         self._min_free_bytes = settings.storage.min_free_mb * MB
+        self._record_seconds = settings.storage.record_days * DAY_SECONDS
+        self._audit_seconds = settings.storage.audit_days * DAY_SECONDS
+        self._expired_at = -float("inf")  # on the monotonic clock
         self._ledger = ledger
         self._spool = spool
 
     def step(self) -> bool:
-        """Remove the files of the oldest study that can go. False if there is none."""
+        """Remove one study's files, or else some expired records. False if there was nothing to remove."""
+        if self._ledger.erasure_due:
+            self._ledger.erase_deleted()
+        return self._remove_files() or self._expire_records()
+
+    def _expire_records(self) -> bool:
+        if self._ledger.clock.monotonic() - self._expired_at < EXPIRY_SECONDS:
+            return False
+        ignored_seconds = min(self._record_seconds, HISTORY_DAYS * DAY_SECONDS)
+        with self._ledger.write() as db:
+            expired = expiry.expired_records(db, self._record_seconds, ignored_seconds, RECORDS_AT_ONCE)
+            for study in expired:
+                studies.delete(db, study)
+            audit.delete_before(db, db.now - self._audit_seconds)
+            deletions.forget_before(db, db.now - max(self._keep_seconds, DAY_SECONDS))
+        if expired:
+            self._ledger.erase_deleted()
+        else:
+            self._expired_at = self._ledger.clock.monotonic()
+        return bool(expired)
+
+    def _remove_files(self) -> bool:
         free = self._spool.free_bytes()
         filling = free < ROOM_FACTOR * self._min_free_bytes
         # The rest of a study that was not wholly analysed may yet come, and would need what we have.

@@ -1,6 +1,35 @@
 import pytest
 
+from tests.peers import Orthanc
 from tests.rig import Rig
+
+
+@pytest.fixture(scope="session")
+def shared_orthanc(tmp_path_factory):
+    with Orthanc(tmp_path_factory.mktemp("pacs")) as pacs:
+        yield pacs
+
+
+@pytest.fixture
+def real_pacs(shared_orthanc):
+    """An empty Orthanc. It answers C-FIND, and allows no retrieval."""
+    for patient in shared_orthanc.http.get("/patients").json():
+        shared_orthanc.http.delete(f"/patients/{patient}").raise_for_status()
+    return shared_orthanc
+
+
+@pytest.fixture
+def orthanc_rig(make_rig, real_pacs):
+    """Makes a rig that delivers to `real_pacs` by C-STORE. Keywords go into the destination."""
+
+    def make(ask=(), **destination):
+        rig = make_rig(
+            destinations=[real_pacs.destination(**{"objects": ["sr"]} | destination)], priors={"ask": ask}
+        )
+        rig.connect()
+        return rig
+
+    return make
 
 
 @pytest.fixture

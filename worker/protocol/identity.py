@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Self
 
 from pydicom import Dataset, uid
@@ -67,6 +68,7 @@ def series_uid(study_uid: str, kind: str) -> uid.UID:
     return derived_uid("series", study_uid, kind)
 
 
+@lru_cache(256)  # it is asked of every image that arrives
 def is_our_series(study_uid: str, series: str) -> bool:
     """Tell whether this is one of the series that hold our results for the study."""
     return any(series == series_uid(study_uid, kind) for kind in (*ResultType, REJECTIONS))

@@ -27,6 +27,7 @@ class Presence(Message):
     name: str = Field(pattern=r"^[\w.@:-]{1,128}$")
     slots: int = Field(ge=1, le=1024)
     version: str = Field(default=__version__, max_length=32)
+    model_digest: str = Field(default="", pattern=r"^[0-9a-f]{0,64}$")  # empty if its weights are unreadable
 
 
 class Assignment(Message):

@@ -76,7 +76,7 @@ def read_study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> st
 
 @router.post(STUDY + "/analyse", status_code=204)
 def analyse(request: Request, who: Administrator, study_id: Id, body: AnalysisOptions = _BEST_SERIES) -> None:
-    """Analyse a study again, whatever the site's rules say; with `series_uid`, that series alone."""
+    """Analyse a study again, whatever the site's rules say; a choice of `series_uid` holds until the next."""
     with _acting(request, who, study_id, "analyse", body.series_uid) as (db, study):
         actions.analyse_again(db, study, who.name, body.series_uid or None)
 
@@ -94,7 +94,7 @@ def resend(
 
 @router.post(STUDY + "/withdraw", status_code=204)
 def withdraw(request: Request, node: TheNode, who: Administrator, study_id: Id) -> None:
-    """Take the current result back. Only a destination with `rejection_notes` can be told."""
+    """Take the current result back: by a rejection note where that is understood, else by a notice."""
     with _acting(request, who, study_id, "withdraw") as (db, study):
         actions.withdraw(db, node.releases, study, who.name)
 
@@ -104,6 +104,14 @@ def move_to_front(request: Request, who: Administrator, study_id: Id) -> None:
     """Put a study ahead of all that wait for a worker."""
     with _acting(request, who, study_id, "move-to-front") as (db, study):
         actions.move_to_front(db, study, who.name)
+
+
+@router.post(STUDY + "/complete", status_code=204)
+def complete(node: TheNode, who: Administrator, study_id: Id) -> None:
+    """Say that every file of a study has been uploaded, so that its result waits for no more."""
+    with node.ledger.read() as db:
+        study = study_or_404(db, study_id)
+    node.reception.end_transfer([study.uid])
 
 
 @router.post(STUDY + "/cancel", status_code=204)
@@ -117,8 +125,9 @@ def cancel(request: Request, who: Administrator, study_id: Id) -> None:
 def delete(request: Request, node: TheNode, who: Administrator, study_id: Id) -> None:
     """Delete a study's files and its record. What a destination has stays there."""
     with _acting(request, who, study_id, "delete") as (db, study):
-        files = actions.delete(db, study)
+        files = actions.delete(db, study, node.settings.timing)
     node.spool.remove(files)
+    node.ledger.erase_deleted()
 
 
 def study_or_404(db: Transaction, study_id: int) -> Study:

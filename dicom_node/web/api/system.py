@@ -40,11 +40,11 @@ def resume(request: Request, who: Administrator) -> None:
 
 @router.post("/alarms/{alarm_id}/dismiss", status_code=204)
 def dismiss_alarm(request: Request, node: TheNode, who: Administrator, alarm_id: Id) -> None:
-    """End an alarm. One about a lasting condition is raised again."""
+    """End an alarm about something that has happened. One about a lasting condition stays until that ends."""
     with node.ledger.write() as db:
         if not (alarm := alarms.find(db, alarm_id)):
             raise HTTPException(404, f"There is no number {alarm_id} among the alarms.")
-        if alarm.cleared_at is None:
+        if alarm.cleared_at is None and alarm.dismissible:
             alarms.clear_alarm(db, alarm.kind, alarm.subject)
             study_uid = studies.get(db, alarm.study_id).uid if alarm.study_id else None
             audit.record(db, request, who.name, "dismiss-alarm", study_uid, alarm.kind)

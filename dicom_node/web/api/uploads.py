@@ -59,6 +59,8 @@ def _report(
             raise HTTPException(503, sentence(each.reason))
         if each.status and not each.name:
             raise HTTPException(422, sentence(each.reason))
+    # An archive, whose members have names, is all that there is. More single files may follow.
+    node.reception.end_transfer({each.study_uid for each in taken if each.name})
     reasons = [(each.name, each.reason) for each in outcomes if each.status]
     reasons += [(each.name, "it is one of our own results") for each in outcomes if each.is_own_result]
     reasons += [(name, "it is not DICOM, or it is damaged") for name in skipped]

@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dicom_node.admin import words
 from dicom_node.deliver.alarm_messages import TITLE_AND_ADVICE
+from dicom_node.dicom.remote import Receipt
 from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.states import StudyState
 from tests import crowd
@@ -22,6 +23,7 @@ from tests.web import Web
 def web(rig):
     rig.node.dispatcher.broker_error = None
     rig.node.leases.announce(WORKER)
+    rig.node.outboxes["pacs"].step()
     return Web(rig)
 
 
@@ -77,6 +79,62 @@ def test_an_echo_clears_a_destination_for_which_nothing_waits_any_more(web, rig)
     web.post("/api/studies/1/cancel")
     rig.pacs.up = True
     web.post("/api/destinations/pacs/echo")
+    assert verdict(web) == ("healthy",)
+
+
+def test_an_idle_destination_is_probed_and_healthy_needs_its_answer(rig):
+    assert rig.health == ("attention", "pacs has not answered yet.")
+    rig.wait(1)
+    assert rig.health == ("healthy",)
+    rig.pacs.up = False
+    rig.wait(65)
+    assert rig.health == ("failing", "Results cannot go to pacs.")
+    rig.wait(100)
+    assert "switched off" in rig.alarms["destination-down"]
+    rig.pacs.up = True
+    rig.wait(32)
+    assert rig.health == ("healthy",)
+    rig.clock.now += 400
+    assert rig.health == ("attention", "pacs has not been heard from lately.")
+    rig.restart()
+    assert rig.health == ("attention", "pacs has not answered yet.")
+
+
+def test_a_failed_echo_shows_at_once_and_holds_no_result_back(web, rig):
+    rig.pacs.up = False
+    assert not web.post("/api/destinations/pacs/echo").json()["ok"]
+    assert verdict(web) == ("failing", "Results cannot go to pacs.")
+    assert rig.rows("SELECT next_at FROM destinations") == [{"next_at": 0}]
+
+
+def test_a_scheduler_that_has_stopped_is_not_healthy(rig):
+    rig.node.readiness.step = lambda: False
+    rig.send(series(to_mm=0))
+    rig.wait(125)
+    assert rig.health == ("failing", "The node has stopped looking at the studies that have arrived.")
+
+
+def test_an_alarm_about_what_is_still_owed_outlasts_its_dismissal(web, rig):
+    rig.pacs.answer = lambda dataset: Receipt.for_status(0xA778)
+    rig.send(series())
+    rig.wait(10)
+    (alarm,) = web.get("/api/status")["alarms"]
+    assert (alarm["kind"], alarm["dismissible"]) == ("result-refused", False)
+    assert "Dismiss" not in web.admin.get("/").text
+    web.post(f"/api/alarms/{alarm['id']}/dismiss")
+    assert web.get("/api/status")["alarms"] == [alarm]
+
+
+def test_workers_with_different_weights_raise_an_alarm_until_one_has_gone(web, rig):
+    ours, other = (WORKER.model_copy(update={"name": name, "model_digest": name * 16}) for name in "ab")
+    rig.node.leases.announce(ours)
+    assert verdict(web) == ("healthy",)
+    rig.node.leases.announce(other)
+    assert f"a has {'a' * 16}, b has {'b' * 16}" in rig.alarms["models-differ"]
+    assert verdict(web)[0] == "attention"
+    assert f"Weights {'b' * 16}" in web.admin.get("/").text
+    rig.wait(40)
+    rig.node.leases.announce(ours)
     assert verdict(web) == ("healthy",)
 
 

@@ -54,14 +54,16 @@ def test_a_destination_that_takes_nothing_that_states_the_outcome_does_not_have_
     assert rig.study["state"] == "undelivered"
 
 
-def test_a_result_that_is_refused_whole_keeps_its_images_until_an_administrator_gives_up(rig):
+def test_a_result_that_fails_is_tried_for_a_day_and_keeps_its_images_until_an_administrator_gives_up(rig):
     rig.pacs.answer = lambda dataset: Receipt.for_status(0xC000)
     rig.send(series())
+    rig.wait(12 * 3600)
+    assert (rig.study["state"], list(rig.alarms)) == ("delivering", ["result-delayed"])
     rig.wait(30 * 86400)
-    assert (rig.study["state"], len(rig.files)) == ("undelivered", 90)
+    assert (rig.study["state"], len(rig.files), list(rig.alarms)) == ("undelivered", 90, ["result-refused"])
     rig.act(actions.cancel, "admin")
     rig.wait(1)
-    assert not rig.files
+    assert (rig.files, rig.alarms) == ([], {})
 
 
 def test_a_pacs_that_is_out_of_resources_is_never_given_up_on(rig):
@@ -83,7 +85,7 @@ def test_an_object_that_a_pacs_chokes_on_does_not_block_other_studies(rig):
     rig.send(poison, urgent=True)
     rig.wait(300)
     rig.send(other)
-    rig.wait(70)
+    rig.wait(5)
     assert [each.StudyInstanceUID for each in rig.pacs.objects] == [other[0].StudyInstanceUID]
 
 
@@ -129,4 +131,8 @@ def test_results_for_a_destination_that_left_the_configuration_raise_an_alarm(ri
     rig.wait(6)
     rig.settings = Settings(data_dir=rig.settings.data_dir)
     rig.restart()
+    rig.wait(1)
     assert "no longer in the configuration" in rig.alarms["destination-down"]
+    rig.act(actions.cancel, "admin")
+    rig.wait(1)
+    assert (rig.alarms, rig.rows("SELECT * FROM destinations")) == ({}, [])

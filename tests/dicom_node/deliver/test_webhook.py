@@ -45,13 +45,14 @@ def told(rig, hook):
 def test_each_kind_of_trouble_is_told_once_and_so_is_its_end(make_rig, hook, monkeypatch):
     rig = make_rig(webhook=hook.settings, jobs={"attempts": 1})
     monkeypatch.setattr(rig.node.task_publisher, "publish", lambda wanted: None)
-    rig.working = rig.pacs.up = False
+    rig.working = False
     rig.send(series())
     rig.wait(50)
     rig.node.dispatcher.step()
     assert told(rig, hook) == [("raised", "queue-stalled")]
     rig.wait(1)
     rig.node.leases.fail(rig.claim().lease, "cannot read Privatename")
+    rig.pacs.up = False
     rig.wait(100)
     assert told(rig, hook) == [
         ("cleared", "queue-stalled"),

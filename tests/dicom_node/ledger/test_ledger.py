@@ -5,11 +5,13 @@ import pytest
 
 from dicom_node.config.errors import UserError
 from dicom_node.ledger import database as ledgers
+from dicom_node.ledger import deliveries
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.states import STUDY_MOVES, WORKFLOW, JobState, StudyEvent, StudyState
 from dicom_node.ledger.transitions import IllegalMove, move_job, move_study
 from dicom_node.schedule.arrivals import AS_PRIOR
 from tests.cheap import series
+from tests.rig import Clock
 
 
 def add_migration(monkeypatch, folder, sql):
@@ -62,10 +64,10 @@ def test_every_state_of_a_study_has_its_moves_and_a_way_back_into_the_workflow()
 def test_an_event_that_the_table_does_not_list_is_refused(rig):
     rig.send(series(to_mm=0))
     with (
-        pytest.raises(IllegalMove, match="receiving, which does not allow RESEND"),
+        pytest.raises(IllegalMove, match="receiving, which does not allow SETTLE"),
         rig.node.ledger.write() as db,
     ):
-        move_study(db, 1, StudyEvent.RESEND)
+        move_study(db, 1, StudyEvent.SETTLE)
 
 
 def released_ledger(path, monkeypatch, studies):
@@ -74,7 +76,11 @@ def released_ledger(path, monkeypatch, studies):
         earlier.setattr(ledgers, "MIGRATIONS", ledgers.MIGRATIONS[:3])
         ledger = Ledger(path)
     texts = "patient_id", "patient_name", "accession", "description", "study_date", "study_time", "caller"
-    usual = dict.fromkeys(texts, "") | {"state": "done", "first_image_at": 1, "last_image_at": 1}
+    usual = dict.fromkeys(texts, "") | {
+        "state": "done",
+        "first_image_at": Clock.now,
+        "last_image_at": Clock.now,
+    }
     with ledger.write() as db:
         for number, columns in enumerate(studies, 1):
             db.insert("studies", uid=f"1.{number}", **usual | columns)
@@ -108,3 +114,46 @@ def test_what_0_1_0_kept_in_columns_of_a_study_is_migrated(tmp_path, monkeypatch
         assert rows("SELECT seq FROM sqlite_sequence WHERE name LIKE '%studies'") == [(5,)]
         db.run("DELETE FROM studies")
         assert rows("SELECT * FROM series") == rows("SELECT * FROM analysis_requests") == []
+
+
+def test_a_study_that_0_1_0_let_out_of_conflict_is_held_and_what_it_gave_up_on_is_sent(
+    make_rig, tmp_path, monkeypatch
+):
+    (tmp_path / "data").mkdir()
+    studies = [{"state": "delivering", "image_count": 1}, {"image_count": 1}, {"image_count": 1}]
+    with (
+        closing(released_ledger(tmp_path / "data/ledger.sqlite", monkeypatch, studies)) as old,
+        old.write() as db,
+    ):
+        db.insert("events", study_id=1, at=1, kind="patient-conflict", text="")
+        for number, (state, failures, error) in enumerate(
+            [
+                ("pending", 0, ""),
+                ("refused", 5, "failure status 0110"),
+                ("refused", 0, "SEG is not accepted"),
+            ],
+            1,
+        ):
+            result = {"state": "current", "status": "analysed", "findings": "{}", "identity": "{}"}
+            db.insert("results", study_id=number, complete=True, created_at=1, released_at=1, **result)
+            db.insert(
+                "objects", result_id=number, kind="sr", uid="1", series_uid="1", sop_class="1", file="a"
+            )
+            outcome = {"state": state, "tries": 1, "failures": failures, "error": error}
+            db.insert("deliveries", object_id=number, destination="pacs", created_at=1, next_at=1, **outcome)
+    rig = make_rig(data_dir=tmp_path / "data")
+    with rig.node.ledger.read() as db:
+        assert [bool(deliveries.due_for_study(db, "pacs", number)) for number in (1, 2, 3)] == [
+            False,
+            True,
+            False,
+        ]
+        assert deliveries.studies_with_refusals(db) == set()
+    rig.node.outboxes.clear()
+    rig.wait(6)
+    assert [row["state"] for row in rig.rows("SELECT state FROM studies ORDER BY id")] == [
+        "conflict",
+        "delivering",
+        "done",
+    ]
+    assert "patient-conflict" in rig.alarms

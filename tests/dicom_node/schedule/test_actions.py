@@ -1,9 +1,12 @@
+import re
+
 import pytest
 
 from dicom_node.ledger import jobs
 from dicom_node.schedule import actions
 from tests.cheap import series
 from tests.rig import destination
+from tests.web import Web
 
 WEEK_AND_A_DAY = 8 * 86400
 
@@ -68,7 +71,7 @@ def test_resending_sends_the_same_object_without_a_new_analysis(rig):
 
 @pytest.mark.parametrize("after_seconds", [0, WEEK_AND_A_DAY])
 def test_a_withdrawn_result_is_rejected_and_does_not_come_back(make_rig, after_seconds):
-    rig, images = make_rig(destinations=[destination(rejection_notes=True)]), series()
+    rig, images = make_rig(destinations=[destination(rejection_notes=True)]), series(IssuerOfPatientID="HERE")
     rig.send(images)
     rig.wait(6 + after_seconds)
     rig.act(actions.withdraw, "admin", results=True)
@@ -78,6 +81,7 @@ def test_a_withdrawn_result_is_rejected_and_does_not_come_back(make_rig, after_s
     report, note = rig.pacs.objects
     assert note.ConceptNameCodeSequence[0].CodeMeaning == "Rejected for Patient Safety Reasons"
     assert (note.PatientID, note.StudyInstanceUID) == (report.PatientID, report.StudyInstanceUID)
+    assert note.IssuerOfPatientID == "HERE"
     assert (rig.study["state"], rig.files) == ("withdrawn", [])
 
 
@@ -89,10 +93,28 @@ def test_what_needs_removed_files_says_so(rig):
             rig.act(action, "admin", results=results)
 
 
-def test_a_deleted_study_leaves_no_row_and_no_file(rig):
-    rig.send(series())
-    rig.wait(6)
-    rig.node.spool.remove(rig.act(actions.delete))
-    tables = "studies", "series", "images", "jobs", "attempts", "results", "objects", "deliveries", "events"
-    assert not rig.files
-    assert not [table for table in tables if rig.rows(f"SELECT 1 FROM {table}")]
+def test_a_choice_of_series_holds_and_the_page_names_the_series_of_the_result_shown(rig):
+    web, thin = Web(rig), series(SeriesDescription="Thin")
+    thick = series(thin[0].StudyInstanceUID, spacing_mm=5, number=3, SeriesDescription="Thick")
+    rig.send(thin + thick)
+    rig.wait(125)
+
+    def shown():
+        (chosen,) = rig.rows("SELECT description FROM series WHERE chosen")
+        return chosen["description"], re.search(
+            r"From series \d <bdi>(\w+)", web.admin.get("/studies/1").text
+        )[1]
+
+    rig.working = False
+    rig.act(actions.analyse_again, "admin", thick[0].SeriesInstanceUID)
+    rig.wait(1)
+    assert shown() == ("Thick", "Thin")
+    rig.act(actions.cancel, "admin")
+    rig.wait(1)
+    assert shown() == ("Thin", "Thin")
+    rig.working = True
+    for _ in range(2):
+        rig.act(actions.analyse_again, "admin")
+        rig.wait(1)
+        assert shown() == ("Thick", "Thick")
+    assert [each["series_uid"] for each in rig.findings[1:]] == [thick[0].SeriesInstanceUID] * 2

@@ -175,8 +175,8 @@ def test_the_same_images_again_change_nothing(rig, after_days):
     assert bool(rig.files) == (after_days == 0)
 
     again = copy.deepcopy(images)
-    for image in again:
-        image.PatientName, image.AccessionNumber = "Corrected^Name", "A1"
+    for image in again:  # as an archive may pass them on
+        image.PatientName, image.IssuerOfPatientID, image.PatientSex = "PRIVATENAME^TEST^^", "HOSPITAL", "F"
     for image in again[::2]:
         image.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     for image in again[1::2]:
@@ -208,27 +208,6 @@ def test_our_own_objects_are_acknowledged_and_dropped(rig):
     assert (rig.study, rig.files) == before
 
 
-def test_two_patient_ids_send_nothing_and_raise_an_alarm(rig):
-    images = series()
-    rig.send(images)
-    rig.wait(2)
-    rig.send(series(uid_of(images), to_mm=0, number=3, PatientID="OTHER"))
-    rig.wait(2000)
-    assert (rig.study["state"], rig.pacs.objects) == ("conflict", [])
-    assert "OTHER, PRIVATE-ID-1" in rig.alarms["patient-conflict"]
-
-
-def test_the_same_image_under_another_patient_id_is_a_conflict_until_a_result_has_left(make_rig):
-    for wait_seconds, state, results in (2, "conflict", 0), (6, "done", 1):
-        rig, images = make_rig(), series()
-        rig.send(images)
-        rig.wait(wait_seconds)
-        images[0].PatientID = "OTHER"
-        rig.send(images[:1])
-        rig.wait(200)
-        assert (rig.study["state"], len(rig.pacs.objects)) == (state, results)
-
-
 def test_a_study_that_is_not_our_business_gets_a_reason_and_nothing_in_the_pacs(rig):
     rig.send(series(to_mm=20, Modality="MR", SOPClassUID=MRImageStorage))
     rig.wait(2000)
@@ -252,7 +231,7 @@ def test_a_scout_that_nothing_follows_gets_its_notice_in_the_end(rig):
     assert statuses(rig) == ["not-analysed"]
 
 
-def test_undecodable_pixels_get_a_notice_and_a_readable_copy_replaces_it(rig):
+def test_an_undecodable_image_gives_way_to_a_readable_copy(rig):
     images = series()
     broken = copy.deepcopy(images[40])
     broken.file_meta.TransferSyntaxUID = RLELossless

@@ -37,6 +37,8 @@ async function upload(files) {
   drop.inert = true;
   onbeforeunload = (event) => event.preventDefault();
   await Promise.all(Array.from({ length: AT_ONCE }, sendSome));
+  // If this is lost, the result only leaves later.
+  await Promise.allSettled([...studies].map((id) => api(`POST /api/studies/${id}/complete`)));
   onbeforeunload = null;
   drop.inert = false;
 

@@ -1,0 +1,140 @@
+"""What happens to a study when its images name another patient, or come again with corrected details."""
+
+from pydicom import Dataset
+
+from dicom_node.ledger import deliveries, events, identities, results, studies
+from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
+from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.identities import Identity, StudyIdentity
+from dicom_node.ledger.states import SETTLED, JobState, ResultState, StudyEvent, StudyState
+from dicom_node.ledger.studies import Study
+from dicom_node.ledger.transitions import move_result, move_study
+from dicom_node.schedule import stopping
+from dicom_node.schedule.releases import Releases
+from worker.intake.header import date_of, sex_of, text_of
+
+MAX_NAMED_VALUES = 10
+
+_LABELS = {
+    "patient_id": "patient ID",
+    "issuer": "issuer",
+    "patient_name": "name",
+    "birth_date": "birth date",
+    "sex": "sex",
+    "accession": "accession number",
+}
+
+
+def identity_of(dataset: Dataset) -> Identity:
+    """Read an image's patient details and accession number."""
+    born = date_of(dataset, "PatientBirthDate")
+    return Identity(
+        patient_id=text_of(dataset, "PatientID"),
+        issuer=text_of(dataset, "IssuerOfPatientID"),
+        patient_name=text_of(dataset, "PatientName"),
+        birth_date=born.isoformat().replace("-", "") if born else "",
+        sex=sex_of(dataset),
+        accession=text_of(dataset, "AccessionNumber"),
+    )
+
+
+def record_correction(db: Transaction, study_id: int, old: StudyIdentity, new: Identity) -> None:
+    """Mark `old` as wrong, with each other form of it in the study, such as one without a birth date."""
+    for each in identities.of_study(db, study_id):
+        is_form_of_old = not each.image_count or not each.corrects(old)
+        if not each.outdated and is_form_of_old and new.corrects(each):
+            identities.mark_outdated(db, each.id)
+    events.add_once(db, study_id, "patient-corrected", "Images came again with other patient details.")
+
+
+def doubt_all(db: Transaction, study_id: int) -> None:
+    """Put a study in doubt whose images disagree in a way that its recorded identities do not show."""
+    for each in identities.of_study(db, study_id):
+        identities.mark_outdated(db, each.id)
+    identities.reassess(db, study_id)
+
+
+def reassess(db: Transaction, study_id: int, *, corrected: bool, retrieved: bool) -> None:
+    """Stop a study if the identities that its images now carry call for it.
+
+    `corrected` means that a known image came again with other details, and `retrieved` that we asked for it.
+    """
+    was_in_doubt = studies.get(db, study_id).identity_in_doubt
+    if not identities.reassess(db, study_id) and not corrected:
+        return
+    study = studies.get(db, study_id)
+    if (
+        retrieved
+        and study.state in SETTLED
+        and not any(each.is_owed for each in deliveries.of_study(db, study_id))
+    ):
+        return  # an archive corrects what it holds, our result included; the doubt keeps more from leaving
+    if study.state is StudyState.CANCELLED:
+        if not was_in_doubt:
+            _warn_of_results_sent(db, study, only_outdated=False)
+    elif study.state is not StudyState.CONFLICT:
+        _stop(db, study)
+        if not corrected:  # a correction is reported only if it is left unfinished
+            report_conflict(db, study)
+    if study.review_at is None:
+        studies.review_at(db, study_id, db.now)
+
+
+def report_conflict(db: Transaction, study: Study) -> None:
+    """Raise the alarm for a study whose identity is in doubt, unless an administrator has cancelled it."""
+    if study.state is StudyState.CANCELLED:
+        return
+    text = _stop(db, study)
+    events.add_once(db, study.id, "patient-conflict", text)
+    if names := _destinations_reached(db, study, only_outdated=False):
+        text += f" A result may already be in {names}: check it there, and remove it by hand if it is wrong."
+    text += " It goes on by itself once every image has come again with the right details."
+    raise_alarm(db, Alarm.PATIENT_CONFLICT, text, study_id=study.id)
+
+
+def settle(db: Transaction, releases: Releases, study: Study) -> None:
+    """Let a study whose images agree go on, without whatever was made under details since corrected."""
+    current = results.current(db, study.id)
+    misidentified = current is not None and results.is_outdated(db, current.id)
+    if not misidentified and study.state not in (StudyState.CONFLICT, StudyState.CANCELLED):
+        return
+    why = "The patient's details have been corrected."
+    stopping.drop_deliveries(db, (each for each in deliveries.of_study(db, study.id) if each.outdated), why)
+    if current and misidentified:
+        stopping.retire_job(db, study.id, why)
+        studies.set_outcome(db, study.id, None, study.reason)
+        move_result(db, current.id, ResultState.MISIDENTIFIED, f"The result no longer stands. {why}")
+    if study.state is StudyState.CANCELLED and not misidentified:
+        return
+    _warn_of_results_sent(db, study, only_outdated=True)
+    if study.state is StudyState.CONFLICT:
+        clear_alarm(db, Alarm.PATIENT_CONFLICT, study.id)
+        events.add(db, study.id, "patient-settled", "All the images now name one patient.")
+        reasons = current.reasons if current and not misidentified else ()
+        move_study(db, study.id, StudyEvent.SETTLE, " ".join(reasons))
+    if study.state is not StudyState.CANCELLED:
+        releases.take_back(db, study)
+
+
+def _stop(db: Transaction, study: Study) -> str:
+    """Take a study out of the workflow, and return why. What is queued for it stays, behind the gate."""
+    known, differences = identities.of_study(db, study.id), []
+    for field, label in _LABELS.items():
+        values = sorted({getattr(each, field) or "none" for each in known})
+        if len(values) > 1:
+            differences.append(f"{label} ({', '.join(values[:MAX_NAMED_VALUES])})")
+    text = f"The images of this study differ in {'; '.join(differences) or 'their patient'}. Nothing is sent."
+    move_study(db, study.id, StudyEvent.DOUBT, text)
+    stopping.stop_analysis(db, study.id, "The patient is in doubt.", JobState.CANCELLED)
+    return text
+
+
+def _warn_of_results_sent(db: Transaction, study: Study, only_outdated: bool) -> None:
+    if names := _destinations_reached(db, study, only_outdated):
+        text = f"A result may have reached {names} before the images came with other patient details."
+        raise_alarm(db, Alarm.PATIENT_CHANGED, text, study_id=study.id)
+
+
+def _destinations_reached(db: Transaction, study: Study, only_outdated: bool) -> str:
+    sent = (each for each in deliveries.of_study(db, study.id) if each.may_have_arrived)
+    return ", ".join(sorted({each.destination for each in sent if each.outdated or not only_outdated}))
