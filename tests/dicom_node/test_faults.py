@@ -11,7 +11,7 @@ def test_every_acknowledged_study_ends_with_one_current_result_whatever_is_kille
         program(name)
     if subprocess.run([*NAMESPACES, "true"]).returncode:
         missing("needs user namespaces")
-    command = [sys.executable, "-m", "benchmarks.faults", "--studies", "24"]
+    command = [sys.executable, "-m", "benchmarks.faults", "--studies", "24", "--real", "0"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| lost, duplicated, wrong or stuck | 0 |" in done.stdout
