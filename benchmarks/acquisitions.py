@@ -32,6 +32,7 @@ ACQUISITIONS = {
 
 
 def main(data: Path) -> None:
+    """Print the sensitivity under each simulated acquisition."""
     cubes = [(cube.nodule, read_cube(cube.path)) for cube in Labels(data).cubes("validation")]
     large = np.array([nodule[3] >= 6 for nodule, _ in cubes])
     print(f"| Acquisition | All {len(cubes)} | The {large.sum()} of 6 mm and over |\n|---|---|---|")

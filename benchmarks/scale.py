@@ -38,24 +38,29 @@ PRIOR = "300 slices, with a prior in the PACS"
 
 
 def resampled(scan: Volume, slices: int, matrix: int = 512) -> Volume:
+    """Put a scan on a grid with another number of slices, rows and columns."""
     shape = np.array([slices, matrix, matrix])
     affine = scan.affine @ np.diag([*((np.array(scan.voxels.shape) - 1) / (shape - 1)), 1])
     return onto(scan, Volume(np.empty(shape, bool), affine), AIR_HU)
 
 
 def thickened(scan: Volume, layers: int) -> Volume:
+    """Average each run of `layers` slices into one thick slice."""
     count = len(scan.voxels) // layers
     slabs = scan.voxels[: count * layers].reshape(count, layers, *scan.voxels.shape[1:])
     return Volume(slabs.mean(axis=1).astype(np.int16), scan.affine @ np.diag([layers, 1, 1, 1]))
 
 
 def whole_body(scan: Volume) -> Volume:
-    """The chest at 0.6 mm, and its lowest slice repeated down to 1.8 m."""
+    """Resample the chest to 0.6 mm, and repeat its lowest slice down to 1.8 m."""
     chest = resampled(scan, 500)
-    return Volume(np.pad(chest.voxels, ((2500, 0), (0, 0), (0, 0)), "edge"), chest.affine)
+    voxels = np.pad(chest.voxels, ((2500, 0), (0, 0), (0, 0)), "edge")
+    voxels[:2500:2] += 1  # exact repeats would be dropped as a frozen image
+    return Volume(voxels, chest.affine)
 
 
 def jpeg_2000(images: list[Dataset]) -> list[Dataset]:
+    """Compress the images losslessly, in place."""
     for image in images:
         image.PixelData = encapsulate([imagecodecs.jpeg2k_encode(image.pixel_array, codecformat="j2k")])
         image["PixelData"].is_undefined_length, image["PixelData"].VR = True, "OB"
@@ -64,6 +69,7 @@ def jpeg_2000(images: list[Dataset]) -> list[Dataset]:
 
 
 def with_nodules(scan: Volume, data: Path, count: int) -> Volume:
+    """Plant validation nodules in a scan's lungs."""
     readers, cubes = Readers(data), [cube for cube in Labels(data).cubes("validation") if cube.nodule[3] < 15]
     places = pairs.places(segment_lungs(scan), np.random.default_rng(0), count)
     for place, cube in zip(places, cubes, strict=False):
@@ -72,6 +78,7 @@ def with_nodules(scan: Volume, data: Path, count: int) -> Volume:
 
 
 def inputs(data: Path, scan: Volume) -> dict[str, Callable[[], list[Dataset]]]:
+    """Name each input, with a function that generates its images."""
     return {
         "60 slices of 5 mm": lambda: phantom.datasets(thickened(scan, 5)),
         "300 slices": lambda: phantom.datasets(resampled(scan, 300)),
@@ -86,6 +93,7 @@ def inputs(data: Path, scan: Volume) -> dict[str, Callable[[], list[Dataset]]]:
 
 
 def served(folder: Path, series: Path, prior: list[Dataset]) -> list[str]:
+    """Send a series through the real service, and return its cells of the table."""
     with (
         Orthanc(folder / "pacs", DicomAlwaysAllowGet=True) as pacs,
         Service(folder / "node", destinations=[pacs.destination()], timing={}) as node,
@@ -109,11 +117,14 @@ def served(folder: Path, series: Path, prior: list[Dataset]) -> list[str]:
 
 
 def row(name: str, analysed: tuple[float, float, float], more: list[str]) -> None:
+    """Print one row of the table."""
     cpu, wall, peak = analysed
     print(f"| {name} | {cpu:.1f} | {wall:.1f} | {peak:,.0f} |", *(f"{cell} |" for cell in more), flush=True)
 
 
 def main(data: Path, words: list[str]) -> None:
+    """Measure the inputs whose names hold one of `words`, or all of them."""
+
     def wanted(name: str) -> bool:
         return not words or any(word in name for word in words)
 

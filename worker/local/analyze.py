@@ -22,6 +22,7 @@ from worker.protocol.identity import ResultType, is_ours
 from worker.protocol.options import Options
 from worker.results.findings import Findings
 from worker.results.findings_json import findings_json
+from worker.results.omissions import Omissions
 from worker.results.text import wording
 
 EXIT_CANNOT_WRITE = 1
@@ -135,13 +136,17 @@ def _analysed(
         return _notice(study, findings)
     progress("Writing the results")
     pictures = illustrate(findings, scan, lungs)
-    return _Result(
-        findings,
-        scan,
-        build_result_objects(findings, scan, source, lungs, pictures=pictures),
-        report_html(findings, scan, source, lungs, pictures),
-        stage_pictures(findings, scan, lungs, analysis.marks) if stages else {},
+    omissions = Omissions()
+    objects = omissions.attempt(
+        "The DICOM results", build_result_objects, findings, scan, source, lungs, pictures=pictures
     )
+    page = omissions.attempt(
+        "The report page", report_html, omissions.noted(findings), scan, source, lungs, pictures
+    )
+    drawn = stages and omissions.attempt(
+        "The pictures of the stages", stage_pictures, findings, scan, lungs, analysis.marks
+    )
+    return _Result(omissions.noted(findings), scan, objects or [], page or "", drawn or {})
 
 
 def _page(study: LocalStudy, findings: Findings) -> _Result:

@@ -1,5 +1,7 @@
 import json
 import math
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from pydicom import dcmread, uid
 
 from dicom_node.demo.phantom import NODULES, datasets, thorax
 from tests.needs import real_data
-from tests.worker.intake.headers import as_jpeg, enhanced, save, turned
+from tests.worker.intake.headers import as_jpeg, enhanced, loaded, save, turned
 from worker import pipeline
 from worker.cad.volume import Volume
 from worker.intake.header import ImageHeader
@@ -87,6 +89,28 @@ def test_files_that_differ_under_one_uid_make_the_analysis_partial(chest, tmp_pa
     save(datasets(chest, RescaleIntercept=-900)[70:71], tmp_path / "in" / "other")
     result = only_result(tmp_path / "in", tmp_path, 0)
     assert result["status"] == "partly-analysed" and "same UID" in result["reasons"][0]
+
+
+def test_the_findings_outlive_every_result_that_cannot_be_built(chest, plain, tmp_path, monkeypatch):
+    images = datasets(chest)
+    done = pipeline.Analysis(plain, images[0], loaded(images), lungs=object())
+    monkeypatch.setattr(pipeline, "analyse", lambda *_: done)
+    monkeypatch.setattr("worker.results.build.build_result_objects", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("worker.results.html.report.report_html", lambda *_: 1 / 0)
+    assert run(save(images[:5], tmp_path / "in"), tmp_path / "out", Options(), stages=True) == 0
+    (result,) = results(tmp_path / "out").values()
+    assert (result["status"], len(result["nodules"])) == ("analysed", len(plain.nodules))
+    assert sum("could not be built" in note for note in result["notes"]) == 3
+
+
+def test_every_prior_is_offered_from_folders_and_archives(tmp_path, monkeypatch):
+    offered = []
+    monkeypatch.setattr(pipeline, "analyse", lambda *arguments: offered.append(arguments[-1]) or 1 / 0)
+    now, *earlier = (solid_block(seed=k, PatientID="1", StudyDate=f"202{6 - k}0101") for k in range(3))
+    archive = shutil.make_archive(tmp_path / "first", "zip", save(earlier[1], tmp_path / "first"))
+    priors = [Path(archive), save(earlier[0], tmp_path / "second")]
+    run(save(now, tmp_path / "in"), tmp_path / "out", Options(), priors=priors)
+    assert [stack.study_uid for stack in offered[0].stacks] == [each[0].StudyInstanceUID for each in earlier]
 
 
 def test_no_study_at_all(tmp_path, capsys):
