@@ -65,7 +65,9 @@ def standardise_numbers(dataset: Dataset, frames: Iterable[int]) -> None:
 def text_of(dataset: Dataset, keyword: str) -> str:
     """Read an attribute as one line of printable text, which is empty if the attribute is absent."""
     text = "\\".join(map(str, values_of(dataset, keyword)))[:_LONGEST_TEXT]
-    return "".join(c if c.isprintable() else " " for c in text).strip()
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text)
+    return text.strip()
 
 
 def date_of(dataset: Dataset, keyword: str) -> date | None:

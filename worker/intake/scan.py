@@ -17,6 +17,7 @@ from worker.intake.decoding import without_pixels as without_pixels
 from worker.intake.stack import MIN_SLICES, Stack
 
 _BRIDGED_MM = 10.0  # a wider gap is left blank: interpolating across it would smear nodules into rods
+_MIRRORED_MM = 7.5  # into a blank gap; the mirror image then fades over as much again
 _MAX_CONFLICT_SHARE = 0.1  # of the slices; more are a second acquisition, not a few rescanned images
 
 END_UNUSABLE = "Images at an end of the series could not be used; any lung there was not analysed."
@@ -86,10 +87,21 @@ def assemble_scan(decoded: DecodedStack) -> Scan:
                 voxels[index] = np.minimum(below, above)  # lung stays lung; vessels and nodules end
             else:
                 voxels[index] = np.rint(below * np.float32(1 - share) + above * np.float32(share))
+    for k in np.flatnonzero(stack.steps_mm > _BRIDGED_MM):
+        _mirror_into_gap(voxels, round(places[k]), round(places[k + 1]), stack.length_mm / places[-1])
     sources = (
         SourceImage(*decoded.headers[k], round(place)) for k, place in zip(usable, places, strict=True)
     )
     return Scan(Volume(voxels, stack.affine), tuple(sources), stack, decoded.candidate)
+
+
+def _mirror_into_gap(voxels: NDArray[np.int16], below: int, above: int, step_mm: float) -> None:
+    """A vessel that simply ended at the gap would look like a nodule, and half a nodule would not."""
+    for index in range(below + 1, above):
+        edge = below if index - below < above - index else above
+        share = np.float32(np.clip(2 - abs(index - edge) * step_mm / _MIRRORED_MM, 0, 1))
+        if share and 0 <= (twin := 2 * edge - index) < len(voxels):
+            voxels[index] = np.rint(voxels[twin] * share + voxels[index] * (1 - share))
 
 
 def _usable_stack(decoded: DecodedStack) -> Stack:

@@ -218,7 +218,9 @@ def test_nothing_is_carried_across_a_wide_gap():
     images = ramp([0, 2, 4, 6, 40, 42, 44], 2)
     scan = loaded(images)
     assert np.flatnonzero(scan.blank).tolist() == list(range(4, 20))
-    assert (scan.volume.voxels[scan.blank] == 60).all()
+    column = scan.volume.voxels[:, 0, 0].tolist()
+    assert column[4:7] == [40, 20, 0] and column[18:20] == [440, 420]  # mirrored, so that nothing ends there
+    assert set(column[7:18]) == {60}
     assert scan.source_of(18).dataset.SOPInstanceUID == images[4].SOPInstanceUID
 
 
