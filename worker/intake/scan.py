@@ -87,7 +87,7 @@ def assemble_scan(decoded: DecodedStack) -> Scan:
                 voxels[index] = np.minimum(below, above)  # lung stays lung; vessels and nodules end
             else:
                 voxels[index] = np.rint(below * np.float32(1 - share) + above * np.float32(share))
-    for k in np.flatnonzero(stack.steps_mm > _BRIDGED_MM):
+    for k in np.flatnonzero(stack.steps_mm > _BRIDGED_MM).tolist():
         _mirror_into_gap(voxels, round(places[k]), round(places[k + 1]), stack.length_mm / places[-1])
     sources = (
         SourceImage(*decoded.headers[k], round(place)) for k, place in zip(usable, places, strict=True)

@@ -143,9 +143,11 @@ def _analysed(
     page = omissions.attempt(
         "The report page", report_html, omissions.noted(findings), scan, source, lungs, pictures
     )
-    drawn = stages and omissions.attempt(
-        "The pictures of the stages", stage_pictures, findings, scan, lungs, analysis.marks
-    )
+    drawn = None
+    if stages:
+        drawn = omissions.attempt(
+            "The pictures of the stages", stage_pictures, findings, scan, lungs, analysis.marks
+        )
     return _Result(omissions.noted(findings), scan, objects or [], page or "", drawn or {})
 
 
