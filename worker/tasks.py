@@ -12,7 +12,7 @@ from worker.protocol import logs
 from worker.protocol.broker import WAKE_TASK
 from worker.protocol.worker_config import WorkerConfig
 from worker.runtime import process_tuning
-from worker.runtime.attempt import run_next_job, warm_up
+from worker.runtime.attempt import presence, run_next_job, warm_up
 from worker.runtime.node_client import NodeClient, NodeUnavailable
 
 log = logging.getLogger("worker.tasks")
@@ -65,7 +65,7 @@ def run(config: WorkerConfig) -> int:
 def _announce(config: WorkerConfig) -> None:
     with closing(NodeClient(config.node)) as node:
         try:
-            node.announce(config.presence)
+            node.announce(presence(config))
         except NodeUnavailable as error:
             log.warning("%s", error)
 

@@ -13,7 +13,7 @@ from worker.cad.networks import ModelError
 from worker.intake.stack import Stack
 from worker.priors.selection import PriorCandidates
 from worker.protocol.identity import Predecessor
-from worker.protocol.job import Assignment, JobInterrupted, JobResult
+from worker.protocol.job import Assignment, JobInterrupted, JobResult, Presence
 from worker.protocol.options import Options
 from worker.protocol.worker_config import WorkerConfig
 from worker.results.build import build_result_objects
@@ -28,7 +28,7 @@ def run_next_job(config: WorkerConfig) -> bool:
     """Claim one job, analyse it, and hand in its result or its failure. Returns False if none waits."""
     with closing(NodeClient(config.node)) as node:
         try:
-            job = node.claim(config.presence)
+            job = node.claim(presence(config))
         except JobInterrupted as error:
             log.warning("no job: %s", error)
             return False
@@ -74,6 +74,15 @@ def analyse_job(
         covers_lungs=analysis.covers_lungs,
     )
     return report, objects
+
+
+def presence(config: WorkerConfig) -> Presence:
+    """Describe this worker to the node, with the digest of its weights if they can be read."""
+    try:
+        digest = pipeline.models_for(Options(models=config.models)).digest
+    except ModelError:  # `warm_up` logs it
+        return config.presence
+    return config.presence.model_copy(update={"model_digest": digest})
 
 
 def warm_up(config: WorkerConfig) -> None:
