@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import combinations
 from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZipFile, ZipInfo
@@ -17,6 +18,7 @@ from pydicom import Dataset
 from worker.intake.decoding import without_pixels
 from worker.intake.header import HeaderError, ImageHeader
 from worker.intake.limits import MAX_FILE_BYTES
+from worker.intake.patient import Identity, identity_of
 from worker.intake.pixels import PixelError, hounsfield_frames
 from worker.intake.stack import Stack
 from worker.protocol import zip_archive
@@ -44,6 +46,12 @@ class LocalStudy:
     uid: str
     source: Dataset
     files: dict[tuple[str, str], list[tuple[LocalFile, ImageHeader]]] = field(default_factory=dict)
+    identities: set[Identity] = field(default_factory=set)
+
+    @property
+    def has_identity_conflict(self) -> bool:
+        """Whether its images carry patient details that cannot be one patient's."""
+        return any(one.contradicts(other) for one, other in combinations(self.identities, 2))
 
     @property
     def headers(self) -> list[ImageHeader]:
@@ -113,6 +121,7 @@ def find_studies(
         except (UnreadableFile, HeaderError) as error:
             skipped[Path(str(file))] = str(error)
             continue
+        studies[header.study_uid].identities.add(identity_of(dataset))
         files = studies[header.study_uid].files
         files.setdefault((header.series_uid, header.sop_uid), []).append((file, header))
     return FolderContents(tuple(studies.values()), skipped)

@@ -28,6 +28,7 @@ from worker.results.text import wording
 EXIT_CANNOT_WRITE = 1
 EXIT_NOT_ANALYSED = 3
 
+_IDENTITY_CONFLICT = "The images of this study differ in the patient's name, birth date, sex or issuer of ID."
 _OUR_FILES = re.compile(rf"findings\.json|report\.html|({'|'.join(ResultType)})-\d+\.dcm")
 
 
@@ -65,7 +66,12 @@ def run(path: Path, out: Path, options: Options, stages: bool = False, priors: S
             errors.print(f"No DICOM study was found in {printable(path)}.", style="bold red")
             return EXIT_NOT_ANALYSED
 
-        others = _PriorFolders(earlier.studies, out) if priors else None
+        for doubtful in (study for study in earlier.studies if study.has_identity_conflict):
+            errors.print(
+                f"Skipped the prior {doubtful.uid}: its images name several patients.", style="yellow"
+            )
+        usable = [study for study in earlier.studies if not study.has_identity_conflict]
+        others = _PriorFolders(usable, out) if priors else None
         statuses = []
         for number, study in enumerate(found.studies, 1):
             folder, result = out / study.uid, None
@@ -96,6 +102,8 @@ def _result(
 ) -> _Result:
     if selection.verdict is Verdict.PATIENT_CONFLICT:  # a page would have to name one of the patients
         return _Result(Findings.not_analysed(study.uid, *selection.reasons))
+    if study.has_identity_conflict:
+        return _Result(Findings.not_analysed(study.uid, _IDENTITY_CONFLICT))
     if selection.verdict is Verdict.NOT_OURS:
         return _page(study, Findings.not_analysed(study.uid, *selection.reasons))
     if selection.verdict is Verdict.CANNOT_ANALYSE:

@@ -68,10 +68,13 @@ def analyse_job(
     objects = build_result_objects(
         analysis.findings, analysis.scan, analysis.source, analysis.lungs, job.kinds, predecessor
     )
+    scan = analysis.scan
+    # What only the pixels showed to be lacking, a later image or series may yet make good.
+    as_offered = scan is not None and scan.stack.reasons == scan.candidate.reasons
     report = JobResult(
-        findings=findings_json(analysis.findings, analysis.scan),
-        stack=stacks.index(analysis.scan.candidate) if analysis.scan else None,
-        covers_lungs=analysis.covers_lungs,
+        findings=findings_json(analysis.findings, scan),
+        stack=stacks.index(scan.candidate) if scan else None,
+        covers_lungs=analysis.covers_lungs and as_offered,
     )
     return report, objects
 

@@ -139,10 +139,13 @@ def test_a_head_ct_gets_a_page_and_no_dicom(tmp_path):
     assert not kinds(tmp_path / "out")
 
 
-def test_a_patient_conflict_writes_no_dicom(tmp_path):
+@pytest.mark.parametrize(
+    ("change", "words"), [({"PatientID": "another"}, "patient IDs"), ({"PatientName": "Other^One"}, "name")]
+)
+def test_a_patient_conflict_writes_no_dicom(tmp_path, change, words):
     images = solid_block()
-    images[3].PatientID = "another"
-    assert "patient IDs" in only_result(save(images, tmp_path / "in"), tmp_path, 3)["reasons"][0]
+    images[3].update(change)
+    assert words in only_result(save(images, tmp_path / "in"), tmp_path, 3)["reasons"][0]
     assert not kinds(tmp_path / "out")
 
 
