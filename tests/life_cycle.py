@@ -31,6 +31,7 @@ DAY = 86400
 DESTINATIONS = "pacs", "archive"
 UNDER_WAY = "receiving", "queued", "analysing", "holding", "delivering"
 NOTICED_SECONDS = 65  # by then, a probe must have found a PACS down
+MAX_STEPS = 500  # of one part of the node, at one moment
 MEMORY = Path("/dev/shm")  # no run here is about a power cut, so none need wait for a disk
 
 seconds = st.sampled_from([6, 0, 1, 6, 35, 35, 130, 130, 2000, 8 * DAY])
@@ -271,8 +272,7 @@ class LifeCycle(RuleBasedStateMachine):
                 node.readiness.step,
                 *(each.step for each in node.outboxes.values()),
             ):
-                while step():
-                    pass
+                assert not all(step() for _ in range(MAX_STEPS)), f"{step.__qualname__} never comes to rest"
         node.watch()  # the service does so every second
         if seconds > 1:
             while node.retention.step():

@@ -171,12 +171,12 @@ class ReadinessCheck:
         """See that a job answers for these stacks, and that a notice stands in for one that cannot."""
         job = jobs.latest(db, study.id)
         if not job or job.state in RETIRED or not JobInputs.from_json(job.inputs).still_holds(stacks):
+            if not images.uids_without_file(db, study.id).isdisjoint(stacks[0].instances):
+                return _report_removed_images(db, study, long_ends)
             stopping.stop_analysis(db, study.id, "More images have come.")
             promising = stacks[0].regular and stacks[0].length_mm >= SHORTEST_CHEST_MM
             if not promising and db.now < long_ends:
                 return long_ends
-            if not images.uids_without_file(db, study.id).isdisjoint(stacks[0].instances):
-                return long_ends if db.now < long_ends else _report_removed_images(db, study)
             job = self._queue_job(db, study, stacks)
         if job.state is JobState.FAILED:
             return _unless_redundant(db, study, NoticeDue((CRASHED,), job.id, stacks[0].complete))
@@ -250,11 +250,13 @@ def _exclude_remainder(db: Transaction, study: Study) -> NextStep:
     return _exclude(db, study, text)
 
 
-def _report_removed_images(db: Transaction, study: Study) -> NextStep:
-    text = "Some images of the best series have been removed by retention. Send the whole study again."
-    events.add(db, study.id, "images-missing", text)
-    raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=study.id)
-    return _unless_redundant(db, study, NoticeDue(("Only a part of the series was at hand.",)))
+def _report_removed_images(db: Transaction, study: Study, long_ends: float) -> NextStep:
+    stopping.retire_job(db, study.id, "More images have come.")
+    if db.now >= long_ends:
+        text = "Some images of the best series have been removed by retention. Send the whole study again."
+        events.add_once(db, study.id, "images-missing", text)
+        raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=study.id)
+    return _ensure_notice(db, study, ("Only a part of the series was at hand.",), long_ends)
 
 
 def _unless_redundant(db: Transaction, study: Study, notice: NoticeDue) -> NoticeDue | None:

@@ -199,6 +199,19 @@ def test_a_worse_series_after_retention_does_not_replace_the_result(rig):
     assert (rig.jobs, len(rig.pacs.objects)) == (["done"], 1)
 
 
+def test_the_rest_of_a_series_whose_start_retention_has_removed_gets_one_notice_and_an_alarm(rig):
+    images = series(spacing_mm=5)
+    rig.send(images[:3])
+    rig.wait(8 * 86400)
+    rig.send(images[3:])
+    rig.wait(125)
+    assert (statuses(rig), rig.study["state"]) == (["not-analysed"] * 2, "done")
+    assert "Send the whole study again" in rig.alarms["study-failed"]
+    rig.send(images)
+    rig.wait(125)
+    assert (statuses(rig)[2:], rig.alarms) == (["analysed"], {})
+
+
 def test_our_own_objects_are_acknowledged_and_dropped(rig):
     rig.send(series())
     rig.wait(6)
