@@ -19,11 +19,11 @@ from unittest.mock import patch
 from dicom_node.deliver import outbox
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.deliveries import Delivery
-from dicom_node.ledger.identities import Identity
 from dicom_node.ledger.studies import Study
 from dicom_node.receive.moves import Moves
 from dicom_node.schedule import actions
 from tests import life_cycle
+from worker.intake.patient import Identity
 
 EXAMPLES_AT_ONCE = 20
 MAX_EXAMPLES_FOR_A_FAULT = 1000

@@ -4,7 +4,7 @@ import json
 import random
 import zlib
 
-from dicom_node.ledger.search import searchable
+from worker.intake.patient import searchable
 
 FAMILY = ("Phantom", "Sample", "Fictive", "Mock", "Example", "Prüfling", "Synthetic", "Trial")
 GIVEN = ("Alpha", "Bravo", "Charlie", "Delta", "Echo", "Foxtrot", "Golf", "Hotel", "India", "Juliett")

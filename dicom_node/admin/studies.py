@@ -31,7 +31,7 @@ class Paging(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A form sends the fields that were left empty too."""
+        """Drop empty values: a form sends the fields that were left empty too."""
         return {name: value for name, value in values.items() if value != ""}
 
 

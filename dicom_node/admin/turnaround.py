@@ -62,7 +62,7 @@ def turnaround(db: Transaction, period: Period) -> Turnaround:
 
 
 def _spread(since: float, ordered_ms: Sequence[int]) -> dict[str, Any]:
-    """Percentiles by nearest rank, so each is a time that some study really took."""
+    """Work out percentiles by nearest rank, so that each is a time that some study really took."""
     count = len(ordered_ms)
     median, p95 = (ordered_ms[math.ceil(q * count) - 1] / 1000 if count else None for q in (0.5, 0.95))
     return {"since": since, "studies": count, "median_seconds": median, "p95_seconds": p95}

@@ -16,6 +16,10 @@ TITLE_AND_ADVICE = {
         "A result may be filed under the wrong patient",
         "Look for it at the destination under the earlier details, remove it there, and dismiss this.",
     ),
+    Alarm.PRIOR_CHANGED: (
+        "A study may have been compared with another patient's",
+        "Unless both are the same person, analyse it again. Then dismiss this.",
+    ),
     Alarm.IMAGE_CONFLICT: (
         "An image came twice, and differed",
         "The first copy is kept. If the second is right, delete the study and send it again.",

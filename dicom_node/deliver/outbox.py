@@ -149,7 +149,7 @@ class Outbox:
     def _record(
         self, db: Transaction, delivery: Delivery, receipt: Receipt | None, arrived_earlier: bool
     ) -> None:
-        """`receipt` is None if the object never left."""
+        """Record what became of one try. `receipt` is None if the object never left."""
         if not arrived_earlier and not (receipt and receipt.answer in (Answer.STORED, Answer.UNANSWERED)):
             deliveries.record_not_arrived(db, delivery.id)
             if delivery.note_id:  # it was taken back while this try was under way

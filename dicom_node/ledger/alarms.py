@@ -14,6 +14,7 @@ class Alarm(StrEnum):
 
     PATIENT_CONFLICT = "patient-conflict"
     PATIENT_CHANGED = "patient-changed"
+    PRIOR_CHANGED = "prior-changed"
     IMAGE_CONFLICT = "image-conflict"
     STUDY_FAILED = "study-failed"
     STUDY_DELETED = "study-deleted"
@@ -31,6 +32,7 @@ class Alarm(StrEnum):
 
 _OF_PAST_EVENTS = {
     Alarm.PATIENT_CHANGED,
+    Alarm.PRIOR_CHANGED,
     Alarm.IMAGE_CONFLICT,
     Alarm.STUDY_FAILED,
     Alarm.STUDY_DELETED,

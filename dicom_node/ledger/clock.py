@@ -27,6 +27,7 @@ class Clock:
         self._offset = system.time() - self._started
 
     def __call__(self) -> float:
+        """Return the present time."""
         return self.monotonic() + self._offset
 
     @property

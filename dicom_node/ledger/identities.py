@@ -4,48 +4,11 @@ A study's identity is in doubt while its images contradict each other, or any st
 have been corrected. Then nothing leaves. Nor does an object that was made under corrected details.
 """
 
-import re
 from dataclasses import dataclass, fields
 from itertools import combinations
 
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.search import searchable
-
-
-@dataclass(frozen=True)
-class Identity:
-    """The attributes by which a PACS files an object. One that is absent is empty."""
-
-    patient_id: str
-    issuer: str
-    patient_name: str
-    birth_date: str  # YYYYMMDD
-    sex: str
-    accession: str
-
-    def contradicts(self, other: "Identity") -> bool:
-        """Tell whether the two cannot be one patient. One may know more, such as a middle name."""
-        ours, theirs = _words(self.patient_name), _words(other.patient_name)
-        pairs = (
-            (self.patient_id, other.patient_id),
-            (self.issuer.casefold(), other.issuer.casefold()),
-            (self.birth_date, other.birth_date),
-            (self.sex, other.sex),
-        )
-        return not (ours <= theirs or theirs <= ours) or any(a and b and a != b for a, b in pairs)
-
-    def corrects(self, earlier: "Identity") -> bool:
-        """Tell whether an image that comes again with these details has been corrected since `earlier`.
-
-        An archive may well add an issuer, a birth date or a sex to what it forwards, or change the case
-        of a name. That is no correction, and neither is a value that is left out.
-        """
-        pairs = (
-            (self.patient_id, earlier.patient_id),
-            (self.accession, earlier.accession),
-            (_words(self.patient_name), _words(earlier.patient_name)),
-        )
-        return self.contradicts(earlier) or any(new and new != old for new, old in pairs)
+from worker.intake.patient import Identity, searchable
 
 
 @dataclass(frozen=True)
@@ -62,10 +25,6 @@ class StudyIdentity(Identity):
 
 
 _DETAILS = tuple(field.name for field in fields(Identity))
-
-
-def _words(name: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", searchable(re.sub("['’]", "", name))))
 
 
 def of_study(db: Transaction, study_id: int) -> list[StudyIdentity]:

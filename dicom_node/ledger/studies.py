@@ -4,8 +4,8 @@ from dataclasses import asdict, astuple, dataclass
 from typing import Any, Self
 
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.search import searchable
 from dicom_node.ledger.states import StudyState
+from worker.intake.patient import searchable
 from worker.protocol.findings import AnalysisStatus
 
 

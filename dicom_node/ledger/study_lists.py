@@ -9,9 +9,9 @@ from typing import Any
 from dicom_node.ledger import studies
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.paging import newest_first
-from dicom_node.ledger.search import searchable
 from dicom_node.ledger.states import StudyState
 from dicom_node.ledger.studies import Study
+from worker.intake.patient import searchable
 from worker.protocol.findings import AnalysisStatus
 
 
@@ -99,6 +99,15 @@ def queued(db: Transaction, limit: int) -> list[Study]:
     sql = """SELECT studies.* FROM jobs JOIN studies ON studies.id = study_id
              WHERE jobs.state = 'queued' ORDER BY priority DESC, jobs.id LIMIT ?"""
     return db.records(Study, sql, limit)
+
+
+def analysed_with_prior(db: Transaction, prior_uid: str) -> list[Study]:
+    """Return the studies whose running job, or whose held or current result, was offered this prior."""
+    sql = """SELECT * FROM studies WHERE id IN (
+                 SELECT jobs.study_id FROM job_priors JOIN jobs ON jobs.id = job_priors.job_id
+                 LEFT JOIN results ON results.job_id = jobs.id
+                 WHERE study_uid = ? AND (jobs.state = 'running' OR results.state IN ('held', 'current')))"""
+    return db.records(Study, sql, prior_uid)
 
 
 def count_in(db: Transaction, state: StudyState) -> int:

@@ -20,6 +20,7 @@ from dicom_node.schedule import identity, stopping
 from dicom_node.schedule.waits import Waits, next_pace
 from dicom_node.spool.files import Spool
 from worker.intake.header import ImageHeader, text_of
+from worker.intake.patient import identity_of
 from worker.protocol.findings import AnalysisStatus
 
 URGENT = 1
@@ -95,7 +96,7 @@ def _add_study(db: Transaction, arrival: Arrival) -> Study:
 
 
 def _record_activity(db: Transaction, study: Study, arrival: Arrival, settings: Settings) -> None:
-    """Any image shows that the sender is still at work, even a known one; and it calls for a review."""
+    """Record that the sender is still at work, which even a known image shows, and ask for a review."""
     sender, pace = arrival.sender, study.pace_seconds
     record_sent_in_own_right(db, study, sender.name)
     if series.exists(db, study.id, arrival.read.header.series_uid):
@@ -119,7 +120,7 @@ def _register_duplicate(
         raise _contradiction(db, study, read.header, "other pixel values")
     known_identities = identities.of_study(db, study.id)
     old = next(each for each in known_identities if each.id == known.identity_id)
-    new = identity.identity_of(read.dataset)
+    new = identity_of(read.dataset)
     corrected = new.corrects(old)
     # An encoding that could not be decoded gives way to another.
     fell_short = study.outcome in (AnalysisStatus.NOT_ANALYSED, AnalysisStatus.PARTLY_ANALYSED)
@@ -145,7 +146,7 @@ def _register_duplicate(
 
 def _stored_copy(db: Transaction, study: Study, arrival: Arrival, known: list[StudyIdentity]) -> StoredCopy:
     """Describe the file that is to be kept, and enter its patient details if they are new to the study."""
-    read, details = arrival.read, identity.identity_of(arrival.read.dataset)
+    read, details = arrival.read, identity_of(arrival.read.dataset)
     identity_id = next((each.id for each in known if each.equals(details)), None)
     if identity_id is None and len(known) >= MAX_IDENTITIES:
         reason = f"the study has reached the limit of {MAX_IDENTITIES} different sets of patient details"

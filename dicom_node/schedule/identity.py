@@ -1,17 +1,15 @@
 """What happens to a study when its images name another patient, or come again with corrected details."""
 
-from pydicom import Dataset
-
-from dicom_node.ledger import deliveries, events, identities, results, studies
+from dicom_node.ledger import deliveries, events, identities, results, studies, study_lists
 from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.identities import Identity, StudyIdentity
+from dicom_node.ledger.identities import StudyIdentity
 from dicom_node.ledger.states import SETTLED, JobState, ResultState, StudyEvent, StudyState
 from dicom_node.ledger.studies import Study
 from dicom_node.ledger.transitions import move_result, move_study
 from dicom_node.schedule import stopping
 from dicom_node.schedule.releases import Releases
-from worker.intake.header import date_of, sex_of, text_of
+from worker.intake.patient import Identity
 
 MAX_NAMED_VALUES = 10
 
@@ -23,19 +21,6 @@ _LABELS = {
     "sex": "sex",
     "accession": "accession number",
 }
-
-
-def identity_of(dataset: Dataset) -> Identity:
-    """Read an image's patient details and accession number."""
-    born = date_of(dataset, "PatientBirthDate")
-    return Identity(
-        patient_id=text_of(dataset, "PatientID"),
-        issuer=text_of(dataset, "IssuerOfPatientID"),
-        patient_name=text_of(dataset, "PatientName"),
-        birth_date=born.isoformat().replace("-", "") if born else "",
-        sex=sex_of(dataset),
-        accession=text_of(dataset, "AccessionNumber"),
-    )
 
 
 def record_correction(db: Transaction, study_id: int, old: StudyIdentity, new: Identity) -> None:
@@ -94,24 +79,22 @@ def report_conflict(db: Transaction, study: Study) -> None:
 
 def settle(db: Transaction, releases: Releases, study: Study) -> None:
     """Let a study whose images agree go on, without whatever was made under details since corrected."""
-    current = results.current(db, study.id)
-    misidentified = current is not None and results.is_outdated(db, current.id)
-    if not misidentified and study.state not in (StudyState.CONFLICT, StudyState.CANCELLED):
-        return
     why = "The patient's details have been corrected."
     stopping.drop_deliveries(db, (each for each in deliveries.of_study(db, study.id) if each.outdated), why)
-    if current and misidentified:
+    current = results.current(db, study.id)
+    if current and results.is_outdated(db, current.id):
         stopping.retire_job(db, study.id, why)
         studies.set_outcome(db, study.id, None, study.reason)
         move_result(db, current.id, ResultState.MISIDENTIFIED, f"The result no longer stands. {why}")
-    if study.state is StudyState.CANCELLED and not misidentified:
+        current = None
+    elif study.state is not StudyState.CONFLICT:
         return
     _warn_of_results_sent(db, study, only_outdated=True)
+    _warn_of_comparisons(db, study)
     if study.state is StudyState.CONFLICT:
         clear_alarm(db, Alarm.PATIENT_CONFLICT, study.id)
         events.add(db, study.id, "patient-settled", "All the images now name one patient.")
-        reasons = current.reasons if current and not misidentified else ()
-        move_study(db, study.id, StudyEvent.SETTLE, " ".join(reasons))
+        move_study(db, study.id, StudyEvent.SETTLE, " ".join(current.reasons if current else ()))
     if study.state is not StudyState.CANCELLED:
         releases.take_back(db, study)
 
@@ -133,6 +116,13 @@ def _warn_of_results_sent(db: Transaction, study: Study, only_outdated: bool) ->
     if names := _destinations_reached(db, study, only_outdated):
         text = f"A result may have reached {names} before the images came with other patient details."
         raise_alarm(db, Alarm.PATIENT_CHANGED, text, study_id=study.id)
+
+
+def _warn_of_comparisons(db: Transaction, prior: Study) -> None:
+    text = f"Its analysis could use study {prior.id} as a prior, which now has another patient ID."
+    for later in study_lists.analysed_with_prior(db, prior.uid):
+        if later.patient_id != prior.patient_id:
+            raise_alarm(db, Alarm.PRIOR_CHANGED, text, study_id=later.id)
 
 
 def _destinations_reached(db: Transaction, study: Study, only_outdated: bool) -> str:

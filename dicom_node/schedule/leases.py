@@ -135,7 +135,7 @@ class Leases:
                     self._record_failure(db, attempt, "the worker ended")
 
     def _priors_to_offer(self, job: Job) -> str | None:
-        """The last attempt goes without the prior, in case that is what makes the analysis fail."""
+        """Return the job's priors. The last attempt goes without, in case they make the analysis fail."""
         is_last_retry = 0 < job.failures == self._limits.attempts - 1
         if job.priors and is_last_retry and PriorCandidates.from_json(job.priors).stacks:
             return PriorCandidates(reason="It was left out, after the analysis had failed with it.").to_json()

@@ -161,7 +161,10 @@ class ReadinessCheck:
         return None
 
     def _quiet_since(self, db: Transaction, study: Study) -> float:
-        """Time during which the node was down is not quiet. A time to come is from an older clock."""
+        """Return the time from which the waits count.
+
+        Time during which the node was down is not quiet. A time to come is from an older clock.
+        """
         started_at = self._ledger.clock.started_at
         return study.last_image_at if started_at < study.last_image_at <= db.now else started_at
 
@@ -260,7 +263,7 @@ def _report_removed_images(db: Transaction, study: Study, long_ends: float) -> N
 
 
 def _unless_redundant(db: Transaction, study: Study, notice: NoticeDue) -> NoticeDue | None:
-    """A notice neither repeats itself nor takes the place of real findings."""
+    """Return the notice, unless it would repeat the last one or take the place of real findings."""
     if results.held(db, study.id):
         return None
     released = results.standing_answer(db, study.id)

@@ -109,7 +109,10 @@ class Releases:
         follow_progress(db, study.id)
 
     def _queue_rejection_notes(self, db: Transaction, study: Study, destination: str) -> None:
-        """An archive refuses a note that names an object it lacks, so each doubtful one gets its own."""
+        """Queue notes for the objects that this destination may hold and that no longer stand.
+
+        An archive refuses a note that names an object it lacks, so each doubtful one gets its own.
+        """
         current = results.current(db, study.id)
         to_here = [each for each in deliveries.of_study(db, study.id) if each.destination == destination]
         live = {each.id for each in to_here if each.state is not DeliveryState.DROPPED}
@@ -132,7 +135,7 @@ class Releases:
                 deliveries.record_note(db, each.id, note_id)
 
     def _queue_withdrawal_notice(self, db: Transaction, study: Study, result: Result) -> None:
-        """A destination that cannot hide a result gets a notice that opens in front of it."""
+        """Send each destination that cannot hide a withdrawn result a notice that opens in front of it."""
         earlier = deliveries.of_study(db, study.id)
 
         def needs_notice(destination: DestinationSettings) -> bool:

@@ -132,7 +132,10 @@ class Spool:
         return hour
 
     def _start(self, name: str, store: Callable[[], None]) -> None:
-        """The disk takes about as long as reading the header does, so the two go on side by side."""
+        """Begin writing a file in another thread.
+
+        The disk takes about as long as reading the header does, so the two go on side by side.
+        """
         started = threading.Event()
 
         def run() -> None:
@@ -168,7 +171,7 @@ def _move(source: Path, path: Path) -> None:
 
 
 def _sync(path: Path) -> None:
-    """Of a file or a folder."""
+    """Flush a file or a folder to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

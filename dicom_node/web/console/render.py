@@ -49,7 +49,7 @@ def render(
 
 
 def _person(name: str) -> str:
-    """Family^Given^Middle as "Family, Given Middle", with each script's spelling in turn."""
+    """Write Family^Given^Middle as "Family, Given Middle", with each script's spelling in turn."""
     spellings = []
     for spelling in filter(None, name.split("=")):
         family, *others = spelling.split("^")
@@ -58,7 +58,7 @@ def _person(name: str) -> str:
 
 
 def _runs(timeline: list[Event]) -> list[tuple[Event, int]]:
-    """An event that repeats at once is told once, with a count."""
+    """Merge each event that repeats at once into one, with a count."""
     runs = (list(run) for _, run in groupby(timeline, lambda event: (event.text, event.at.timestamp() // 60)))
     return [(run[-1], len(run)) for run in runs]
 

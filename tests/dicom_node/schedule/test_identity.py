@@ -4,12 +4,12 @@ import pytest
 
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Answer, Receipt
-from dicom_node.ledger.identities import Identity
 from dicom_node.schedule import actions
 from tests.cheap import changed, series
 from tests.peers import free_port
 from tests.rig import destination
 from tests.web import Web
+from worker.intake.patient import Identity
 
 WEEK_AND_A_DAY = 8 * 86400
 CORRECTIONS = [
@@ -238,6 +238,21 @@ def test_a_finished_study_that_is_retrieved_with_other_details_is_quiet_but_cann
     assert (rig.study["patient_name"], len(rig.pacs.objects), rig.health) == ("Married^Test", 1, ("healthy",))
     with pytest.raises(actions.NotPossible, match="corrected since"):
         rig.act(actions.resend, "admin", results=True)
+
+
+@pytest.mark.parametrize(
+    ("correction", "alarmed"), [({"PatientID": "RIGHT"}, [2]), ({"AccessionNumber": "A2"}, [])]
+)
+def test_a_study_whose_prior_turns_out_to_be_another_patients_gets_an_alarm(rig, correction, alarmed):
+    rig.send(prior := chest(StudyDate="20250101"))
+    rig.wait(125)
+    rig.send(chest())
+    rig.wait(125)
+    rig.send(changed(prior, **correction))
+    rig.wait(2)
+    assert [
+        row["study_id"] for row in rig.rows("SELECT study_id FROM alarms WHERE kind = 'prior-changed'")
+    ] == alarmed
 
 
 def test_a_study_has_a_limit_on_different_patient_details(rig):
