@@ -37,7 +37,7 @@ class Batch:
     def __init__(self, receiver: Receiver, sender: Sender, study_uid: str = "") -> None:
         self.receiver = receiver
         self.outcomes: list[Outcome] = []
-        self._sender = sender
+        self.sender = sender
         self._study_uid = study_uid
         self._uncommitted: list[tuple[str, Offer]] = []
         self._committed_at = time.monotonic()
@@ -47,11 +47,11 @@ class Batch:
 
     def admit(self, file: Incoming, name: str = "", syntax: UID | None = None, offset: int = 0) -> None:
         """Add a PS3.10 file, and close it. Given `syntax`, its data set is known to start at `offset`."""
-        self._add(name, self.receiver.admit(file, self._sender, syntax, offset, self._study_uid))
+        self._add(name, self.receiver.admit(file, self.sender, syntax, offset, self._study_uid))
 
     def refuse(self, refusal: Refusal, name: str = "") -> None:
         """Add a file that has been found unfit already."""
-        self._add(name, Offer(self._sender, refusal=refusal))
+        self._add(name, Offer(self.sender, refusal=refusal))
 
     def commit_if_due(self) -> None:
         """Commit, unless that was done a moment ago."""

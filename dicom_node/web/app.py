@@ -32,7 +32,7 @@ def create_app(node: Node) -> FastAPI:
         access.by_lease(node),
         credentials.by_session(node),
     ]
-    app.state.uploads = asyncio.Semaphore(node.settings.limits.associations)
+    app.state.uploads = []  # the caller of each that is under way
     app.state.passwords = asyncio.Lock()
     app.add_middleware(bodies.BodyLimit)
     app.add_middleware(headers.SafeHeaders)

@@ -62,13 +62,20 @@ def allow(request: Request, limit_bytes: int) -> None:
 
 
 @asynccontextmanager
-async def large_body(request: Request, limit_bytes: int) -> AsyncIterator[AsyncIterator[bytes]]:
-    """Take one of the places for uploads, or answer 503, and give the blocks of the body."""
-    if request.app.state.uploads.locked():
+async def large_body(request: Request, caller: str, limit_bytes: int) -> AsyncIterator[AsyncIterator[bytes]]:
+    """Take one of the places for uploads, or answer 503, and give the blocks of the body.
+
+    They are shared out as associations are, so that one caller cannot take them all.
+    """
+    limits, underway = request.app.state.node.settings.limits, request.app.state.uploads
+    if len(underway) >= limits.associations or underway.count(caller) >= limits.per_caller:
         raise HTTPException(503, "Too many uploads at once.", {"Retry-After": "5"})
     allow(request, limit_bytes)
-    async with request.app.state.uploads:
+    underway.append(caller)
+    try:
         yield blocks(request)
+    finally:
+        underway.remove(caller)
 
 
 async def blocks(request: Request) -> AsyncIterator[bytes]:

@@ -226,8 +226,7 @@ def _parse_items(dataset: Dataset, raw: RawDataElement, budget: "_Budget | None"
     except Exception as error:
         if _is_recursion(error) or isinstance(error, MemoryError) or (budget and budget.broken_limit):
             raise
-        del dataset[raw.tag]  # one damaged sequence need not cost the image
-        return None
+        return None  # one damaged sequence need not cost the image; whoever reads it gets the error
     return items
 
 

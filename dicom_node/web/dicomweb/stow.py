@@ -54,7 +54,7 @@ async def _receive_parts(
         body = MultipartBody(content_type, batch, upload.add)
     except BadMultipart as error:
         raise HTTPException(415, str(error)) from error
-    async with bodies.large_body(request, node.settings.limits.request_mb * MB) as blocks:
+    async with bodies.large_body(request, batch.sender.name, node.settings.limits.request_mb * MB) as blocks:
         try:
             async for block in blocks:
                 await run_in_threadpool(body.feed, block)
@@ -68,7 +68,7 @@ async def _receive_parts(
 
 async def receive_file(request: Request, node: Node, batch: Batch, upload: Upload) -> None:
     """Store a request whose whole body is one DICOM file or ZIP archive."""
-    async with bodies.large_body(request, node.settings.limits.object_mb * MB) as blocks:
+    async with bodies.large_body(request, batch.sender.name, node.settings.limits.object_mb * MB) as blocks:
         file = node.reception.incoming()
         try:
             async for block in blocks:

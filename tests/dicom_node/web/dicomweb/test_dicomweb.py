@@ -3,7 +3,7 @@
 import json
 import random
 import socket
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
@@ -21,7 +21,11 @@ SENDER_TOKEN = "token-that-may-only-send"
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
     clients = [{"name": "tester", "token": TOKEN, "read": True}, {"name": "router", "token": SENDER_TOKEN}]
-    settings = {"web": {"clients": clients}, "limits": {"request_mb": 4}, "worker": {"processes": 0}}
+    settings = {
+        "web": {"clients": clients},
+        "limits": {"request_mb": 4, "associations": 4},
+        "worker": {"processes": 0},
+    }
     with Service(tmp_path_factory.mktemp("node"), **settings) as node:
         yield node
 
@@ -140,6 +144,18 @@ def test_a_chunked_request_is_cut_off_at_the_limit(node):
     with suppress(httpx.TransportError):
         assert stow(node, [bytes(5 << 20)]).status_code == 413
     wait_until(lambda: not list(node.data_dir.glob("spool/incoming/*")))
+
+
+def test_a_client_whose_uploads_hang_leaves_room_for_the_others(node):
+    head = f"POST /dicom-web/studies HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {SENDER_TOKEN}\r\n"
+    head += "Content-Type: application/dicom\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+    with ExitStack() as stack:
+        for status in b"100", b"100", b"100", b"503":
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", node.web_port), 30))
+            connection.sendall(head.encode())
+            assert connection.recv(12)[9:] == status
+        assert stow(node, map(encoded, series(to_mm=0))).status_code == 200
+    wait_until(lambda: stow(node, [b"junk"], auth=("", SENDER_TOKEN)).status_code == 409)
 
 
 def test_each_credential_opens_only_its_own_doors(node, held):
