@@ -71,7 +71,7 @@ def is_password(password_hash: str | None, password: str) -> bool:
 
 
 def _normalised(password: str) -> str:
-    """Keyboards differ in how they compose an accented letter."""
+    """Normalise a password, since keyboards differ in how they compose an accented letter."""
     return unicodedata.normalize("NFKC", password)
 
 

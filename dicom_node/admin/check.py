@@ -58,7 +58,10 @@ def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
 
 
 def _disk(settings: Settings) -> str:
-    """Creates nothing: a folder made here might belong to another user than the node's."""
+    """Check the data folder's rights and free space.
+
+    It creates nothing: a folder made here might belong to another user than the node's.
+    """
     folder = next(each for each in (settings.data_dir, *settings.data_dir.parents) if os.path.lexists(each))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise UserError(f"data_dir: cannot write in {folder}")

@@ -33,5 +33,5 @@ def reset(db: Transaction, name: str, address: str) -> None:
 
 
 def _hashed(name: str) -> str:
-    """People type their password into the name's field."""
+    """Hash a name, since people type their password into that field."""
     return digest(name.lower())

@@ -60,7 +60,7 @@ def _file(path: Path) -> dict[str, Any]:
 
 
 class _Environment(EnvSettingsSource):
-    """PULMONODE_DICOM__PORT is dicom.port, and a list is written as JSON."""
+    """The settings in the environment: PULMONODE_DICOM__PORT is dicom.port, and a list is JSON."""
 
     def __init__(self) -> None:
         super().__init__(cast(Any, Settings), env_prefix=PREFIX, env_nested_delimiter="__")
@@ -73,9 +73,10 @@ class _Environment(EnvSettingsSource):
 
 
 def _refuse_mistyped_variables() -> None:
-    """pydantic-settings passes over a variable whose section it does not know.
+    """Raise `UserError` for a variable with a misspelt section, which pydantic-settings would pass over.
 
-    So do we if it looks like no setting: PULMONODE_CONFIG, or what Kubernetes sets for a service of our name.
+    One that looks like no setting is let be: PULMONODE_CONFIG, or what Kubernetes sets for a service of our
+    name.
     """
     for name in sorted(name for name in os.environ if name.startswith(PREFIX)):
         first, nested, _ = name.removeprefix(PREFIX).lower().partition("__")
@@ -96,7 +97,7 @@ def _merge(base: Any, override: Any) -> Any:
 
 
 def _explain(error: ErrorDetails) -> str:
-    """Never quotes the value, which may be a password."""
+    """Word a validation error for administrators. It never quotes the value, which may be a password."""
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
     match error["type"]:
         case "extra_forbidden":

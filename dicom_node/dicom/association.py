@@ -35,7 +35,7 @@ def file_header(sop_class: str, instance: str, syntax: UID) -> bytes:
 
 @lru_cache(64)
 def _template(sop_class: str, syntax: UID, uid_length: int) -> bytes:
-    """The header with nines for the instance UID, which is all that differs from one image to the next."""
+    """Encode a header with nines for the instance UID, which is all that differs between images."""
     meta = create_file_meta(
         sop_class_uid=UID(sop_class),
         sop_instance_uid=UID("9" * uid_length),

@@ -96,7 +96,7 @@ class WebRemote:
     def _all_pages(
         self, client: httpx.Client, path: str, keys: dict[str, str], response: httpx.Response
     ) -> list[dict[str, Any]]:
-        """An archive may cut a page at any length and not say so. Only a page with nothing new ends it."""
+        """Gather the matches of all pages, until one brings nothing new: archives cut pages unannounced."""
         matches: dict[str, dict[str, Any]] = {}
         page, offset, seems_cut = self._page(response), 0, False
         while page:

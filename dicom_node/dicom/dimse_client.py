@@ -158,7 +158,7 @@ class DimseRemote:
 
 
 def _cause_of_silence(sent_at: float) -> Cause:
-    """pynetdicom returns the same nothing for a timeout and for an abort."""
+    """Tell a timeout from an abort, for both of which pynetdicom returns an empty status."""
     return Cause.NO_ANSWER if time.monotonic() - sent_at >= ANSWER_SECONDS else Cause.CONNECTION_DROPPED
 
 

@@ -171,7 +171,7 @@ def _connect(endpoint: Endpoint) -> socket.socket:
 
 
 def _cause_of_failed_handshake(endpoint: Endpoint, cause: Cause | None) -> Cause:
-    """A plain server answers a TLS greeting with nonsense, hangs up, or waits for more as a hung one does."""
+    """Tell a plain port from a hung one. Either may leave a TLS greeting unanswered."""
     if cause is Cause.NO_ANSWER and diagnose(Endpoint(endpoint.host, endpoint.port, None, False)) is cause:
         return cause
     return Cause.TLS_TO_PLAIN_PORT

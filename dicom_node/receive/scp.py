@@ -77,7 +77,7 @@ class Scp:
     def _handle(
         self, connection: socket.socket, peer: tuple[str, int], server: hooks.AssociationServer
     ) -> None:
-        """In a thread of the connection's own, so that a slow handshake holds up no one else."""
+        """Vet a new connection, in a thread of its own so that a slow handshake holds up no one else."""
         with self._capacity.connection(peer[0], server.active_associations) as has_room:
             if has_room and (accepted := self._handshake(connection, peer[0])):
                 server.start_association(accepted, peer)

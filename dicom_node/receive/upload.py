@@ -85,7 +85,7 @@ class Upload:
 
 
 def _is_whole(file: Incoming) -> bool:
-    """If it is not, admitting it gives the reason."""
+    """Tell whether all of a file's bytes were kept. If not, admitting it gives the reason."""
     return not file.error and not file.too_large
 
 

@@ -60,9 +60,10 @@ def _draft(folder: Path) -> Iterator[DataDirectory]:
 
 
 def _copy(home: DataDirectory, copy: DataDirectory) -> int:
-    """The ledger first: a file is on the disk before the ledger names it, and never changes afterwards.
+    """Copy the ledger and then the files that it names, and return their number.
 
-    The node may remove a file meanwhile. A later snapshot no longer names that one, but does name a lost one.
+    A file is on the disk before the ledger names it, and never changes afterwards. The node may remove one
+    meanwhile: a later snapshot no longer names that one, but does name a lost one.
     """
     copied: set[str] = set()
     missing: set[str] = set()

@@ -26,6 +26,7 @@ class BodyLimit:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on, counting and timing its body as it is read."""
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         limit = scope[_LIMIT] = [DEFAULT_LIMIT_BYTES]

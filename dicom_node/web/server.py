@@ -45,9 +45,10 @@ class WebServer:
 
 
 class _TimedConnection(HttpToolsProtocol):
-    """uvicorn times a connection only between a response and the next byte, and takes headers without end.
+    """An HTTP connection with limits on its idle time and on the size of a request's headers.
 
-    When every place is taken, the connection that has waited longest for a request makes room for a new one.
+    uvicorn times one only between a response and the next byte. When every place is taken, the connection
+    that has waited longest for a request makes room for a new one.
     """
 
     _head_timer: asyncio.TimerHandle | None = None  # it runs while the connection is idle

@@ -122,7 +122,7 @@ def _reading() -> Iterator[None]:
 
 
 def _is_recursion(error: BaseException) -> bool:
-    """pydicom turns any error at the start of an item into an OSError."""
+    """Tell whether the stack ran out, which pydicom may have turned into an OSError."""
     return isinstance(error, RecursionError) or isinstance(error.__context__, RecursionError)
 
 
@@ -264,6 +264,7 @@ class _MeteredReader:
     """A stream that counts elements and items as pydicom parses them: it has no callback inside a sequence.
 
     Each element and item begins with a read of 8 bytes, and each item or fragment of pixels costs one seek.
+    tests/dicom_node/dicom/test_hooks.py fails if pydicom's reader changes.
     """
 
     def __init__(self, stream: BinaryIO, budget: _Budget, is_copy: bool) -> None:

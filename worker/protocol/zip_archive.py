@@ -71,7 +71,7 @@ def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[B
 
 
 class _DirectoryLimit:
-    """zipfile reads the central directory at one go, and makes an object of each entry before we count."""
+    """A file that refuses an oversized central directory, which zipfile would read and parse at one go."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.is_directory_read = False

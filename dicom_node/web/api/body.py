@@ -10,7 +10,7 @@ MAX_NAME_LENGTH = 64
 
 
 def _plain(name: str) -> str:
-    """No colon or bracket, so that in the audit trail no user can pass for a token or the command line."""
+    """Refuse a colon or bracket, so that in the audit trail no user can pass for a token or a command."""
     if not name[:1].isalnum() or not all(c.isalnum() or c in "._@'- " for c in name):
         raise ValueError("expected a letter or digit, then those or any of . _ @ ' - and spaces")
     return name

@@ -25,7 +25,7 @@ MAX_WAIT_SECONDS = 5
 
 
 async def _one_at_a_time(request: Request) -> AsyncIterator[None]:
-    """One password at a time: guesses cannot race the limit, nor take the node's memory and threads."""
+    """Check one password at a time, so that guesses cannot race the limit or use up the node's memory."""
     # A form on another site can send no JSON, so it cannot log a browser in as someone else.
     if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "The content type must be application/json.")

@@ -47,7 +47,7 @@ def set_cookie(response: Response, node: Node, secret: str | None) -> None:
 
 
 def _cookie_name(node: Node) -> str:
-    """A browser shares cookies between the ports of a machine."""
+    """Name the cookie after the port, since a browser shares cookies between the ports of a machine."""
     return f"pulmonode-{node.settings.web.port}"
 
 

@@ -81,7 +81,7 @@ async def receive_file(request: Request, node: Node, batch: Batch, upload: Uploa
 
 
 def _answer(outcomes: list[Outcome], base_url: str) -> Response:
-    """PS3.18 10.5.3."""
+    """Build the response of PS3.18 10.5.3."""
     stored, failed = [], []
     for each in outcomes:
         reference = {"ReferencedSOPClassUID": each.sop_class, "ReferencedSOPInstanceUID": each.sop_uid}

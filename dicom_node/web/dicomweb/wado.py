@@ -162,7 +162,7 @@ def _wants_as_kept(request: Request, kept: str, frame_type: str = "") -> bool:
 
 
 def _converted(file: BinaryIO) -> Iterator[bytes] | None:
-    """None if the object cannot be converted. It is then sent as it is kept, and its part says so."""
+    """Convert a file, or return None. It is then sent as it is kept, and its part says so."""
     with suppress(Exception):  # pydicom and each codec have errors of their own
         return transcoding.as_explicit_little_endian(read_header(file))
     return None
@@ -175,7 +175,7 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _gathered(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Each chunk of a response costs a trip to another thread."""
+    """Join small chunks, since each chunk of a response costs a trip to another thread."""
     pending, size = [], 0
     for chunk in chunks:
         pending.append(chunk)

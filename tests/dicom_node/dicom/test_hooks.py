@@ -1,5 +1,6 @@
 """dicom/hooks.py relies on code inside pynetdicom and pydicom. These tests fail when that code changes.
 
+They also hold the reader whose reads and seeks worker/protocol/dicom_file.py counts.
 Then read the library's change against the hook, run the tests of dicom/ and receive/, and enter its digest.
 """
 
