@@ -1,9 +1,9 @@
 """Registration, matching and growth on follow-up pairs, and the time that comparing takes.
 
-python -m benchmarks.priors DATA real       one lung that was really scanned twice; one scan in two kernels
-python -m benchmarks.priors DATA [SPLIT]    pairs made from single scans
+python -m benchmarks.priors DATA real             a lung really scanned twice, and a scan in two kernels
+python -m benchmarks.priors DATA [SPLIT [PAIRS]]  pairs made from single scans
 
-Each whole scan of the split is made into four pairs. Nodules from the split's cubes are put into both scans
+Each scan of the split is made into PAIRS pairs, or four. Nodules from its cubes are put into both scans
 as they are, doubled or halved in volume, or into one scan only. The scan's own nodules count as unchanged.
 """
 
@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -47,15 +48,18 @@ class Truth:
     now_mm: NDArray
 
 
-def made(labels: Labels, split: str) -> Iterator[tuple[AnalysedScan, AnalysedScan, list[Truth]]]:
+def made(
+    labels: Labels, split: str, per_scan: int
+) -> Iterator[tuple[AnalysedScan, AnalysedScan, list[Truth]]]:
     """Make the pairs. The second visit is the current scan in half of them, and else the prior."""
     rng, readers = np.random.default_rng(0), Readers(labels.root)
     cubes = [cube for cube in labels.cubes(split) if cube.nodule[3] <= LARGEST_MM]
     supply = (cubes[index] for _ in range(100) for index in rng.permutation(len(cubes)))
+    thicknesses = enumerate(cycle(THICKNESSES_MM))
     for folder in labels.scans(split):
         uid, scan = read_scan(folder)
         lungs, own = segment_lungs(scan), labels.nodules[uid]
-        for number, thickness_mm in enumerate(THICKNESSES_MM):
+        for number, thickness_mm in islice(thicknesses, per_scan):
             first, truths = Volume(scan.voxels.copy(), scan.affine), []
             second = Volume(scan.voxels.copy(), scan.affine)
             way = -1 if number % 2 else 1
@@ -162,13 +166,13 @@ def _calls(now: AnalysedScan, then: AnalysedScan) -> str:
     return ", ".join(f"{count} {call}" for call, count in calls.items()) or "none"
 
 
-def main(data: Path, split: str = "validation") -> None:
+def main(data: Path, split: str = "validation", per_scan: str = "4") -> None:
     """Run the real pairs, or those made from a split."""
     if split == "real":
         real_pair(data)
         two_kernels(data)
         return
-    report([verdicts(*pair) for pair in made(Labels(data), split)])
+    report([verdicts(*pair) for pair in made(Labels(data), split, int(per_scan))])
 
 
 if __name__ == "__main__":
