@@ -134,14 +134,16 @@ class EarlierStudy:
         )
 
     def _is_chest(self, stack: Stack) -> bool:
-        """In a study of several regions, only a series' own description shows it to be the chest."""
+        """Tell whether the labels show a stack to be the chest. In a study of several regions, only its own
+        can.
+        """
         if descriptions.names_chest(stack.description):
             return True
         study = text_of(self.header, "StudyDescription")
         return names_chest_alone(study) and not descriptions.names_other_region(stack.description)
 
     def _fetch(self, series: Dataset) -> bool:
-        """Returns false if a transfer failed, so that a part of the series may have arrived."""
+        """Fetch a series unless it is held. Returns false if the transfer broke off."""
         context = self.context
         if self.remote and not self._is_held(series) and context.has_time():
             uid = text_of(series, "SeriesInstanceUID")

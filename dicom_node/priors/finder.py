@@ -66,7 +66,7 @@ class PriorFinder:
         return True
 
     def _search(self, job: SearchingJob) -> PriorCandidates:
-        """The job may start at any moment, so whatever is at hand is recorded as the search goes on."""
+        """Search, and record whatever is at hand on the way, since the job may start at any moment."""
         deadline = time.monotonic() + self._wait_seconds
         search = PriorSearch(self._ledger, self._spool, self._reception, job)
 

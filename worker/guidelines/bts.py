@@ -120,7 +120,7 @@ def _subsolid_growth(lesion: Lesion) -> list[Ruling]:
 
 
 def _solid_growth(lesion: Lesion, first_scan: Ruling) -> list[Ruling]:
-    """A ruling for each visit since which it has grown, so that late growth is not averaged away."""
+    """Rule on each visit since which it has grown, so that late growth is not averaged away."""
     rulings = []
     for visit in lesion.visits:
         rule, is_measured = _volume_change(visit, lesion.size), visit.change is Change.GROWING

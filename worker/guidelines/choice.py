@@ -75,7 +75,7 @@ def choose_guideline(
 
 
 def _count_metastases(nodules: Sequence[Nodule]) -> int:
-    """Zero unless the nodules have the pattern of metastases."""
+    """Count the solid nodules if they have the pattern of metastases, and else give zero."""
     solid = [
         each
         for each in nodules

@@ -70,7 +70,7 @@ def _solid_part_has_grown(lesion: Lesion) -> bool:
 
 
 def _growing(lesion: Lesion) -> Ruling:
-    """The tables are for a first scan, and none of their reassurance holds for a nodule that grows."""
+    """Rule on a nodule that grows. The tables are for a first scan, so none of their reassurance holds."""
     size, smallest = lesion.size, min(lesion.visits, key=lambda visit: visit.size.mean_diameter_mm)
     if _solid_part_has_grown(lesion) or _solid_part_mm(size) >= _SMALL_MM:
         return Ruling(12, "Growing", f"{_described(size)}, growing", RESECTION)
@@ -81,7 +81,7 @@ def _growing(lesion: Lesion) -> Ruling:
 
 
 def _unchanged(lesion: Lesion, first_scan: Ruling, multiple: bool) -> Ruling:
-    """The step of the row that comes next."""
+    """Give the next step of an unchanged nodule's row."""
     size, days = lesion.size, lesion.days_known
     found = first_scan._replace(rule=f"{first_scan.rule}; no growth {interval(days)}")
     is_solid, mean_mm = size.texture is Texture.SOLID, rounded(size.mean_diameter_mm)

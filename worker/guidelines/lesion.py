@@ -120,7 +120,7 @@ def _is_large(nodule: Nodule) -> bool:
 
 
 def _visit(observation: Observation, then: Size, now: Size) -> Visit:
-    """A predicted texture can flip between scans, so another one counts only if the nodule has changed."""
+    """Read an earlier scan. A predicted texture can flip, so another one counts only after a change."""
     if observation.change in (Change.STABLE, Change.SHRINKING) and then.texture is not now.texture:
         solid = then.long_axis_mm, then.short_axis_mm
         if now.texture is not Texture.SOLID:

@@ -181,14 +181,14 @@ def _kept(previous: Ruling, size: Size, why: str) -> Ruling:
 
 
 def _as_reported(graded: Ruling, visit: Visit) -> Ruling:
-    """The result of that visit may have known more, such as that the nodule was new."""
+    """Raise a category to the one in that visit's own result, which may have known that it was new."""
     return (
         most_urgent(graded, in_category(visit.category, graded.rule)) if visit.category in ACTIONS else graded
     )
 
 
 def _gains_mm(before: Size, after: Size) -> tuple[float, float]:
-    """In the mean diameter of the whole nodule, and of what is solid."""
+    """Give the gain in mean diameter of the whole nodule, and of what is solid."""
     return (
         rounded(rounded(after.mean_diameter_mm, 1) - rounded(before.mean_diameter_mm, 1), 1),
         rounded(rounded(after.solid_mean_diameter_mm, 1) - rounded(before.solid_mean_diameter_mm, 1), 1),

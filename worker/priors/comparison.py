@@ -92,7 +92,7 @@ class _Comparer:
         return self.current.nodules, Comparison(status, reason, cautions=self._passed_over())
 
     def _possible_priors(self, studies: Sequence[str]) -> Iterator[_Earlier]:
-        """Latest first; but a scan of the same visit, or of a small part of the lungs, is a last resort."""
+        """Yield the scans latest first; one of the same visit, or of little lung, is a last resort."""
         last_resort = []
         for study_uid in studies:
             if not (earlier := self._load(study_uid)):
@@ -204,7 +204,7 @@ class _Comparer:
 
 
 def _adds_sizes(study_uid: str, nodules: Sequence[Nodule], seen: Sequence[Sequence[Observation]]) -> bool:
-    """A study need not be measured if the prior's result has its size of every nodule that counts."""
+    """Tell whether a study must be measured: the prior's result lacks its size of a nodule that counts."""
     known = [any(each.study_uid == study_uid and each.same_models for each in of_one) for of_one in seen]
     if not any(known):
         return bool(nodules)

@@ -89,7 +89,7 @@ def with_observations(nodule: Nodule, observations: Iterable[Observation], prior
 
 
 def _size(entry: ReportedSize) -> Size | None:
-    """The short axes are worked back from the means, which the guidelines read, so as not to round twice."""
+    """Rebuild a size. The short axes come from the means, which the guidelines read, to round only once."""
     if not entry.texture:
         return None
     return Size(

@@ -84,7 +84,7 @@ def describe_nodules(
 
 
 def number_by_priority(nodules: Iterable[Nodule]) -> tuple[Nodule, ...]:
-    """Number likely nodules before possible ones; masses first, then new or growing, then by suspicion."""
+    """Sort and number nodules: likely before possible; masses, then new or growing, then by suspicion."""
 
     def rank(n: Nodule) -> tuple[bool, bool, bool, float]:
         settled = n.change not in (Change.GROWING, Change.NEW)

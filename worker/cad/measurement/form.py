@@ -77,7 +77,7 @@ def _covariance_mm2(shape: SoftOutline) -> NDArray:
 
 
 def _has_cavity(shape: SoftOutline) -> bool:
-    """Air that the nodule's own tissue encloses on an axial section."""
+    """Tell whether the nodule's own tissue encloses air on an axial section."""
     step_mm = shape.share.spacing_mm[0]
     hu = ndimage.gaussian_filter(shape.hu.astype(np.float32), (0, 0.5, 0.5))  # against streaks and noise
     enclosed = ndimage.binary_fill_holes((hu > WALL_HU) & dilated(shape.inside, 1), IN_PLANE)

@@ -63,13 +63,13 @@ def with_ground_glass(scan: Volume, shape: SoftOutline, is_part_solid: bool) -> 
 
 
 def _joined(inside: NDArray, around: NDArray) -> NDArray[np.bool_]:
-    """`inside`, with the pieces of `around` that touch it."""
+    """Join to `inside` the pieces of `around` that touch it."""
     pieces, _ = ndimage.label(inside | around)
     return np.isin(pieces, np.unique(pieces[inside]))
 
 
 def _shell(core: NDArray) -> NDArray[np.bool_]:
-    """The millimetre just beyond a core's blur, on a grid of 1 mm."""
+    """Give the millimetre just beyond a core's blur, on a grid of 1 mm."""
     box, shell = bounding_box(core, round(BLUR_MM) + 1), np.zeros_like(core)
     distance_mm = ndimage.distance_transform_edt(~core[box])
     shell[box] = (distance_mm > BLUR_MM) & (distance_mm <= BLUR_MM + 1)

@@ -81,7 +81,7 @@ def measure_solid_part(scan: Volume, outline: Outline) -> SolidPart | None:
 
 
 def _longest_axis(shape: SoftOutline, long_axis: Axis, slice_spacing_mm: float) -> Axis | None:
-    """The longest chord in any plane, if it exceeds the axial one by more than the slices can blur."""
+    """Find the longest chord in any plane, if it exceeds the axial one by more than the slices blur."""
     share = shape.share.voxels
     surface = shape.share.to_patient(surface_points(share, share.max() / 2))
     longest = Axis(*map(point, _farthest_pair(surface[ConvexHull(surface, qhull_options="QJ").vertices])))
@@ -95,7 +95,7 @@ def _farthest_pair(points: NDArray) -> NDArray:
 
 
 def _core_hu(shape: SoftOutline) -> float:
-    """The median of the core; if much of the nodule is solid, of the solid tissue's, so without a cavity."""
+    """Measure the core's median. If much of the nodule is solid, use that tissue's core, without a cavity."""
     solid = shape.inside & (shape.hu > SOLID_HU)
     has_hole = not solid[shape.core].all() and solid.sum() > MOSTLY_SOLID_SHARE * shape.inside.sum()
     return float(np.median(shape.hu[inner_half(solid) if has_hole else shape.core]))

@@ -110,7 +110,7 @@ def _predict(
 
 
 def _middle_piece(share: NDArray) -> NDArray[np.bool_]:
-    """The connected piece that the patch is centred on, with its soft rim."""
+    """Find the connected piece that the patch is centred on, with its soft rim."""
     offsets = np.indices(share.shape) - (PATCH - 1) / 2
     seed = np.unravel_index(np.argmax(share * np.exp(-(offsets**2).sum(axis=0) / 32)), share.shape)
     pieces, _ = ndimage.label(share >= min(0.3, share[seed] / 2))

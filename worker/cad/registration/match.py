@@ -120,7 +120,7 @@ def _history(
 
 
 def _pairs(nodules: Sequence[Nodule], priors: Sequence[Nodule], registration: Registration) -> dict[int, int]:
-    """The nearest pairs, each nodule in one at most."""
+    """Pair the nodules by distance, each in one pair at most."""
     from scipy.optimize import linear_sum_assignment  # slow to load, and most studies have no prior
 
     if not (nodules and priors):
@@ -142,7 +142,7 @@ def _second_look(
     models: Models,
     method: Method,
 ) -> tuple[Point, bool, Nodule | None]:
-    """A nodule's place in the moving scan, whether that scan shows the place, and what is there."""
+    """Find a nodule's place in the moving scan, whether that scan shows it, and what is there."""
     center, radius_mm = nodule.measurements.center_mm, _radius_mm(nodule)
     place = point(registration.transform(center)[0])
     is_anchored = registration.anchor_distance_mm(center) <= MAX_ANCHOR_DISTANCE_MM + radius_mm

@@ -101,7 +101,7 @@ def register(fixed: Lungs, moving: Lungs) -> Registration:
 
 
 def _translation_mm(fixed: Volume, moving: Volume) -> NDArray[np.float64]:
-    """Where the two lung masks fit best, judged on the slices that both scans have."""
+    """Find the shift at which the two lung masks fit best, judged on the slices that both scans have."""
     shape = [
         fft.next_fast_len(a + b, real=True)
         for a, b in zip(fixed.voxels.shape, moving.voxels.shape, strict=True)
@@ -124,7 +124,7 @@ def _translation_mm(fixed: Volume, moving: Volume) -> NDArray[np.float64]:
 
 
 def _vessels(hu: Volume, lungs: Lungs, box: tuple[slice, ...]) -> Volume:
-    """The fine pattern within the lungs, whatever their density, with the large vessels toned down."""
+    """Bring out the fine pattern within the lungs, whatever their density, with large vessels toned down."""
     inside = eroded(lungs.labels.voxels[box] > 0, 1).astype(np.float32)
     density = np.log(hu.voxels[box] + np.float32(1150)) * inside
     mean = ndimage.uniform_filter(density, 7) / np.maximum(ndimage.uniform_filter(inside, 7), 0.01)
@@ -132,7 +132,7 @@ def _vessels(hu: Volume, lungs: Lungs, box: tuple[slice, ...]) -> Volume:
 
 
 def _warped(volume: Volume, grid: Volume, registration: Registration) -> NDArray[np.float32]:
-    """`volume` on `grid`, and NaN where it has nothing."""
+    """Resample `volume` on `grid` through the registration, with NaN where it has nothing."""
     axes = [np.arange(0, n + FIELD_STEP, FIELD_STEP) for n in grid.voxels.shape]
     knots = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
     indices = volume.to_index(registration.transform(grid.to_patient(knots))).reshape(knots.shape)
@@ -187,7 +187,7 @@ def block_shifts(
 
 
 def _agreeing(centers: NDArray, shifts: NDArray, tolerance: float) -> NDArray[np.bool_]:
-    """The blocks that move as their neighbours do."""
+    """Find the blocks that move as their neighbours do."""
     _, near = KDTree(centers).query(centers, min(NEIGHBOURS + 1, len(centers)))
     return np.linalg.norm(shifts - np.median(shifts[near[:, 1:]], axis=1), axis=1) < tolerance
 

@@ -38,7 +38,7 @@ class OutlineNet(UNet):
 
 
 def _view(rng: Generator, hu: NDArray, mask: NDArray, nodule: NDArray) -> tuple[NDArray, NDArray, float]:
-    """Placed and scaled with the errors of a first estimate."""
+    """Sample a nodule, placed and scaled with the errors of a first estimate."""
     center = nodule[:3] + rng.normal(0, 0.3 + nodule[3] / 20, 3)
     grid = random_grid(rng, center, PATCH, spacing_for(nodule[3] * np.exp(rng.normal(0.05, 0.12))), 0.1)
     return sample(hu, grid), sample(mask, grid), zoom_of(grid)
@@ -52,7 +52,7 @@ def _real(rng: Generator, case: Case, mask: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def _generated(rng: Generator) -> tuple[NDArray, NDArray]:
-    """A solid ellipsoid in noise. Its true edge is known, and anchors the readers' generous ones."""
+    """Generate a solid ellipsoid in noise. Its true edge is known, and anchors the readers' generous ones."""
     diameter_mm = np.exp(rng.uniform(np.log(4), np.log(32)))
     spacing_mm = spacing_for(diameter_mm * np.exp(rng.normal(0.05, 0.12)))
     radii = np.exp(rng.normal(0, rng.uniform(0, 0.25), 3)) * diameter_mm / 2 / spacing_mm
