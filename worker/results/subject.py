@@ -106,7 +106,7 @@ def patient(source: Dataset) -> tuple[str, str]:
 
 
 def _character_set(source: Dataset) -> str | list[str] | None:
-    """The source's own if it is usable, so that a PACS which compares bytes finds the same name."""
+    """Give the source's character set if it is usable, so that a PACS finds the same bytes."""
     declared = source.get("SpecificCharacterSet") or LATIN_1
     terms = [declared] if isinstance(declared, str) else list(declared)
     if terms == ["ISO_IR 6"]:
@@ -134,7 +134,7 @@ def _code(source: Dataset) -> Dataset:
 
 
 def _value(source: Dataset, keyword: str) -> Any:
-    """Decodes without storing the value in `source`, which would lose its bytes. None if unreadable."""
+    """Decode an attribute, or give None, without storing it in `source`, which would lose its bytes."""
     element = source.get_item(keyword)
     if isinstance(element, RawDataElement):
         encoding = source.original_character_set or convert_encodings(source.get("SpecificCharacterSet"))

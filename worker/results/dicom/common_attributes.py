@@ -124,7 +124,7 @@ class CommonAttributes:
         return [study]
 
     def _add_requests(self, dataset: Dataset, result_type: ResultType) -> None:
-        """Documents name the order in one sequence, with every attribute present, and images in another."""
+        """Name the order. Documents do so in one sequence, with all its attributes, and images in another."""
         if not (requests := requests_of(self.source)):
             return
         if result_type not in (ResultType.SR, ResultType.KO):

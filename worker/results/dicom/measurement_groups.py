@@ -52,7 +52,7 @@ def _nodule_groups(
     segmentation: Dataset | None,
     algorithm: sr.AlgorithmIdentification,
 ) -> Iterator[sr.ContainerContentItem]:
-    """One group with the axes to draw (TID 1501) and one that names the segment (TID 1411).
+    """Build one group with the axes to draw (TID 1501) and one that names the segment (TID 1411).
 
     OHIF merges the two by their tracking UID.
     """
@@ -96,7 +96,7 @@ def _nodule_groups(
 def _opacity_group(
     findings: Findings, letter: str, scan: Scan, algorithm: sr.AlgorithmIdentification
 ) -> sr.ContainerContentItem:
-    """The axes are those of the coarse mask. They are there because OHIF lists only what it can draw."""
+    """Build an opacity's group. It has the coarse mask's axes because OHIF lists only what it can draw."""
     opacity = findings.lettered_opacities[letter]
     extent, image = opacity.extent, key_image(scan, opacity)
     section = round(extent.to_index(opacity_focus_mm(opacity))[0])
@@ -123,7 +123,7 @@ def _finding_site(place: Location | Opacity) -> sr.FindingSite:
 
 
 def _comment(findings: Findings, label: str) -> sr.TextContentItem:
-    """The comment is all the text that OHIF shows of a report with measurements."""
+    """Build a group's comment, which is all the text that OHIF shows of a report with measurements."""
     is_partial = findings.status is AnalysisStatus.PARTLY_ANALYSED
     return text(codes.COMMENT, f"{label} (study partly analysed)" if is_partial else label)
 
@@ -131,7 +131,7 @@ def _comment(findings: Findings, label: str) -> sr.TextContentItem:
 def _drawn_axis(
     name: sr.CodedConcept, axis: Axis, scan: Scan, source: SourceImage, digits: int = 1
 ) -> sr.NumContentItem:
-    """OHIF skips a number that has any child but its coordinates."""
+    """Build a length with its line. OHIF skips a number that has any child but its coordinates."""
     reference, frame = image_of(source)
     image = sr.SourceImageForRegion(
         reference.sop_class_uid, reference.sop_instance_uid, [frame] if frame else None
@@ -168,7 +168,7 @@ def _place(place: Location | Opacity, image: SourceImage) -> Iterator[sr.Content
 
 
 def _history(findings: Findings, nodule: Nodule) -> Iterator[sr.ContentItem]:
-    """Numbers alone: OHIF cannot show a report that has coordinates in two studies."""
+    """List a nodule's change, without coordinates: OHIF cannot show a report that has them in two studies."""
     if not (nodule.history and findings.comparison):
         return
     yield code(codes.CHANGE, codes.CHANGES[nodule.change])

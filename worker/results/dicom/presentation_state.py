@@ -57,7 +57,10 @@ def presentation_state(common: CommonAttributes, findings: Findings, scan: Scan)
 
 
 def _set_lung_window(state: Dataset, scan: Scan) -> None:
-    """A state's one rescale replaces the images', so images that differ get a window of their own."""
+    """Set the rescale and the lung window.
+
+    A state's one rescale replaces the images', so images that differ get a window of their own.
+    """
     by_rescale: dict[tuple[float, float], list[SourceImage]] = {}
     for source in scan.sources:
         transform = functional_group(source.dataset, source.frame, "PixelValueTransformationSequence")
@@ -91,7 +94,7 @@ def _layer(name: str, order: int, colour: tuple[int, int, int], label: str) -> D
 
 
 def _outcome(common: CommonAttributes) -> Dataset:
-    """On every image, or one without a ring would look as if it had been searched and found clear."""
+    """Write the outcome on every image, or one without a ring would look searched and found clear."""
     text = item(
         UnformattedTextValue=f"{PRODUCT} (unverified): {common.headline}",
         BoundingBoxAnnotationUnits="DISPLAY",
@@ -137,7 +140,7 @@ def _opacity_box(name: str, label: str, opacity: Opacity, scan: Scan) -> Dataset
 
 
 def _graphic(shape: str, points: NDArray, scan: Scan) -> Dataset:
-    """Positions are column, then row, from the outer corner of the first pixel, and lie within the image."""
+    """Build a shape from (column, row) points, counted from the outer corner of the first pixel."""
     return item(
         GraphicAnnotationUnits="PIXEL",
         GraphicDimensions=2,
@@ -165,7 +168,7 @@ def _dashed(colour: tuple[int, int, int]) -> Dataset:
 
 
 def _label(text: str, center: NDArray, half_height: float, scan: Scan) -> Dataset:
-    """Above or below a mark, whichever is nearer to the middle of the image."""
+    """Place a text above or below a mark, whichever is nearer to the middle of the image."""
     box = np.array(_LABEL_PIXELS) * _matrix(scan) / 512
     middle = center + _inward(center, scan) * (0, half_height + box[1])
     corner = (middle - box / 2).clip(0, _matrix(scan) - box)

@@ -90,7 +90,7 @@ def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
 
 
 def _frame_of_reference(scan: Scan) -> str:
-    """The images' own, if they agree on a valid one. Otherwise its source image places a frame."""
+    """Give the images' frame of reference if they agree on a valid one, or else one of our own."""
     stated = {text_of(source.dataset, "FrameOfReferenceUID") for source in scan.sources} - {""}
     if len(stated) == 1 and is_uid(uid := stated.pop()):
         return uid
@@ -98,7 +98,7 @@ def _frame_of_reference(scan: Scan) -> str:
 
 
 def _template_header(scan: Scan, k: int, frame_of_reference: str, lossy: bool) -> Dataset:
-    """A flawless single-frame header with the geometry of source `k`.
+    """Make a flawless single-frame header with the geometry of source `k`.
 
     highdicom raises on many headers that scanners write, and takes either one multi-frame image whole or
     single frames only. So it never sees the real ones; patient and references are put in afterwards.

@@ -58,7 +58,7 @@ def _report(
     groups: Sequence[sr.ContainerContentItem],
     segmentation: Dataset | None,
 ) -> Dataset:
-    """The tree is highdicom's. Its document class is not: that would copy the whole tree twice more."""
+    """Build one SR from highdicom's items. Its document class would copy the whole tree twice more."""
     outcome = list(_outcome(common, findings, scan))
     content = [
         *sr.LanguageOfContentItemAndDescendants(sr.CodedConcept("en", "RFC5646", "English")),
@@ -102,7 +102,7 @@ def _device_observer() -> sr.ObserverContext:
 
 
 def _outcome(common: CommonAttributes, findings: Findings, scan: Scan | None) -> Iterator[sr.ContentItem]:
-    """What is said of the whole study. A measurement group without coordinates would break OHIF."""
+    """List what is said of the whole study. As a measurement group it would break OHIF."""
     yield text(codes.CONCLUSION, f"{common.headline}. {wording.meaning(findings)}")
     yield code(codes.SUMMARY_OF_DETECTIONS, _OUTCOMES[findings.status])
     yield from (text(codes.REASON, reason) for reason in findings.reasons)

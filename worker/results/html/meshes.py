@@ -58,7 +58,7 @@ def _smoothed(mask: NDArray[np.bool_], grid: Volume, stride: int, sigma: float) 
 
 
 def _mesh(body: Volume, origin_mm: NDArray) -> dict[str, Any]:
-    """Closed even where the body leaves its grid. Normals point outward; every grid here is cubic."""
+    """Encode a body's surface, closed even where it leaves its cubic grid, with outward normals."""
     indices, normals, faces = surface_mesh(body.voxels, LEVEL)
     normals = normals @ (body.affine[:3, :3] / body.spacing_mm).T
     arrays = {

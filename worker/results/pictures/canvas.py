@@ -172,7 +172,7 @@ def _advance(piece: str, font: ImageFont.FreeTypeFont) -> float:
 
 @lru_cache(_CACHED_GLYPHS)
 def _glyph(piece: str, font: ImageFont.FreeTypeFont, stroke: int) -> tuple[Image.Image, int, int]:
-    """A mask, and its corner from the pen. FreeType would draw each character anew every time."""
+    """Render a mask, and give its corner from the pen. FreeType would draw it anew every time."""
     left, top, right, bottom = map(int, font.getbbox(piece, anchor="ls", stroke_width=stroke))
     mask = Image.new("L", (right - left, bottom - top))
     ImageDraw.Draw(mask).text((-left, -top), piece, 255, font, "ls", stroke_width=stroke)

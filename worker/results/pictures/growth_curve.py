@@ -66,7 +66,7 @@ def growth_curve(nodule: Nodule, side: int) -> Image.Image | None:
 
 
 def _labels(canvas: Canvas, xs: NDArray, ys: NDArray, texts: list[str], style: Style) -> None:
-    """Draws the last and the first, and those between that have room."""
+    """Draw the last and the first label, and those between that have room."""
     taken: list[tuple[float, float]] = []
     for index in -1, *range(len(texts) - 1):
         width = style.width(texts[index])

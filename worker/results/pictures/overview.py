@@ -139,7 +139,7 @@ def mark_nodules(canvas: Canvas, frontal: FrontalView, nodules: Sequence[Nodule]
 
 
 def _cover_gaps(canvas: Canvas, frontal: FrontalView, scan: Scan) -> None:
-    """What fills a gap in the images would pass for clear lung."""
+    """Black out each gap in the images, as what fills it would pass for clear lung."""
     _, row, column = scan.volume.to_index(frontal.center_mm)
     for gap in np.flatnonzero(np.diff(scan.blank, prepend=False, append=False)).reshape(-1, 2):
         ends = scan.volume.to_patient([(index - 0.5, row, column) for index in gap])
@@ -154,7 +154,7 @@ def _reach_mm(nodule: Nodule) -> float:
 
 
 def _projection(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> Volume:
-    """The brightest voxel on each ray through the lungs, as a volume one row deep.
+    """Find the brightest voxel on each ray through the lungs, as a volume one row deep.
 
     The lungs' rim is left out, as chest wall would outshine everything; nodules that lie there are put back.
     """

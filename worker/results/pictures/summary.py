@@ -111,7 +111,7 @@ def _study_pages(
 
 
 def _banner(page: Canvas, findings: Findings) -> None:
-    """The outcomes differ in words, sign and brightness as well as colour, for a grey monitor's sake."""
+    """Draw the outcome. Words, sign and brightness differ as well as colour, for a grey monitor's sake."""
     fill: Colour
     ink: Colour
     sign: tuple[tuple[float, ...], ...] | None
@@ -186,7 +186,7 @@ def _nodule_rows(page: Canvas, findings: Findings, scan: Scan, y: int, step: int
 
 
 def _fit_columns(headings: list[str], rows: list[dict[str, str]]) -> tuple[int, dict[str, tuple[float, int]]]:
-    """The largest type in which the table fits, and each column's left (0) or right (1) edge."""
+    """Find the largest type in which the table fits, and each column's left (0) or right (1) edge."""
     for size in range(BODY.size, 10, -1):
         widths = [
             max(Style(size - 3).width(heading), *map(Style(size).width, {row[heading] for row in rows}))

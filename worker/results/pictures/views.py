@@ -95,7 +95,7 @@ def opacity_view(
 
 
 def _whole_section(scan: Volume, index: ArrayLike, plane: Plane, size: int) -> Section:
-    """As wide as the images. A long scan is cut off above and below, so it stays centred on `index` in z."""
+    """Make a section through `index` that is as wide as the images. A long scan is cut above and below."""
     shape = np.array(scan.voxels.shape)
     field_mm = (shape * scan.spacing_mm)[1:].max()
     section = Section.through(scan, np.clip(index, 0, shape - 1), plane, field_mm, size)
@@ -107,7 +107,7 @@ def _whole_section(scan: Volume, index: ArrayLike, plane: Plane, size: int) -> S
 
 
 def _view_center(nodule: Nodule, plane: Plane) -> NDArray[np.int_]:
-    """A voxel near the middle of the measured section. Off the axial plane it lies in any solid part."""
+    """Find a voxel near the middle of the measured section or, off the axial plane, of any solid part."""
     outline, slice_index = nodule.outline, nodule.measurements.slice_index
     if nodule.character.solid_part and plane is not Plane.AXIAL:
         outline = nodule.character.solid_part.outline

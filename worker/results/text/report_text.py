@@ -126,7 +126,7 @@ def _impression(findings: Findings) -> Iterator[str]:
 
 
 def _leading_nodules(findings: Findings) -> list[Nodule]:
-    """The nodule that sets the advice, then masses and what is new or growing; at least the first."""
+    """Choose the nodule that sets the advice, masses and what is new or growing; or else the first."""
     listed = findings.listed_nodules
     leading = [each for each in listed if each is findings.driver]
     leading += [
