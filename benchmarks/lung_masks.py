@@ -7,14 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import SimpleITK
 from rich.console import Console
 from rich.table import Table
 
 from worker.cad.anatomy.lungs import LEFT, RIGHT, Lungs, segment_lungs
 from worker.cad.resample import onto
 from worker.cad.volume import Volume
-from worker.training.data.images import read_scan
+from worker.training.data.images import read_metaimage, read_scan
 from worker.training.data.labels import DataError
 
 MIN_OVERLAP = 0.93
@@ -34,12 +33,11 @@ def is_plausible(lungs: Lungs) -> bool:
 
 def overlaps(lungs: Lungs, reference: Path) -> list[float]:
     """Return the share of LUNA16's lungs that ours hold, and of ours that its lungs and trachea hold."""
-    image = SimpleITK.ReadImage(reference)
-    labels, ours = SimpleITK.GetArrayFromImage(image), lungs.labels.voxels > 0
+    labels, ours = read_metaimage(reference), lungs.labels.voxels > 0
 
     def theirs(*wanted: int) -> np.ndarray:
-        mask = np.isin(labels, wanted) * np.uint8(2)
-        return onto(Volume.upright(mask, image.GetOrigin(), image.GetSpacing()[::-1]), lungs.labels, 0).voxels
+        mask = np.isin(labels.voxels, wanted) * np.uint8(2)
+        return onto(Volume(mask, labels.affine), lungs.labels, 0).voxels
 
     return [float(ours[theirs(3, 4) > 0].mean()), float((theirs(3, 4, 5) > 0)[ours].mean())]
 

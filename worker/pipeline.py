@@ -6,8 +6,9 @@ from functools import partial
 
 from pydicom import Dataset
 
+from worker.cad.anatomy.lobes import find_lobes
 from worker.cad.anatomy.lungs import Lungs
-from worker.cad.anatomy.opacities import find_opacities, poorly_aerated
+from worker.cad.anatomy.survey import survey_chest
 from worker.cad.detection.detect import Mark, detect
 from worker.cad.detection.operating_point import is_reported
 from worker.cad.measurement.describe import describe_nodules
@@ -70,7 +71,7 @@ def analyse(
         alike = partial(examine, options=options)
         nodules, comparison = compare_with_prior(scan, now, priors, fetch, alike, models_for(options), method)
 
-    reasons = stack.reasons + unsearched_regions(lungs, now.airless)
+    reasons = stack.reasons + unsearched_regions(lungs, now.airless, now.small_lung)
     guideline, why = choose_guideline(options, order_texts(source), nodules)
     advice = advise(
         guideline,
@@ -91,6 +92,7 @@ def analyse(
         reasons=reasons,
         notes=notes,
         nodules=nodules,
+        opacities=now.opacities,
         advice=advice,
         method=options.method,
         comparison=comparison,
@@ -100,15 +102,26 @@ def analyse(
 
 
 def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
-    """Find and measure the nodules of one scan, current or prior."""
+    """Find and measure the nodules, masses and opacities of one scan, current or prior."""
     models, method = models_for(options), METHODS[options.method]
-    opacities = find_opacities(lungs, models["opacities"])
-    marks = detect(scan.volume, lungs, opacities, models, method.mark)
+    survey = survey_chest(lungs.without_slices(scan.volume, scan.blank), models)
+    lobes = find_lobes(scan.volume, lungs, models["lobes"])
+    marks = detect(scan.volume, lungs, survey.masses, models, method.mark)
     marks = [mark for mark in marks if _is_imaged(mark, scan)]
     reported = (mark for mark in marks if is_reported(mark, options))
-    nodules = describe_nodules(scan.volume, lungs, reported, models, method)
-    airless = poorly_aerated(lungs, opacities)
-    return AnalysedScan(scan.volume, ~scan.blank, scan.stack.thickness_mm, lungs, airless, marks, nodules)
+    nodules = describe_nodules(scan.volume, lungs, reported, models, method, lobes)
+    opacities = survey.opacities((nodule.outline.on(scan.volume) for nodule in nodules), lobes)
+    return AnalysedScan(
+        scan.volume,
+        ~scan.blank,
+        scan.stack.thickness_mm,
+        lungs,
+        survey.airless,
+        marks,
+        nodules,
+        opacities,
+        survey.small_lung,
+    )
 
 
 def models_for(options: Options) -> Models:

@@ -12,7 +12,10 @@ import onnxruntime
 from numpy.typing import NDArray
 
 SHIPPED = Path(__file__).parent.parent / "models"
-COMMON = ("opacities", "outline", "ratings", "lobes")  # used whichever method marks the nodules
+SHAPE_MODEL = "lung-shape"
+IMAGE_MODELS = ("chest-image-0", "chest-image-1", "chest-image-2")
+# Used whichever method marks the nodules:
+COMMON = (SHAPE_MODEL, *IMAGE_MODELS, "outline", "ratings", "lobes")
 NAMES = ("screen", "rank", *COMMON)
 CALIBRATION = "calibration.json"
 # A site's folder must hold these, which its own nodules can train. The others need public data that it may

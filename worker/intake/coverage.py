@@ -136,7 +136,9 @@ def _lung_reaches_dropped_end(scan: Scan, lungs: Lungs) -> bool:
     return any(margins[end] * scan.volume.spacing_mm[0] < _NEAR_END_MM for end in ends)
 
 
-def unsearched_regions(lungs: Lungs, airless: Iterable[Side]) -> tuple[str, ...]:
+def unsearched_regions(
+    lungs: Lungs, airless: Iterable[Side], small_lung: Side | None = None
+) -> tuple[str, ...]:
     """Describe, in a sentence each, the parts of the lungs that could not be searched."""
     return (
         *(_CUT_OFF[where] for where in lungs.cut_off),
@@ -144,5 +146,10 @@ def unsearched_regions(lungs: Lungs, airless: Iterable[Side]) -> tuple[str, ...]
             f"Much of the {side} lung holds no air (collapse, effusion, consolidation, tumour or resection), "
             "and a nodule there would not be seen."
             for side in airless
+        ),
+        *(
+            f"The {side} lung is much smaller than is usual. A lobe may have collapsed or been removed, "
+            "and a tumour in a collapsed lobe would not be seen."
+            for side in filter(None, [small_lung])
         ),
     )

@@ -10,24 +10,26 @@ from rich.console import Console
 from rich.text import Text
 
 from worker.cad.methods import PUBLISHED
-from worker.cad.networks import CALIBRATION, SHIPPED
+from worker.cad.networks import CALIBRATION, IMAGE_MODELS, SHIPPED
 from worker.training.data.cases import TrainingSet
 from worker.training.data.labels import DataError, Labels
 from worker.training.networks.calibrate import calibrate
+from worker.training.networks.chest_image import train_chest_image
 from worker.training.networks.fit import SEED
 from worker.training.networks.hardware import best_hardware
 from worker.training.networks.lobes import train_lobes
-from worker.training.networks.opacities import train_opacities
+from worker.training.networks.lung_shape import train_lung_shape
 from worker.training.networks.outline import train_outline
 from worker.training.networks.published import train_published
 from worker.training.networks.rank import train_rank
 from worker.training.networks.ratings import train_ratings
 from worker.training.networks.screen import train_screen
 
-STAGES = {
+STAGES: Mapping[str, Callable[[TrainingSet, Path, float], None]] = {
     "screen.onnx": train_screen,
     "rank.onnx": train_rank,
-    "opacities.onnx": train_opacities,
+    "lung-shape.onnx": train_lung_shape,
+    **{f"{name}.onnx": partial(train_chest_image, fold) for fold, name in enumerate(IMAGE_MODELS)},
     "outline.onnx": train_outline,
     "ratings.onnx": train_ratings,
     "lobes.onnx": train_lobes,
@@ -40,7 +42,7 @@ def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> 
     console, training_set = Console(soft_wrap=True), TrainingSet(Labels(data))
     out.mkdir(parents=True, exist_ok=True)
     torch.set_flush_denormal(True)
-    stages: Mapping[str, Callable[[TrainingSet, Path, float], None]] = STAGES
+    stages = STAGES
     if method in PUBLISHED:
         stages = {f"{method}.onnx": partial(train_published, PUBLISHED[method])}
         for name in (name for name in STAGES if not (out / name).exists()):

@@ -23,7 +23,7 @@ from worker.training.data.readers import Readers
 def small(data, tmp_path_factory):
     """LIDC-IDRI-0003 and a few patients' cubes to validate; a phantom and a few more to train."""
     root = tmp_path_factory.mktemp("data")
-    shutil.copytree(data / "labels", root / "labels", ignore=shutil.ignore_patterns("lungs", "split.csv"))
+    shutil.copytree(data / "labels", root / "labels", ignore=shutil.ignore_patterns("lungs*", "split.csv"))
     (root / "cubes").symlink_to(data / "cubes")
     (root / "scans/phantom").mkdir(parents=True)
     (root / "scans/LIDC-IDRI-0003").symlink_to(data / "scans/LIDC-IDRI-0003")

@@ -1,7 +1,7 @@
 """Lung segmentation on a 2 mm grid: left and right apart, without trachea, table or bowel gas."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -45,7 +45,7 @@ class Lungs:
 
     `labels` hold 0, `RIGHT` or `LEFT` and include vessels and nodules; `aerated` is their air-filled part.
     `divide` gives, per slice and row, the column that parts right from left. `cut_off` names where the
-    lungs leave the images.
+    lungs leave the images. `field` is where there are images; None means on the whole grid.
     """
 
     labels: Volume
@@ -54,6 +54,19 @@ class Lungs:
     airway: NDArray[np.bool_]
     divide: NDArray[np.int_]
     cut_off: tuple[str, ...]
+    field: NDArray[np.bool_] | None = None
+
+    @property
+    def imaged(self) -> NDArray[np.bool_]:
+        """Whether the images show each voxel."""
+        return np.ones_like(self.aerated) if self.field is None else self.field
+
+    def without_slices(self, scan: Volume, blank: NDArray[np.bool_]) -> "Lungs":
+        """Take the scan's `blank` slices, which only fill a gap, out of the field."""
+        if not blank.any():
+            return self
+        gap = Volume(np.broadcast_to(blank[:, None, None] * np.uint8(255), scan.voxels.shape), scan.affine)
+        return replace(self, field=self.imaged & (onto(gap, self.labels, 0).voxels == 0))
 
     def search_parts(self) -> list[Volume]:
         """Return, per lung, where a nodule's centre may lie: the lung and a margin round it."""
@@ -96,7 +109,7 @@ def segment_lungs(scan: Volume) -> Lungs:
     labels = np.zeros(hu.shape, np.uint8)
     for label, half in ((RIGHT, right), (LEFT, ~right)):
         labels[closed(aerated & half, round(CLOSING_MM / GRID_MM)) & half & ~airway] = label
-    return Lungs(Volume(labels, coarse.affine), hu, aerated, airway, divide, _cut_off(aerated, field))
+    return Lungs(Volume(labels, coarse.affine), hu, aerated, airway, divide, _cut_off(aerated, field), field)
 
 
 def _field_of_view(scan: Volume, grid: Volume) -> NDArray[np.bool_]:

@@ -1,30 +1,23 @@
 """The detector: screen, rank, add the masses, and keep one mark per lesion."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
 from worker.cad.anatomy.lungs import SEARCH_MARGIN_MM, Lungs
-from worker.cad.anatomy.opacities import Opacities
+from worker.cad.anatomy.survey import Lesion
 from worker.cad.detection.rank import PATCH, rank_candidates
 from worker.cad.detection.screen import MIN_LOGIT, find_candidates
-from worker.cad.morphology import bounding_box, dilated
+from worker.cad.morphology import bounding_box
 from worker.cad.networks import Models
-from worker.cad.nodule import LIKELY
 from worker.cad.resample import bounds_mm, upright
 from worker.cad.volume import Point, Volume, point
 
 MAX_CANDIDATES = 400  # peaks; only a lung full of nodules has as many
 SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equally well
-# Too few real masses are at hand to fit their confidence. Over the 33 chests of the public data, the large
-# tumours had a probability of 0.93 or more, and normal anatomy at most 0.89.
-MASS_MIN_PROBABILITY = 0.9
-MASS_EVEN_ODDS = 0.92
-MASS_SLOPE = 3.0
-MASS_IN_LUNG = 0.1  # least share of its surface that borders aerated lung; the spleen and liver have none
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +38,18 @@ Marker = Callable[[Volume, list[Volume] | None, Models], list[Mark]]
 
 
 def detect(
-    scan: Volume, lungs: Lungs, opacities: Opacities, models: Models, marker: Marker | None = None
+    scan: Volume, lungs: Lungs, masses: Iterable[Lesion], models: Models, marker: Marker | None = None
 ) -> list[Mark]:
     """Mark the nodules and masses of a scan, however weak, strongest first."""
     nodules = (marker or mark_nodules)(lung_region(scan, lungs), lungs.search_parts(), models)
-    masses = []
-    for mass in _mark_masses(opacities, lungs):
-        if mass.confidence >= LIKELY:  # a nodule's mark within it shows only a part
-            parts = [mark for mark in nodules if mass.extent and mass.extent.at([mark.center_mm])[0] > 0.5]
-            nodules = [mark for mark in nodules if mark not in parts]
-            mass = replace(mass, confidence=max(mark.confidence for mark in [mass, *parts]))
-        masses.append(mass)
-    return one_per_lesion(nodules + masses)
+    for mass in masses:  # a nodule's mark within it shows only a part
+        parts = [
+            mark for mark in nodules if mark.extent is None and mass.extent.at([mark.center_mm])[0] > 0.5
+        ]
+        confidence = max([mass.probability, *(mark.confidence for mark in parts)])
+        nodules = [mark for mark in nodules if mark not in parts]
+        nodules.append(Mark(mass.center_mm, mass.diameter_mm, confidence, mass.extent))
+    return one_per_lesion(nodules)
 
 
 def lung_region(scan: Volume, lungs: Lungs) -> Volume:
@@ -84,21 +77,6 @@ def _ranked(image: Volume, indices: NDArray, screened: NDArray, models: Models) 
     confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
     marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
     return [Mark(point(center), float(size), float(probability)) for center, size, probability in marks]
-
-
-def _mark_masses(opacities: Opacities, lungs: Lungs) -> list[Mark]:
-    marks = []
-    aerated = Volume(lungs.aerated, lungs.labels.affine)
-    for extent, probability in opacities.masses():
-        inside = extent.voxels > 0.5
-        in_lung = aerated.at(extent.to_patient(np.argwhere(dilated(inside, 2) & ~inside))).mean()
-        if probability < MASS_MIN_PROBABILITY or in_lung < MASS_IN_LUNG:
-            continue
-        diameter_mm = (6 * extent.voxels.sum() * extent.voxel_volume_mm3 / np.pi) ** (1 / 3)
-        center = extent.to_patient(ndimage.center_of_mass(extent.voxels))
-        log_odds = MASS_SLOPE * (special.logit(min(probability, 0.99)) - special.logit(MASS_EVEN_ODDS))
-        marks.append(Mark(point(center), float(diameter_mm), float(special.expit(log_odds)), extent))
-    return marks
 
 
 def one_per_lesion(marks: list[Mark]) -> list[Mark]:

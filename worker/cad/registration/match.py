@@ -43,6 +43,7 @@ class AnalysedScan:
     marks: Sequence[Mark]
     nodules: tuple[Nodule, ...]
     opacities: tuple[Opacity, ...] = ()
+    small_lung: Side | None = None
 
     def shows(self, place_mm: Point, radius_mm: float) -> bool:
         """Tell whether a nodule there would lie in imaged slices, and in lung that holds air."""

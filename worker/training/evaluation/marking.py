@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rich.progress import track
 
 from worker.cad.anatomy.lungs import Lungs, segment_lungs
-from worker.cad.anatomy.opacities import find_opacities
+from worker.cad.anatomy.survey import survey_chest
 from worker.cad.detection.detect import Mark, detect, lung_region
 from worker.cad.measurement.describe import Described, describe_mark
 from worker.cad.methods import DEFAULT
@@ -111,7 +111,7 @@ def mark_split(labels: Labels, split: str, models: Models, method: Method = DEFA
 def mark_scan(scan: Volume, lungs: Lungs, models: Models, method: Method) -> list[Mark]:
     """Mark a whole scan. A published method is scored without the masses that the default adds."""
     if method is DEFAULT:
-        return detect(scan, lungs, find_opacities(lungs, models["opacities"]), models)
+        return detect(scan, lungs, survey_chest(lungs, models).masses, models)
     return method.mark(lung_region(scan, lungs), lungs.search_parts(), models)
 
 

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import SimpleITK
 
 from tests.needs import real_data
 from tests.worker.cad.paint import distances_mm, filled, on_the_pleura
@@ -8,12 +7,11 @@ from worker.cad.anatomy.lungs import LEFT, RIGHT, NoLungsError, segment_lungs
 from worker.cad.nodule import Side
 from worker.cad.resample import bounds_mm, onto
 from worker.cad.volume import Volume
-from worker.training.data.images import read_scan
+from worker.training.data.images import read_metaimage, read_scan
 
 
 def reference_mask(uid, grid):
-    image = SimpleITK.ReadImage(real_data(f"labels/lungs/{uid}.mha"))
-    mask = Volume.upright(SimpleITK.GetArrayFromImage(image), image.GetOrigin(), image.GetSpacing()[::-1])
+    mask = read_metaimage(real_data(f"labels/lungs/{uid}.mha"))
     return lambda *labels: (
         onto(Volume(np.isin(mask.voxels, labels) * np.uint8(2), mask.affine), grid, 0).voxels > 0
     )

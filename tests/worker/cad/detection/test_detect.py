@@ -3,7 +3,7 @@ import pytest
 
 from tests.worker.cad.paint import distances_mm, filled, lung_of, on_the_pleura
 from worker.cad.anatomy.lungs import segment_lungs
-from worker.cad.anatomy.opacities import find_opacities, poorly_aerated
+from worker.cad.anatomy.survey import survey_chest
 from worker.cad.detection.detect import detect, lung_region, mark_nodules
 from worker.cad.detection.screen import find_candidates
 from worker.cad.measurement.describe import describe_nodules
@@ -20,7 +20,7 @@ REPORTED = 0.04
 
 def marks_in(scan, models):
     lungs = segment_lungs(scan)
-    return lungs, detect(scan, lungs, find_opacities(lungs, models["opacities"]), models)
+    return lungs, detect(scan, lungs, survey_chest(lungs, models).masses, models)
 
 
 @pytest.fixture(scope="module")
@@ -83,20 +83,6 @@ def test_a_mass_that_the_threshold_cuts_away_is_marked_once_and_called_a_mass(li
     assert mass.number == 1
     assert mass.measurements.long_axis.length_mm == pytest.approx(56, abs=10)
     assert (mass.location.side, mass.location.touches_pleura) == (Side.RIGHT, True)
-
-
-@pytest.mark.parametrize("airless", ["nothing", "the left lung", "the back of both"])
-def test_lung_without_air_is_noticed(lidc_0003, models, airless):
-    _, scan, lungs = lidc_0003
-    left, right = (lung_of(scan, lungs, side) for side in (Side.LEFT, Side.RIGHT))
-    behind = np.arange(512)[:, None] > np.percentile(np.nonzero(left[::10])[1], 60)
-    where, sides = {
-        "nothing": (left & right, []),
-        "the left lung": (left, [Side.LEFT]),
-        "the back of both": ((left | right) & behind, [Side.RIGHT, Side.LEFT]),
-    }[airless]
-    lungs = segment_lungs(filled(scan, where, hu=10))
-    assert poorly_aerated(lungs, find_opacities(lungs, models["opacities"])) == sides
 
 
 def test_a_missing_or_damaged_model_is_named(tmp_path):
