@@ -19,11 +19,12 @@ from scipy import special
 
 from worker.cad.anatomy.lungs import Lungs, segment_lungs
 from worker.cad.detection.detect import Mark, lung_region
-from worker.cad.detection.operating_point import DEFAULT_MIN_CONFIDENCE
+from worker.cad.detection.operating_point import is_reported
 from worker.cad.methods import DEFAULT, METHODS, PUBLISHED
 from worker.cad.methods.method import Searched
 from worker.cad.networks import Models
 from worker.cad.volume import Volume
+from worker.protocol.options import Options
 from worker.training.data.images import read_cube, read_scan
 from worker.training.data.labels import Cube, Labels, read_points
 from worker.training.evaluation.froc import RATES, match_marks, within
@@ -153,7 +154,7 @@ def report(trials: list[Trial], labels: Labels, split: str, out: Path) -> None:
     )
     print_table(
         ["Method", "Sensitivity as reported", "False positives per scan", "Whole scans' nodules, at 8"],
-        ([name, *operating_point(each)] for name, each in marked.items()),
+        ([name, *operating_point(each, Options(method=name))] for name, each in marked.items()),
     )
     if "default" in marked:
         print_table(
@@ -183,15 +184,15 @@ def blended(default: Marked, other: Marked, weight: float) -> Marked:
     return Marked(default.labels, scans, cubes, {})
 
 
-def operating_point(marked: Marked) -> list[object]:
-    """Return sensitivity and false positives at the default `min_confidence`, and the scans' own hits."""
+def operating_point(marked: Marked, options: Options) -> list[object]:
+    """Return sensitivity and false positives at the operating point, and the scans' own hits."""
     curve, nodules = marked.curve(), marked.labels.nodules
     own = np.hstack(
         [match_marks(rows(marks), nodules[u], nodules[u])[0] for u, marks in marked.scans.items()]
     )
-    false = np.sum(np.hstack(curve.false_positives) >= DEFAULT_MIN_CONFIDENCE) / len(curve.false_positives)
-    found = f"{np.sum(own > curve.thresholds([8]))} of {len(own)}"
-    return [np.mean(curve.scores >= DEFAULT_MIN_CONFIDENCE), f"{false:.1f}", found]
+    false = [sum(is_reported(m, options) for m in scan.false_positives()) for scan in marked.judged_scans()]
+    hits = [hit is not None and is_reported(hit, options) for hit in marked.hits()]
+    return [np.mean(hits), f"{np.mean(false):.1f}", f"{np.sum(own > curve.thresholds([8]))} of {len(own)}"]
 
 
 def print_table(head: list[str], lines: Iterable[Iterable[object]]) -> None:

@@ -16,8 +16,9 @@ SHAPE_MODEL = "lung-shape"
 IMAGE_MODELS = ("chest-image-0", "chest-image-1", "chest-image-2")
 # Used whichever method marks the nodules:
 COMMON = (SHAPE_MODEL, *IMAGE_MODELS, "outline", "ratings", "lobes")
-NAMES = ("screen", "rank", *COMMON)
-CALIBRATION = "calibration.json"
+DETECTOR = ("screen", "rank", "multiview")
+NAMES = (*DETECTOR, *COMMON)
+CALIBRATION = "confidence.json"
 # A site's folder must hold these, which its own nodules can train. The others need public data that it may
 # not have, so the shipped file stands in for one that the folder lacks.
 REQUIRED = ("screen", "rank", "outline", "ratings")
@@ -52,16 +53,20 @@ class Models:
         return _digest(self.folder)
 
     @property
-    def calibration(self) -> tuple[float, float]:
-        """Slope and offset from the detector's score to the log odds of a nodule."""
-        return self.calibration_in(CALIBRATION)
+    def calibration(self) -> tuple[float, ...]:
+        """The detector's slope, offset and slope for size, from its score to the log odds of a nodule."""
+        return self._numbers(CALIBRATION, "slope", "offset", "size_slope")
 
     def calibration_in(self, file: str) -> tuple[float, float]:
         """Read the slope and offset of a Platt scaling from a file in the folder."""
+        slope, offset = self._numbers(file, "slope", "offset")
+        return slope, offset
+
+    def _numbers(self, file: str, *names: str) -> tuple[float, ...]:
         try:
             fitted = json.loads(_locate(self.folder, file).read_bytes())
-            return float(fitted["slope"]), float(fitted["offset"])
-        except (OSError, ValueError, KeyError) as error:
+            return tuple(float(fitted[name]) for name in names)
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise ModelError(f"cannot load {self.folder / file}: {error}") from error
 
 

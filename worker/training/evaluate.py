@@ -11,19 +11,25 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from worker.cad.detection.operating_point import DEFAULT_MIN_CONFIDENCE
+from worker.cad.detection.detect import Mark
+from worker.cad.detection.operating_point import is_reported
 from worker.cad.measurement.characterise import texture_of
 from worker.cad.methods import METHODS
 from worker.cad.networks import ModelError, Models
-from worker.cad.nodule import Texture
+from worker.cad.nodule import LIKELY, Texture
 from worker.pipeline import models_for
 from worker.protocol.options import Options
 from worker.training.data.labels import DataError, Labels, read_points
 from worker.training.data.readers import Readers
 from worker.training.evaluation import agreement
-from worker.training.evaluation.froc import RATES, Curve, match_marks
-from worker.training.evaluation.marking import Marked, best_hit, mark_split, rows
+from worker.training.evaluation.froc import RATES, Curve, match_marks, within
+from worker.training.evaluation.marking import Judged, Marked, best_hit, mark_split, rows
 from worker.training.evaluation.plot import plot_froc
+from worker.training.evaluation.reliability import outcomes, reliability
+
+LARGE_MM = 8
+SUSPICIOUS_RATING = 3.5  # the readers' mean, from 1 to 5
+LARGE_OR_SUSPICIOUS = "large or suspicious"
 
 Report = dict[str, dict[str, dict[str, float]]]
 """Figures by table, row and column."""
@@ -42,9 +48,9 @@ def run(data: Path, split: str, out: Path, options: Options) -> int:
         return 2
     out.mkdir(parents=True, exist_ok=True)
     marked.write_csv(out / "marks.csv")
-    scope = f"{split}: {len(marked.cubes)} nodules in cubes, false marks from {len(marked.scans)} whole scans"
+    scope = f"{split}: {len(marked.cubes)} nodules in cubes, false positives from {len(marked.scans)} scans"
     plot_froc(curves, scope, out / "froc.png")
-    report = _detection(marked, curves, options.min_confidence or DEFAULT_MIN_CONFIDENCE)
+    report = _detection(marked, curves, options)
     report |= _description(marked, models, console)
     console.print(Text(scope))
     for title, table in report.items():
@@ -57,8 +63,8 @@ def run(data: Path, split: str, out: Path, options: Options) -> int:
     return 0
 
 
-def _detection(marked: Marked, curves: dict[str, Curve], min_confidence: float) -> Report:
-    ours, at_one = next(iter(curves.values())), RATES.index(1)
+def _detection(marked: Marked, curves: dict[str, Curve], options: Options) -> Report:
+    at_one = RATES.index(1)
     overall: dict[str, dict[str, float]] = {}
     for system, curve in curves.items():
         drawn = curve.resampled()
@@ -71,26 +77,58 @@ def _detection(marked: Marked, curves: dict[str, Curve], min_confidence: float) 
     groups = {
         name: {"nodules": int(group.sum())}
         | {f"{system} CPM": curve.of(group).cpm for system, curve in curves.items()}
+        | {f"{system} at 0.5": curve.of(group).sensitivity([0.5])[0] for system, curve in curves.items()}
         | {f"{system} at 1": curve.of(group).sensitivity()[at_one] for system, curve in curves.items()}
         for name, group in _groups(marked)
         if group.any()
     }
-    false = np.concatenate(ours.false_positives)
-    operating = {
-        "confidence from": min_confidence,
-        "sensitivity": np.mean(ours.scores >= min_confidence),
-        "false marks per scan": np.sum(false >= min_confidence) / len(ours.false_positives),
-    }
-    return {
-        "Sensitivity at so many false marks per scan": overall,
+    report = {
+        "Sensitivity at so many false positives per scan": overall,
         "By kind of nodule": groups,
-        "Operating point": _column(operating),
+        "Calibration by the mark's size": reliability(outcomes(marked)),
+        "Operating point": _column(_operating_point(marked, options)),
+        "Marks shown for each scan": {scan.name: _shown(scan, options) for scan in marked.judged_scans()},
         "The whole scans' own nodules: confidence": _own_nodules(marked),
+    }
+    if chests := {chest.name: _shown(chest, options) for chest in marked.judged_chests()}:
+        report["Marks shown for each other chest (model-labelled)"] = chests
+    return report
+
+
+def _operating_point(marked: Marked, options: Options) -> dict[str, float]:
+    hits, matters = marked.hits(), dict(_groups(marked))[LARGE_OR_SUSPICIOUS]
+    figures = {"confidence from": options.min_confidence} if options.min_confidence else {}
+    for name, found in (
+        ("sensitivity", np.array([hit is not None and is_reported(hit, options) for hit in hits])),
+        ("marked as likely", np.array([hit is not None and hit.confidence >= LIKELY for hit in hits])),
+    ):
+        figures[name] = float(found.mean())
+        if matters.any():
+            figures[f"{name}, {LARGE_OR_SUSPICIOUS}"] = float(found[matters].mean())
+    scans = [_shown(scan, options) for scan in marked.judged_scans()]
+    return figures | {
+        f"{name} per scan": float(np.mean([scan[name] for scan in scans]))
+        for name in ("marks", "false positives")
+    }
+
+
+def _shown(scan: Judged, options: Options) -> dict[str, float]:
+    def reported(marks: list[Mark]) -> list[Mark]:
+        return [mark for mark in marks if is_reported(mark, options)]
+
+    shown = reported(scan.marks)
+    return {
+        "marks": len(shown),
+        "likely": sum(mark.confidence >= LIKELY for mark in shown),
+        "on nodules": int(within(rows(shown), scan.nodules).any(axis=1).sum()),
+        "false positives": len(reported(scan.false_positives())),
     }
 
 
 def _groups(marked: Marked) -> Iterator[tuple[str, NDArray]]:
     diameter = np.array([cube.nodule[3] for cube in marked.cubes])
+    rating = np.array([np.mean(cube.malignancy or [0]) for cube in marked.cubes])
+    yield LARGE_OR_SUSPICIOUS, (diameter >= LARGE_MM) | (rating >= SUSPICIOUS_RATING)
     for name, (low, high) in agreement.SIZES_MM.items():
         yield name, (diameter >= low) & (diameter < high)
     for kind in Texture:
@@ -107,9 +145,9 @@ def _groups(marked: Marked) -> Iterator[tuple[str, NDArray]]:
 
 
 def _own_nodules(marked: Marked) -> dict[str, dict[str, float]]:
-    """A cube cannot show what the lung mask and the tiling lose; this does."""
+    """Tabulate the whole scans' nodules, as a cube cannot show what the lung mask and the tiling lose."""
     table = {}
-    for number, (uid, marks) in enumerate(marked.scans.items(), 1):
+    for uid, marks in marked.scans.items():
         cubes = [cube for cube in marked.cubes if cube.series_uid == uid]
         nodules = marked.labels.nodules[uid]
         for k, (nodule, score) in enumerate(
@@ -119,7 +157,7 @@ def _own_nodules(marked: Marked) -> dict[str, dict[str, float]]:
             for cube in (cube for cube in cubes if np.allclose(cube.nodule, nodule, atol=0.1)):
                 hit = best_hit(marked.cubes[cube], nodule)
                 row["in its cube"] = hit.confidence if hit else 0
-            table[f"{cubes[0].patient_id if cubes else f'scan {number}'}, nodule {k}"] = row
+            table[f"{marked.names[uid]}, nodule {k}"] = row
     return table
 
 

@@ -19,6 +19,7 @@ from worker.training.networks.fit import SEED
 from worker.training.networks.hardware import best_hardware
 from worker.training.networks.lobes import train_lobes
 from worker.training.networks.lung_shape import train_lung_shape
+from worker.training.networks.multiview import train_multiview
 from worker.training.networks.outline import train_outline
 from worker.training.networks.published import train_published
 from worker.training.networks.rank import train_rank
@@ -28,6 +29,7 @@ from worker.training.networks.screen import train_screen
 STAGES: Mapping[str, Callable[[TrainingSet, Path, float], None]] = {
     "screen.onnx": train_screen,
     "rank.onnx": train_rank,
+    "multiview.onnx": train_multiview,
     "lung-shape.onnx": train_lung_shape,
     **{f"{name}.onnx": partial(train_chest_image, fold) for fold, name in enumerate(IMAGE_MODELS)},
     "outline.onnx": train_outline,

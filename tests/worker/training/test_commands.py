@@ -54,7 +54,10 @@ def test_evaluate_scores_the_shipped_models_beside_deeplung(small, tmp_path):
     assert result.exit_code == 0, result.output
     assert "DeepLung" in result.output
     figures = json.loads((tmp_path / "figures.json").read_text())
-    assert figures["Sensitivity at so many false marks per scan"]["at 8"]["Pulmonode"] > 0.85
+    assert figures["Sensitivity at so many false positives per scan"]["at 8"]["Pulmonode"] > 0.85
+    assert figures["By kind of nodule"]["large or suspicious"]["Pulmonode at 0.5"] > 0.8
+    assert figures["Marks shown for each scan"]["LIDC-IDRI-0003"]["on nodules"] == 3
+    assert figures["Calibration by the mark's size"]["from 10 mm, 0.8 to 1"]["share of nodules"] > 0.8
     outlines = figures["Outlines"]
     assert (
         outlines["mean Dice with each reader"]["value"] > outlines["mean Dice between readers"]["value"] > 0.7
@@ -114,7 +117,7 @@ def test_a_published_method_trains_into_a_folder_that_evaluate_can_use(torch, sm
     choice = "--method", "armato", "--models", tmp_path
     assert pulmonode("evaluate", small, "--split", "validation", "--out", tmp_path, *choice).exit_code == 0
     figures = json.loads((tmp_path / "figures.json").read_text())
-    assert figures["Sensitivity at so many false marks per scan"]["at 8"]["armato"] > 0.2
+    assert figures["Sensitivity at so many false positives per scan"]["at 8"]["armato"] > 0.2
 
 
 def test_the_screen_trains_and_exports_for_any_size(torch, small, tmp_path):

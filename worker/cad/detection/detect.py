@@ -1,7 +1,8 @@
-"""The detector: screen, rank, add the masses, and keep one mark per lesion."""
+"""The detector: find candidates, score them, add the masses, and keep one mark per lesion."""
 
+import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,9 @@ from scipy import special
 
 from worker.cad.anatomy.lungs import SEARCH_MARGIN_MM, Lungs
 from worker.cad.anatomy.survey import Lesion
-from worker.cad.detection.rank import PATCH, rank_candidates
+from worker.cad.detection.multiview import RADIUS_MM
+from worker.cad.detection.rank import PATCH
+from worker.cad.detection.score import score_candidates, size_evidence
 from worker.cad.detection.screen import MIN_LOGIT, find_candidates
 from worker.cad.morphology import bounding_box
 from worker.cad.networks import Models
@@ -17,7 +20,8 @@ from worker.cad.resample import bounds_mm, upright
 from worker.cad.volume import Point, Volume, point
 
 MAX_CANDIDATES = 400  # peaks; only a lung full of nodules has as many
-SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equally well
+SAME_LESION_MM = 4  # marks nearer than this are on one lesion, however small
+HALF_SEEN_MAX_CONFIDENCE = 0.4  # under `LIKELY`
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,7 @@ def detect(
 ) -> list[Mark]:
     """Mark the nodules and masses of a scan, however weak, strongest first."""
     nodules = (marker or mark_nodules)(lung_region(scan, lungs), lungs.search_parts(), models)
+    nodules = [_capped_at_scan_end(mark, scan) for mark in nodules]
     for mass in masses:  # a nodule's mark within it shows only a part
         parts = [
             mark for mark in nodules if mark.extent is None and mass.extent.at([mark.center_mm])[0] > 0.5
@@ -62,21 +67,35 @@ def lung_region(scan: Volume, lungs: Lungs) -> Volume:
 def mark_nodules(image: Volume, parts: list[Volume] | None, models: Models) -> list[Mark]:
     """Mark the nodules in an upright 1 mm image: within the lungs' `parts`, or everywhere."""
     indices, screened = find_candidates(image, parts, models["screen"])
-    return one_per_lesion(_ranked(image, indices[:MAX_CANDIDATES], screened[:MAX_CANDIDATES], models))
+    return one_per_lesion(_scored(image, indices[:MAX_CANDIDATES], screened[:MAX_CANDIDATES], models))
 
 
 def mark_at(scan: Volume, place_mm: Point, models: Models) -> Mark:
     """Score one given place, whether or not the screen found a candidate there."""
-    image = upright(scan, 1, np.add(place_mm, [[-PATCH], [PATCH]]))
-    return _ranked(image, image.to_index([place_mm]), np.array([MIN_LOGIT]), models)[0]
+    image = upright(scan, 1, np.add(place_mm, [[-2 * RADIUS_MM], [2 * RADIUS_MM]]))
+    (mark,) = _scored(image, image.to_index([place_mm]), np.array([MIN_LOGIT]), models)
+    is_a_neighbour = math.dist(mark.center_mm, place_mm) > max(mark.diameter_mm / 2, SAME_LESION_MM)
+    return replace(mark, center_mm=place_mm, confidence=0.0) if is_a_neighbour else mark
 
 
-def _ranked(image: Volume, indices: NDArray, screened: NDArray, models: Models) -> list[Mark]:
-    ranked, diameters_mm = rank_candidates(image.voxels, indices, models["rank"])
-    slope, offset = models.calibration
-    confidences = special.expit(slope * (ranked + SCREEN_WEIGHT * screened) + offset)
-    marks = zip(image.to_patient(indices), diameters_mm, confidences, strict=True)
+def _scored(image: Volume, indices: NDArray, screen_logits: NDArray, models: Models) -> list[Mark]:
+    centers, diameters_mm, scores = score_candidates(image.voxels, indices, screen_logits, models)
+    slope, offset, size_slope = models.calibration
+    confidences = special.expit(slope * scores + size_slope * size_evidence(diameters_mm) + offset)
+    marks = zip(image.to_patient(centers), diameters_mm, confidences, strict=True)
     return [Mark(point(center), float(size), float(probability)) for center, size, probability in marks]
+
+
+def _capped_at_scan_end(mark: Mark, scan: Volume) -> Mark:
+    """Keep a mark on the first or last slices from being likely.
+
+    The networks see a mirror image beyond the scan, which makes a ball of any vessel's end.
+    """
+    position = scan.to_index(mark.center_mm)[0]
+    from_end_mm = min(position, len(scan.voxels) - 1 - position) * scan.spacing_mm[0]
+    if from_end_mm > mark.diameter_mm / 4:
+        return mark
+    return replace(mark, confidence=min(mark.confidence, HALF_SEEN_MAX_CONFIDENCE))
 
 
 def one_per_lesion(marks: list[Mark]) -> list[Mark]:
@@ -84,6 +103,6 @@ def one_per_lesion(marks: list[Mark]) -> list[Mark]:
     kept: list[Mark] = []
     for mark in sorted(marks, key=lambda mark: -mark.confidence):
         distances = np.linalg.norm(np.reshape([k.center_mm for k in kept], (-1, 3)) - mark.center_mm, axis=1)
-        if not np.any(distances < np.maximum([0.6 * k.diameter_mm for k in kept], 4)):
+        if not np.any(distances < np.maximum([0.6 * k.diameter_mm for k in kept], SAME_LESION_MM)):
             kept.append(mark)
     return kept

@@ -1,4 +1,6 @@
-"""Second pass of the detector: a larger network judges each candidate, the likely ones from four sides."""
+"""A 3D network judges each candidate from the 32 mm round it. It is the better judge of small nodules."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,26 +10,22 @@ from worker.cad.resample import patch
 
 PATCH = 32
 BATCH = 4  # keeps the network's working set in cache
-MORE_VIEWS_FROM_LOGIT = -2.5  # first view's logit
-MORE_VIEWS = (
+
+Flip = Callable[[NDArray], NDArray]
+UNFLIPPED: tuple[Flip, ...] = (lambda cube: cube,)
+FLIPS: tuple[Flip, ...] = (
     lambda cube: cube[::-1, ::-1, ::-1],
     lambda cube: cube[:, ::-1].transpose(0, 2, 1),
     lambda cube: cube[::-1, :, ::-1].transpose(0, 2, 1),
 )
 
 
-def rank_candidates(voxels: NDArray, indices: NDArray, network: Network) -> tuple[NDArray, NDArray]:
-    """Estimate a logit and a diameter in mm for each of (n, 3) places in an upright 1 mm image."""
-    cubes = [patch(voxels, index, PATCH) for index in indices]
-    outputs = _run(network, cubes)
-    again = np.flatnonzero(outputs[:, 0] > MORE_VIEWS_FROM_LOGIT)
-    more = _run(network, [view(cubes[i]) for i in again for view in MORE_VIEWS])
-    outputs[again] = (outputs[again] + more.reshape(-1, len(MORE_VIEWS), 2).sum(axis=1)) / (
-        1 + len(MORE_VIEWS)
-    )
-    return outputs[:, 0], 8 * np.exp(outputs[:, 1])
+def rank_candidates(voxels: NDArray, indices: NDArray, network: Network, flips: Sequence[Flip]) -> NDArray:
+    """Estimate rows of a logit and ln(diameter / 8 mm) for (n, 3) places in an upright 1 mm image.
 
-
-def _run(network: Network, cubes: list[NDArray]) -> NDArray:
+    Each row is the mean over `flips`.
+    """
+    cubes = [flip(patch(voxels, index, PATCH)) for index in indices for flip in flips]
     batches = (np.array(cubes[i : i + BATCH], np.float32)[:, None] for i in range(0, len(cubes), BATCH))
-    return np.vstack([np.empty((0, 2)), *(network(batch)[0] for batch in batches)])
+    outputs = np.vstack([np.empty((0, 2)), *(network(batch)[0] for batch in batches)])
+    return outputs.reshape(-1, len(flips), 2).mean(axis=1)

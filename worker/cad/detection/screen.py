@@ -48,7 +48,7 @@ def find_candidates(
 
 
 def _tiles(image: Volume, parts: list[Volume] | None) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
-    """Each tile's first and last-plus-one index, and the (2, 3) range that it answers for."""
+    """Yield each tile's first and last-plus-one index, and the (2, 3) range that it answers for."""
     shape = np.array(image.voxels.shape)
     if parts is None:
         yield 0 * shape, shape, np.array([0 * shape, shape])
@@ -69,7 +69,7 @@ def _tiles(image: Volume, parts: list[Volume] | None) -> Iterator[tuple[NDArray,
 
 
 def _peaks(heat: NDArray, min_logit: float) -> tuple[NDArray, NDArray]:
-    """Local maxima of the lightly smoothed logits, placed between voxels by their neighbours' weight."""
+    """Find local maxima of the lightly smoothed logits, placed between voxels by their neighbours' weight."""
     padded = np.pad(
         ndimage.gaussian_filter(heat, 0.5, radius=1, mode="nearest"), 1, constant_values=UNSEEN_LOGIT
     )

@@ -1,11 +1,15 @@
 """Random views of a place in an image, as other patients and other scanners would give."""
 
+import functools
+
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from worker.cad.detection.sampling import sample
 from worker.cad.resample import patch_corner
 
 
@@ -43,22 +47,15 @@ def mirrored(grid: NDArray, shape: tuple[int, ...]) -> NDArray:
     return last - np.abs(last - np.abs(grid))
 
 
-def sample(voxels: NDArray, grid: NDArray) -> NDArray:
-    """Interpolate an array linearly at the indices of a grid, mirroring it at its border."""
-    places, lows = [], []
-    for axis, size in enumerate(voxels.shape):
-        place = np.maximum(size - 1 - np.abs(size - 1 - np.abs(grid[..., axis])), 0).reshape(len(grid), -1)
-        lows.append(slice(int(place.min()), int(place.max()) + 2))
-        places.append(place - lows[-1].start)
-    # With the slices laid one under the other, OpenCV's 2D routine beats the 3D ones threefold.
-    part = voxels[tuple(lows)].astype(np.float32)
-    z, y, x = places
-    below = np.floor(z)
-    lower, upper = (
-        cv2.remap(part.reshape(-1, part.shape[2]), x, y + plane * part.shape[1], cv2.INTER_LINEAR)
-        for plane in (below, below + 1)
-    )
-    return (lower + (upper - lower) * (z - below)).reshape(grid.shape[:3])
+def smooth_noise(rng: Generator, grid: NDArray, grain: float) -> NDArray:
+    """Draw a random field of about unit variance on a grid, with blobs some three times `grain` across."""
+    return sample(_noise_volume(), grid * np.float32(1 / grain) + rng.uniform(12, 36, 3).astype(np.float32))
+
+
+@functools.cache
+def _noise_volume() -> NDArray:
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((48,) * 3, np.float32), 0.8)
+    return noise / noise.std()
 
 
 def rescanned(rng: Generator, hu: NDArray, slice_spacing_mm: float, voxel_mm: float = 1.0) -> NDArray:

@@ -10,6 +10,7 @@ from rich.progress import track
 from worker.cad.anatomy.lungs import Lungs, segment_lungs
 from worker.cad.detection.detect import lung_region
 from worker.cad.volume import Volume
+from worker.training.data.chests import labelled_chests
 from worker.training.data.images import read_cube, read_scan
 from worker.training.data.labels import Cube, DataError, Labels
 from worker.training.data.readers import Readers
@@ -32,6 +33,10 @@ class Case:
     def parts(self) -> list[Volume] | None:
         """The masks in which candidates are sought, or None for a cube, which is searched whole."""
         return self.lungs.search_parts() if self.lungs else None
+
+    def holds(self, index: NDArray) -> bool:
+        """Tell whether an index is far enough from the image's border for a nodule there to be seen."""
+        return bool(np.all((index >= 4) & (index < np.array(self.image.voxels.shape) - 4)))
 
     def is_clear(self, indices: NDArray) -> NDArray[np.bool_]:
         """Tell whether each of (n, 3) indices is safely away from everything that a reader marked."""
@@ -69,7 +74,14 @@ class TrainingSet:
         """The lungs and labels of each whole scan."""
         if not (folders := self.labels.scans("train")):
             raise DataError(f"{self.labels.root}/scans holds no whole scan of the train split")
-        return [self._scan(*read_scan(folder)) for folder in track(folders, "Reading scans", transient=True)]
+        read = map(read_scan, track(folders, "Reading scans", transient=True))
+        return [_whole(scan, self.labels.nodules[uid], self.labels.excluded[uid]) for uid, scan in read]
+
+    @cached_property
+    def chests(self) -> list[Case]:
+        """The model-labelled chests of other vendors that the folder holds. They teach only negatives."""
+        chests = track(labelled_chests(self.labels.root, "train"), "Reading chests", transient=True)
+        return [_whole(read_scan(chest.folder)[1], chest.nodules, chest.excluded) for chest in chests]
 
     @cached_property
     def masks(self) -> list[NDArray]:
@@ -98,13 +110,11 @@ class TrainingSet:
             image, nodules, _within(image, self.labels.excluded[cube.series_uid]), cube.slice_spacing_mm
         )
 
-    def _scan(self, uid: str, scan: Volume) -> Case:
-        lungs = segment_lungs(scan)
-        image = lung_region(scan, lungs)
-        nodules, excluded = (
-            _within(image, table[uid]) for table in (self.labels.nodules, self.labels.excluded)
-        )
-        return Case(image, nodules, excluded, scan.spacing_mm[0], lungs)
+
+def _whole(scan: Volume, nodules: NDArray, excluded: NDArray) -> Case:
+    lungs = segment_lungs(scan)
+    image = lung_region(scan, lungs)
+    return Case(image, _within(image, nodules), _within(image, excluded), scan.spacing_mm[0], lungs)
 
 
 def _within(image: Volume, findings: NDArray) -> NDArray:

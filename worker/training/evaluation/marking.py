@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from worker.cad.methods import DEFAULT
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
 from worker.cad.volume import Volume
+from worker.training.data.chests import Chest, labelled_chests
 from worker.training.data.images import read_cube, read_scan
 from worker.training.data.labels import POSITION, BySeries, Cube, DataError, Labels
 from worker.training.evaluation.froc import Curve, match_marks, within
@@ -25,13 +26,34 @@ DESCRIBED_FROM_CONFIDENCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
+class Judged:
+    """One whole scan's marks, with its rows of nodules and of excluded findings."""
+
+    name: str
+    marks: list[Mark]
+    nodules: NDArray
+    excluded: NDArray
+
+    def false_positives(self) -> list[Mark]:
+        """List the marks that lie on no finding."""
+        on_finding = within(rows(self.marks), np.vstack([self.nodules, self.excluded])).any(axis=1)
+        return [self.marks[i] for i in np.flatnonzero(~on_finding)]
+
+
+@dataclass(frozen=True, eq=False)
 class Marked:
-    """Marks, strongest first, by whole scan's series UID and by cube; and each cube mark's description."""
+    """A split's marks, strongest first: by whole scan's series UID, by cube and by model-labelled chest.
+
+    `described` holds the description of each cube's marks. `names` holds each whole scan's patient. The
+    chests take no part in the curve.
+    """
 
     labels: Labels
     scans: dict[str, list[Mark]]
     cubes: dict[Cube, list[Mark]]
     described: dict[Mark, Described]
+    chests: dict[Chest, list[Mark]] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
 
     def curve(self) -> Curve:
         """Score these marks against the reference."""
@@ -49,6 +71,22 @@ class Marked:
             for u in self.scans
         ]
         return Curve(np.array(scores), np.array([cube.patient_id for cube in self.cubes]), false)
+
+    def hits(self) -> list[Mark | None]:
+        """Return the best mark on each cube's nodule, or None where it is missed."""
+        return [best_hit(marks, cube.nodule) for cube, marks in self.cubes.items()]
+
+    def judged_scans(self) -> list[Judged]:
+        """Judge the marks of each whole scan against the reference."""
+        nodules, excluded = self.labels.nodules, self.labels.excluded
+        return [
+            Judged(self.names.get(uid, uid), marks, nodules[uid], excluded[uid])
+            for uid, marks in self.scans.items()
+        ]
+
+    def judged_chests(self) -> list[Judged]:
+        """Judge the marks of each chest against its model-labelled findings."""
+        return [Judged(c.folder.name, marks, c.nodules, c.excluded) for c, marks in self.chests.items()]
 
     def write_csv(self, path: Path) -> None:
         """Write every mark in LUNA16's form, with the description of those on cubes."""
@@ -81,8 +119,10 @@ class Marked:
         return round(shape.diameter_mm, 2), character.texture, round(character.suspicion, 3)
 
 
-def mark_split(labels: Labels, split: str, models: Models, method: Method = DEFAULT) -> Marked:
-    """Run a method on every whole scan and cube of a split.
+def mark_split(
+    labels: Labels, split: str, models: Models, method: Method = DEFAULT, *, describe: bool = True
+) -> Marked:
+    """Run a method on every whole scan, cube and model-labelled chest of a split.
 
     A published method leaves dozens of faint marks on a cube; of those only the one on the nodule is
     described.
@@ -97,12 +137,15 @@ def mark_split(labels: Labels, split: str, models: Models, method: Method = DEFA
     for folder in track(folders, "Whole scans", transient=True):
         uid, scan = read_scan(folder)
         lungs = segment_lungs(scan)
-        marked.scans[uid] = mark_scan(scan, lungs, models, method)
+        marked.scans[uid], marked.names[uid] = mark_scan(scan, lungs, models, method), folder.name
+    for chest in track(labelled_chests(labels.root, split), "Other chests", transient=True):
+        scan = read_scan(chest.folder)[1]
+        marked.chests[chest] = mark_scan(scan, segment_lungs(scan), models, method)
     for cube in track(listed, "Cubes", transient=True):
         image = read_cube(cube.path)
         marked.cubes[cube] = method.mark(image, None, models)
         hit = best_hit(marked.cubes[cube], cube.nodule)
-        for mark in marked.cubes[cube]:
+        for mark in marked.cubes[cube] if describe else []:
             if method is DEFAULT or mark is hit or mark.confidence >= DESCRIBED_FROM_CONFIDENCE:
                 marked.described[mark] = describe_mark(image, mark, models, method)
     return marked

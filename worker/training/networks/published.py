@@ -114,7 +114,7 @@ def fit(recipe: Recipe, examples: Sequence[Example], effort: float) -> bytes:
 
 
 def _fit(recipe: Recipe, nodules: NDArray, others: NDArray, effort: float) -> bytes:
-    """Starts from a sample of the others, and each round adds those that the classifier likes best."""
+    """Fit to a sample of the others, adding in each round those that the classifier scores highest."""
     count = max(round(recipe.negatives * effort), 200)
     used = np.random.default_rng(0).permutation(len(others)) < count
     for left in range(recipe.rounds, -1, -1):

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worker.cad.detection.rank import PATCH
+from worker.cad.detection.sampling import sample
 from worker.cad.networks import Models
-from worker.training.data.augment import random_grid, rescanned, sample, zoom_of
+from worker.training.data.augment import random_grid, rescanned, zoom_of
 from worker.training.data.cases import Case, TrainingSet
 from worker.training.data.labels import DataError
 from worker.training.networks.fit import export, fit
@@ -82,7 +83,7 @@ class Negatives:
 
 
 def _grid_on(rng: Generator, finding: NDArray) -> NDArray:
-    """Off centre by as much as the screen's peaks are."""
+    """Draw a grid that is off centre by as much as the screen's peaks are."""
     return random_grid(rng, finding[:3] + rng.normal(0, 0.5 + finding[3] / 14, 3), PATCH)
 
 
@@ -93,7 +94,7 @@ def _real(rng: Generator, case: Case, mask: NDArray) -> Example:
 
 
 def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: Negatives) -> Example:
-    """A real nodule beside another patient's vessel, scar or pleura.
+    """Paste a real nodule beside another patient's vessel, scar or pleura.
 
     Most are faded to ground glass, which is scarce in the data and is what the net misses most.
     """
@@ -119,7 +120,7 @@ def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: Negatives) -> Exam
 
 
 def _minority(rng: Generator, case: Case, finding: NDArray) -> Example:
-    """A nodule that only one or two readers outlined: subtle, and mostly real."""
+    """Make an example of a nodule that only one or two readers outlined: subtle, and mostly real."""
     grid = _grid_on(rng, finding)
     hu = rescanned(rng, sample(case.image.voxels, grid), case.slice_spacing_mm)
     return hu, 0.8, finding[3] / zoom_of(grid), np.full((PATCH // 4,) * 3, np.nan)
@@ -129,20 +130,16 @@ def _center_of(mask: NDArray) -> NDArray:
     return ndimage.uniform_filter(mask, 2, origin=-1)[CENTER, CENTER, CENTER]
 
 
-def _is_inside(case: Case, index: NDArray) -> bool:
-    return bool(np.all((index >= 4) & (index < np.array(case.image.voxels.shape) - 4)))
-
-
 def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
     """Train `rank.onnx` on the candidates of the screen in `out`."""
     net, screen = RankNet(), Models(out, torch.get_num_threads())["screen"]
-    in_cubes = [peak for peak in false_positive_peaks(data.cubes, screen, 12) if _is_inside(*peak[:2])]
+    in_cubes = [peak for peak in false_positive_peaks(data.cubes, screen, 12) if peak[0].holds(peak[1])]
     pools = {"scan": Negatives(false_positive_peaks(data.scans, screen, 400)), "cube": Negatives(in_cubes)}
     minority = [
         (case, finding)
         for case in data.cubes + data.scans
         for finding in case.excluded
-        if finding[3] >= 3.5 and _is_inside(case, finding[:3])
+        if finding[3] >= 3.5 and case.holds(finding[:3])
     ] or [(data.cubes[0], data.cubes[0].nodules[0])]
     nodule_error = np.full(len(data.cubes), 0.3)
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from worker.cad.detection.sampling import sample
 from worker.cad.detection.screen import find_candidates
 from worker.cad.networks import Network
-from worker.training.data.augment import mirrored, random_grid, rescanned, sample
+from worker.training.data.augment import mirrored, random_grid, rescanned
 from worker.training.data.cases import Case, TrainingSet
 from worker.training.networks.fit import as_network, export, fit
 from worker.training.networks.layers import Residual, batch_of, conv, windowed
@@ -50,7 +51,7 @@ def false_positive_peaks(cases: list[Case], network: Network, most: int) -> list
 
 
 def _example(rng: Generator, case: Case, center: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """A crop, and per heat-map voxel its weight as a positive and whether it is a negative."""
+    """Draw a crop, with each heat-map voxel's weight as a positive and whether it is a negative."""
     grid = random_grid(rng, center, CROP)
     places = mirrored((grid[::2, ::2, ::2] + grid[1::2, 1::2, 1::2]) / 2, case.image.voxels.shape)
     positive, negative = np.zeros(places.shape[:3], np.float32), np.ones(places.shape[:3], bool)

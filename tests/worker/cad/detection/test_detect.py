@@ -4,11 +4,13 @@ import pytest
 from tests.worker.cad.paint import distances_mm, filled, lung_of, on_the_pleura
 from worker.cad.anatomy.lungs import segment_lungs
 from worker.cad.anatomy.survey import survey_chest
-from worker.cad.detection.detect import detect, lung_region, mark_nodules
+from worker.cad.detection.detect import detect, lung_region, mark_at, mark_nodules
+from worker.cad.detection.multiview import OBLIQUE, UPRIGHT, view_candidates
 from worker.cad.detection.screen import find_candidates
 from worker.cad.measurement.describe import describe_nodules
 from worker.cad.networks import ModelError, Models
-from worker.cad.nodule import Side
+from worker.cad.nodule import LIKELY, Side
+from worker.cad.resample import upright
 from worker.cad.volume import Volume
 from worker.training.data.augment import thickened
 from worker.training.data.images import read_cube
@@ -35,6 +37,38 @@ def test_nodules_score_the_same_in_the_scan_as_in_their_cubes(lidc_0003, cubes, 
         in_cube = best_hit(mark_nodules(read_cube(cube.path), None, models), cube.nodule)
         assert in_cube.confidence > REPORTED
         assert best_hit(marks, cube.nodule).confidence == pytest.approx(in_cube.confidence, abs=0.1)
+
+
+@pytest.mark.parametrize("pose", [*UPRIGHT, *OBLIQUE])
+def test_every_pose_points_from_a_large_nodules_side_to_its_centre(cubes, models, pose):
+    cube = max(cubes, key=lambda cube: cube.nodule[3])
+    image = read_cube(cube.path)
+    shifts = np.vstack([5 * np.eye(3), -5 * np.eye(3)])
+    seen = view_candidates(
+        image.voxels, image.to_index(cube.nodule[:3]) + shifts, models["multiview"], [pose]
+    )
+    assert np.linalg.norm(shifts + seen[:, 2:], axis=1).mean() < 2.5
+    assert 8 * np.exp(seen[:, 1]) == pytest.approx(cube.nodule[3], rel=0.25)
+
+
+@pytest.mark.parametrize("kind", ["faint ground glass", "thin-walled cavity"])
+def test_a_large_lesion_that_is_not_solid_is_a_likely_mark(lidc_0003, models, kind):
+    _, scan, lungs = lidc_0003
+    center = on_the_pleura(lungs, Side.RIGHT, np.array([-1.0, 0, 0])) + np.array([22, 0, 0])
+    image = upright(scan, 1, [center - 32, center + 32])
+    radius_mm, hu = distances_mm(image, center), image.voxels
+    if kind == "faint ground glass":
+        hu = hu + 200 * np.clip((11 - radius_mm) / 3, 0, 1) * (hu < -500)
+    else:
+        hu = np.where(radius_mm < 6, -950, np.where(radius_mm < 8.5, 0, hu))
+    marks = mark_nodules(Volume(hu.astype(np.int16), image.affine), None, models)
+    assert best_hit(marks, (*center, 18)).confidence >= LIKELY
+
+
+def test_a_place_beside_a_nodule_does_not_take_its_confidence(lidc_0003, cubes, models):
+    *center, diameter_mm = min(cubes, key=lambda cube: cube.nodule[3]).nodule
+    assert mark_at(lidc_0003[1], tuple(center), models).confidence >= LIKELY
+    assert mark_at(lidc_0003[1], (center[0] + diameter_mm, *center[1:]), models).confidence < 0.02
 
 
 def test_tiles_lose_no_peak(lidc_0003, models):
@@ -83,6 +117,14 @@ def test_a_mass_that_the_threshold_cuts_away_is_marked_once_and_called_a_mass(li
     assert mass.number == 1
     assert mass.measurements.long_axis.length_mm == pytest.approx(56, abs=10)
     assert (mass.location.side, mass.location.touches_pleura) == (Side.RIGHT, True)
+
+
+def test_a_mark_on_the_last_slice_is_never_likely(lidc_0003, cubes, models):
+    _, scan, _ = lidc_0003
+    nodule = min(cubes, key=lambda cube: cube.nodule[3]).nodule
+    middle = round(scan.to_index(nodule[:3])[0])
+    _, marks = marks_in(scan.crop(np.s_[middle - 25 : middle + 1, :, :]), models)
+    assert REPORTED < best_hit(marks, nodule).confidence < LIKELY
 
 
 def test_a_missing_or_damaged_model_is_named(tmp_path):
