@@ -10,6 +10,7 @@ from worker.cad.anatomy.lobes import find_lobes
 from worker.cad.anatomy.lungs import Lungs
 from worker.cad.anatomy.survey import survey_chest
 from worker.cad.detection.detect import Mark, detect
+from worker.cad.detection.diffuse import fold_diffuse, with_diffuse
 from worker.cad.detection.operating_point import is_reported
 from worker.cad.measurement.describe import describe_nodules
 from worker.cad.methods import METHODS
@@ -108,7 +109,7 @@ def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
     lobes = find_lobes(scan.volume, lungs, models["lobes"])
     marks = detect(scan.volume, lungs, survey.masses, models, method.mark)
     marks = [mark for mark in marks if _is_imaged(mark, scan)]
-    reported = (mark for mark in marks if is_reported(mark, options))
+    reported, diffuse = fold_diffuse([mark for mark in marks if is_reported(mark, options)], lungs)
     nodules = describe_nodules(scan.volume, lungs, reported, models, method, lobes)
     opacities = survey.opacities((nodule.outline.on(scan.volume) for nodule in nodules), lobes)
     return AnalysedScan(
@@ -119,7 +120,7 @@ def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
         survey.airless,
         marks,
         nodules,
-        opacities,
+        with_diffuse(opacities, diffuse),
         survey.small_lung,
     )
 
@@ -137,6 +138,6 @@ def warm_up(options: Options) -> None:
 
 
 def _is_imaged(mark: Mark, scan: Scan) -> bool:
-    """False in the slices that only fill a gap."""
+    """Tell whether a mark lies on a real image, and not on a slice that only fills a gap."""
     index = round(scan.volume.to_index(mark.center_mm)[0])
     return not scan.blank[min(max(index, 0), len(scan.blank) - 1)]

@@ -8,7 +8,7 @@ from worker.cad.methods.magic5 import MAGIC5, MAGIC5_147
 from worker.cad.methods.matched_filter import MATCHED_FILTER
 from worker.cad.methods.method import Method
 from worker.cad.methods.riccardi import RICCARDI
-from worker.cad.networks import Models
+from worker.cad.networks import DETECTOR, Models
 from worker.cad.nodule import Characteristics
 
 
@@ -24,7 +24,7 @@ class Default:
 
     def warm_up(self, models: Models) -> None:
         """Open the detector's models."""
-        for name in ("screen", "rank"):
+        for name in DETECTOR:
             models[name]
 
 
