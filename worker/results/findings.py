@@ -10,6 +10,7 @@ from worker.priors.outcome import Comparison
 from worker.protocol.findings import AnalysisStatus
 
 SMALL_MM = 4  # no guideline acts on a mark below this mean diameter, unless it grows
+LARGE_MM = 8  # from here a mark bears on the advice even if it is only possible
 PICTURED_NODULES, PICTURED_OPACITIES = 10, 4
 
 
@@ -75,9 +76,11 @@ class Findings:
 
     @property
     def pictured_nodules(self) -> list[Nodule]:
-        """The marks that get a page: the most significant, and always the one that sets the advice."""
+        """The marks that get a page: the one that sets the advice, then the large ones, then in order."""
         listed, driver = self.listed_nodules, self.driver
-        kept = sorted(listed, key=lambda each: each is not driver)[:PICTURED_NODULES]
+        kept = sorted(
+            listed, key=lambda each: (each is not driver, each.measurements.longest_diameter_mm < LARGE_MM)
+        )[:PICTURED_NODULES]
         return sorted(kept, key=lambda each: each.number)
 
     @property

@@ -77,7 +77,7 @@ def test_the_report_text_is_that_of_findings_json_and_one_click_copies_it(show):
     made = study().with_opacity().with_nodule(3, confidence=0.2)
     page = show(made)
     assert page.locator("h1").inner_text() == "1 opacity, 2 likely nodules and 1 possible nodule found"
-    assert (page.locator("tr.possible").count(), page.locator("#opacity-A img").count()) == (1, 5)
+    assert (page.locator("td .possible").count(), page.locator("#opacity-A img").count()) == (1, 5)
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.get_by_role("button", name="Copy").click()
     page.get_by_text("Copied.").wait_for()

@@ -93,10 +93,10 @@ def test_marks_under_4_mm_share_a_line_and_get_no_page_unless_they_grow(read):
     assert [each.number for each in grown.pictured_nodules] == [1, 2, 3]
 
 
-def test_the_nodule_that_sets_the_advice_has_a_page_however_late_it_comes():
-    findings = study(SIXTY[:12]).findings
+def test_a_large_mark_and_the_one_that_sets_the_advice_have_a_page_however_late_they_come():
+    findings = study([*SIXTY[:12], (SIXTY[-1][0], 9)]).findings
     findings = replace(findings, advice=replace(findings.advice, driver=12))
-    assert [each.number for each in findings.pictured_nodules] == [*range(1, 10), 12]
+    assert [each.number for each in findings.pictured_nodules] == [*range(1, 9), 12, 13]
 
 
 @pytest.mark.parametrize("kind", OpacityKind)

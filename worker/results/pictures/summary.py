@@ -37,6 +37,7 @@ GREEN, RED = (88, 214, 141), (200, 38, 45)
 _BELOW_BANNER = TOP + BANNER_HEIGHT + GAP
 _BADGE_X, _TABLE_LEFT, _TABLE_RIGHT = LEFT + 28, LEFT + 62, RIGHT - 12
 _COLUMN_GAP = 18
+_AREA_PER_CHARACTER = 440  # square pixels, with headings and ragged lines
 _TICK = ((0.24, 0.52, 0.43, 0.7, 0.76, 0.32),)
 _CROSS = ((0.3, 0.3, 0.7, 0.7), (0.7, 0.3, 0.3, 0.7))
 _EXCLAMATION = ((0.5, 0.24, 0.5, 0.56), (0.5, 0.76, 0.5, 0.76))
@@ -68,8 +69,9 @@ def overview_size(findings: Findings) -> int:
     if not findings.has_marks:
         return 700
     characters = sum(len(text) for _, text in study_statements(findings, None))
-    wanted = 660 if characters < 750 else 560 if characters < 1000 else 460
-    return min(wanted, BOTTOM - _BELOW_BANNER - 8 - TIGHT_ROW * _table_lines(findings))
+    height = BOTTOM - _BELOW_BANNER - 8 - TIGHT_ROW * _table_lines(findings)
+    text_width = characters * _AREA_PER_CHARACTER // height
+    return min(height, max(400, min(660, RIGHT - LEFT - 28 - text_width)))
 
 
 def _header(page: Canvas, patient_lines: tuple[str, str], scan: Scan | None) -> None:
@@ -179,7 +181,7 @@ def _nodule_rows(page: Canvas, findings: Findings, scan: Scan, y: int, step: int
         is_possible = lesions.is_possible(nodule)
         page.badge(_BADGE_X, y + step / 2, 14, nodule.number, lesions.colour(nodule.number), is_possible)
         for heading, (x, align) in places.items():
-            style = Style(size, MUTED if is_possible else INK)
+            style = Style(size, MUTED if table.is_dimmed(nodule) else INK)
             if heading == "Change" and nodule.change in changes.URGENT:
                 style = Style(size, AMBER, BOLD)
             page.text(x, y + step / 2 + 7, cells[heading], style, align)

@@ -2,7 +2,7 @@
 
 from worker.cad.nodule import Nodule, Opacity
 from worker.intake.scan import Scan
-from worker.results.findings import SMALL_MM, Findings
+from worker.results.findings import LARGE_MM, SMALL_MM, Findings
 from worker.results.text import lesions
 
 TEXT_COLUMNS = ("No.", "Location", "Texture", "Change")
@@ -40,6 +40,11 @@ def row(findings: Findings, nodule: Nodule, scan: Scan) -> dict[str, str]:
         (nodule.change or "not compared").capitalize(),
     )
     return dict(zip(columns(findings), cells, strict=False))
+
+
+def is_dimmed(nodule: Nodule) -> bool:
+    """Tell whether a row is dim: a possible mark's is, unless it is large enough to bear on the advice."""
+    return lesions.is_possible(nodule) and nodule.measurements.longest_diameter_mm < LARGE_MM
 
 
 def opacity_line(opacity: Opacity, scan: Scan) -> str:
