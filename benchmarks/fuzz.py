@@ -4,6 +4,7 @@ python -m benchmarks.fuzz [CASES [FIRST_SEED]]
 
 Each input must be taken or refused with a reason, within the caps on CPU time and memory, and must leave no
 file behind. A case is made from its seed alone, so `1 SEED` repeats one. The exit status is 1 if any fails.
+Linux only.
 """
 
 import io
@@ -42,7 +43,7 @@ from worker.protocol.multipart import BadMultipart
 from worker.protocol.part10 import locate_dataset
 
 MAX_CPU_SECONDS = 15  # for one input, through every reader that it reaches
-MAX_MEMORY_MB = 600  # of address space, beyond what the process has at the start
+MAX_MEMORY_MB = 400  # resident, beyond what the process has at the start
 SWOLLEN_BYTES = (1 << 12, 1 << 16, 1 << 20, 15 * MB)
 SWOLLEN_ODDS = (30, 10, 2, 1)
 NUMBERS = (0, 1, 8, 0x7FFF, 0xFFFF, 1 << 20, 1 << 24, 0x7FFF_FFFF, 0xFFFF_FFFE, 0xFFFF_FFFF)
@@ -246,13 +247,22 @@ def take_multipart(data: bytes, batch: Batch) -> None:
         body.finish()
 
 
+def peak_mb() -> float:
+    """Return the most resident memory that this process has had."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def on_timer(*_: object) -> None:
     """Break off a case that is over its time."""
     raise TooSlow(f"over {MAX_CPU_SECONDS} CPU seconds")
 
 
 def fuzz(
-    name: str, make: Callable[[random.Random], bytes], take: Callable[[bytes, Batch], None], seeds: range
+    name: str,
+    make: Callable[[random.Random], bytes],
+    take: Callable[[bytes, Batch], None],
+    seeds: range,
+    cap_mb: float,
 ) -> int:
     """Run one case for each seed, print a row of the table, and return the number of failures."""
     tally: Counter[str] = Counter()
@@ -261,7 +271,7 @@ def fuzz(
         for seed in seeds:
             data = make(random.Random(seed))
             batch = Batch(CheckingReceiver(Path(folder)), Sender("fuzzer"))
-            started = time.process_time()
+            started, peak_before_mb = time.process_time(), peak_mb()
             try:
                 signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS, 1)
                 try:
@@ -269,6 +279,8 @@ def fuzz(
                 finally:
                     signal.setitimer(signal.ITIMER_PROF, 0)
                 assert time.process_time() - started < MAX_CPU_SECONDS, "too slow"
+                # Measured, because a library may swallow the MemoryError that the hard limit raises.
+                assert peak_mb() <= max(cap_mb, peak_before_mb), "too much memory"
                 assert all(each.reason for each in batch.outcomes if each.status), "refused without a reason"
                 assert not any(Path(folder).iterdir()), "a file was left"
                 tally["taken" if any(not each.status for each in batch.outcomes) else "refused"] += 1
@@ -286,15 +298,14 @@ def main(cases: int = 5000, first_seed: int = 0) -> int:
     logs.set_up()
     clean_files()
     at_start = psutil.Process().memory_info()
-    resource.setrlimit(resource.RLIMIT_AS, (at_start.vms + MAX_MEMORY_MB * MB, resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_AS, (at_start.vms + 2 * MAX_MEMORY_MB * MB, resource.RLIM_INFINITY))
     signal.signal(signal.SIGPROF, on_timer)
-    seeds = range(first_seed, first_seed + cases)
+    seeds, cap_mb = range(first_seed, first_seed + cases), at_start.rss / MB + MAX_MEMORY_MB
     print("| Input | Something taken | Refused | Failed | Most CPU seconds |\n|---|---|---|---|---|")
-    failures = fuzz("DICOM file", dicom, take_header, seeds)
-    failures += fuzz("ZIP archive", archive, take_file, seeds)
-    failures += fuzz("multipart body", multipart_body, take_multipart, seeds)
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(f"\nMemory grew by at most {(peak_bytes - at_start.rss) // MB} MB, the inputs included.")
+    failures = fuzz("DICOM file", dicom, take_header, seeds, cap_mb)
+    failures += fuzz("ZIP archive", archive, take_file, seeds, cap_mb)
+    failures += fuzz("multipart body", multipart_body, take_multipart, seeds, cap_mb)
+    print(f"\nMemory grew by at most {peak_mb() - at_start.rss / MB:.0f} MB, the inputs included.")
     return int(failures > 0)
 
 
