@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
@@ -121,7 +121,7 @@ def find_studies(
         except (UnreadableFile, HeaderError) as error:
             skipped[Path(str(file))] = str(error)
             continue
-        studies[header.study_uid].identities.add(identity_of(dataset))
+        studies[header.study_uid].identities.add(replace(identity_of(dataset), accession=""))
         files = studies[header.study_uid].files
         files.setdefault((header.series_uid, header.sop_uid), []).append((file, header))
     return FolderContents(tuple(studies.values()), skipped)
