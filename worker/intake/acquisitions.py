@@ -86,7 +86,7 @@ def _split_by_plane(images: Images) -> list[Images]:
 
 
 def _split_by_origin(images: Images) -> list[Images]:
-    """The corners of one pass lie on a line, which a tilted gantry slants."""
+    """Split by the line on which the images' corners lie, which a tilted gantry slants."""
     positions = np.array([image.frame.position_mm for image in images])
     *in_plane, depths = axes(images[0].frame.orientation) @ positions.T
     across, down = (np.round(_off_line(side, depths) / (2 * _SAME_LINE_MM)) for side in in_plane)
@@ -95,7 +95,7 @@ def _split_by_origin(images: Images) -> list[Images]:
 
 
 def _off_line(side: NDArray[np.float64], depths: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each image's distance from the line that most of them follow."""
+    """Measure each image's distance from the line that most of them follow."""
     order = np.argsort(depths, kind="stable")
     slopes = [0.0]
     # Distant pairs see the slope through rounding; neighbours see it past a jump of the table.
@@ -120,14 +120,17 @@ def _split_by_acquisition(images: Images) -> list[Images]:
 
 
 def _split_by_image_type(images: Images) -> list[Images]:
-    """A reference image or a compressed copy. Only on suspicion, as a PACS may retype part of a series."""
+    """Split off reference images and compressed copies.
+
+    Only an uneven series is split, as a PACS may retype part of an even one.
+    """
     if _is_evenly_spaced(images):
         return [images]
     return _join_adjacent(_grouped(images, lambda image: (image.header.lossy, image.frame.image_type)))
 
 
 def _split_by_direction(images: Images) -> list[Images]:
-    """Passes numbered one after the other: the table turns round, or jumps back, between them."""
+    """Split consecutively numbered acquisitions where the table turns round or jumps back."""
     images = sorted(images, key=_instance_order)
     runs, direction = [[images[0]]], 0.0
     for image, step in zip(images[1:], np.diff(depths_mm(images)), strict=True):
@@ -142,7 +145,7 @@ def _split_by_direction(images: Images) -> list[Images]:
 
 
 def _split_by_numbering(images: Images) -> list[Images]:
-    """Passes that each count from 1: within one, number and position advance in step."""
+    """Split acquisitions that each count from 1. Within one, number and position advance in step."""
     depths = depths_mm(images)
     numbers = np.array([(image.header.instance_number or 0) + image.frame.number for image in images])
     steps = np.diff(np.sort(depths))
@@ -160,7 +163,7 @@ def _split_by_distance(images: Images) -> list[Images]:
 
 
 def _split_by_repeat(images: Images) -> list[Images]:
-    """Of images at one position, keep the one whose number fits those of the next position.
+    """Keep one image at each position: the one whose number fits those of the next position.
 
     A few whose numbers fit worse are strays. The rest become its copies, and the pixels must agree.
     """
@@ -182,7 +185,7 @@ def _split_by_repeat(images: Images) -> list[Images]:
 
 
 def _is_evenly_spaced(images: Images) -> bool:
-    """On an even grid, and none between its slots."""
+    """Tell whether the images lie on an even grid, with none between its slots."""
     depths = np.sort(depths_mm(images))
     steps = np.diff(depths)
     return steps.min() > max(_SAME_DEPTH_MM, 0.75 * np.median(steps)) and grid_indices(depths) is not None

@@ -108,7 +108,7 @@ def values_of(dataset: Dataset, keyword: str) -> Any:
 
 
 def _number_text(dataset: Dataset, keyword: str) -> str:
-    """Straight from the file's bytes where it can, which is also several times faster."""
+    """Return a numeric attribute as text, from the file's own bytes where it can, which is faster."""
     if (tag := tag_for_keyword(keyword) or 0) not in dataset:
         return ""
     element = dataset.get_item(tag, keep_deferred=True)

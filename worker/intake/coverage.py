@@ -56,7 +56,7 @@ class _Loaded:
         return not self.lungs.cut_off and self.aerated_ml >= _SMALLEST_ADULT_LUNGS_ML
 
     def ends_the_search(self, following: Stack) -> bool:
-        """Its pixels may have lowered its rank below that of the next candidate."""
+        """Tell whether the next candidate can be spared. This one's pixels may have lowered its rank."""
         return self.is_whole and not self.is_deflated and rank_stack(self.scan.stack) <= rank_stack(following)
 
     def beats(self, earlier: "_Loaded") -> bool:

@@ -91,7 +91,10 @@ def without_pixels(dataset: Dataset) -> Dataset:
 
 
 class _Decoder:
-    """`wanted` gives, by SOP instance UID and frame, the slice and which of its copies that frame is."""
+    """Fills a `DecodedStack`, from several threads.
+
+    `wanted` gives, by SOP instance UID and frame, the slice and which of its copies that frame is.
+    """
 
     def __init__(self, stack: Stack) -> None:
         self.wanted: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)

@@ -78,7 +78,7 @@ class LocalStudy:
         return count
 
     def _copies(self, stack: Stack, sop_uid: str) -> list[LocalFile]:
-        """Those that lie where the stack has the image, lossless first."""
+        """List an image's files that lie where the stack has it, lossless first."""
         copies = sorted(self.files[stack.series_uid, sop_uid], key=lambda copy: copy[1].lossy)
         if len(copies) > 1:
             place = next(s.position_mm for s in stack.slices if sop_uid in (s.sop_uid, *dict(s.copies)))
@@ -149,7 +149,7 @@ def _reading() -> Iterator[None]:
 
 
 def _files_at(path: Path, skipped: dict[Path, str]) -> list[LocalFile]:
-    """The file itself, or its members if it is a ZIP archive."""
+    """List the file itself, or its members if it is a ZIP archive."""
     try:
         with _reading():
             if not path.is_file():
@@ -170,7 +170,7 @@ def _archive(path: Path) -> ZipFile:
 
 @lru_cache(4)
 def _open_archive(path: Path, version: tuple[int, ...]) -> ZipFile:
-    """A few stay open, as reading the directory for each member would take quadratic time."""
+    """Open an archive and keep it open, as reading its directory for each member takes quadratic time."""
     stream: BinaryIO = path.open("rb")
     try:
         archive = zip_archive.open_archive(stream)
@@ -182,7 +182,7 @@ def _open_archive(path: Path, version: tuple[int, ...]) -> ZipFile:
 
 
 def _walk(root: Path, skipped: dict[Path, str]) -> Iterator[Path]:
-    """Files in a fixed order. Links are followed, to each folder once."""
+    """Yield the files under `root` in a fixed order. Links are followed, to each folder once."""
     if not root.is_dir():
         yield root
         return
@@ -202,7 +202,7 @@ def _walk(root: Path, skipped: dict[Path, str]) -> Iterator[Path]:
 
 
 def _digest(file: LocalFile) -> bytes | None:
-    """Of the decoded image, so equal across lossless syntaxes; None if it cannot be decoded."""
+    """Hash the decoded image, which is equal across lossless syntaxes. None if it cannot be decoded."""
     digest = hashlib.sha256()
     try:
         dataset = read_file(file)

@@ -160,7 +160,10 @@ def count_frames(dataset: Dataset) -> int:
 
 
 def _unreadable(dataset: Dataset, study_date: date | None, age_years: float | None) -> tuple[str, ...]:
-    """Zeros and words are what anonymisers leave in place of an age or a date, so those are absent."""
+    """Name the attributes that can be spared and hold something that cannot be read.
+
+    Zeros and words are what anonymisers leave in place of an age or a date, so those count as absent.
+    """
     measures = functional_group(dataset, 1, "PixelMeasuresSequence")
     age = "" if age_years else text_of(dataset, "PatientAge").upper()
     faults = {
@@ -173,7 +176,7 @@ def _unreadable(dataset: Dataset, study_date: date | None, age_years: float | No
 
 
 def _frame(dataset: Dataset, number: int, image_type: tuple[str, ...]) -> Frame | str:
-    """The frame, or a clause that says what is wrong with its geometry."""
+    """Read one frame, or return a clause that says what is wrong with its geometry."""
 
     def group(keyword: str) -> Dataset:
         return functional_group(dataset, number, keyword)
@@ -240,7 +243,7 @@ def sex_of(dataset: Dataset) -> str:
 
 
 def _age_years(dataset: Dataset, study_date: date | None) -> float | None:
-    """An age of nought is what anonymisers leave, so it counts as unknown."""
+    """Read or work out the patient's age. Nought is what anonymisers leave, so it counts as unknown."""
     stated = _AGE.fullmatch(text_of(dataset, "PatientAge").upper())
     years = int(stated[1]) * _YEARS_PER_UNIT[stated[2]] if stated else 0.0
     if not years and study_date and (born := date_of(dataset, "PatientBirthDate")):

@@ -44,7 +44,7 @@ def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple
 
 
 def _pixel_layout(dataset: Dataset) -> dict[str, Any]:
-    """The Image Pixel module as pydicom's options, with what an anonymiser removed filled in if certain."""
+    """Read the Image Pixel module as pydicom's options, and fill in what is missing but certain."""
     bits_allocated = int(_number(dataset, "BitsAllocated"))
     if _number(dataset, "SamplesPerPixel", 1) != 1:
         raise PixelError("it is in colour")
@@ -97,7 +97,7 @@ def _decode(dataset: Dataset, layout: dict[str, Any], count: int) -> Iterator[ND
 
 
 def _to_hounsfield(stored: NDArray, bits: int, dataset: Dataset, frame: int) -> NDArray[np.int16]:
-    """Clipped to the usual 12-bit scale, with padding turned into air."""
+    """Rescale a frame to HU, clipped to the usual 12-bit scale, with padding turned into air."""
     transform = functional_group(dataset, frame, "PixelValueTransformationSequence")
     slope = _number(transform, "RescaleSlope", 1.0)
     intercept = _number(transform, "RescaleIntercept", 0.0 if stored.dtype.kind == "i" else None)
@@ -140,13 +140,13 @@ def _syntax(dataset: Dataset) -> Any:
 
 
 def _padding(dataset: Dataset, dtype: np.dtype) -> list[int]:
-    """The ends of the range of padding values. Writers mix up their sign, so the bits are what counts."""
+    """Read the ends of the padding range. Writers mix up their sign, so the bits are what counts."""
     ends = numbers(dataset, "PixelPaddingValue", 1) + numbers(dataset, "PixelPaddingRangeLimit", 1)
     return sorted(np.array(ends).astype(np.int64).astype(dtype).tolist())
 
 
 def _connected_to_corners(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Only what reaches a corner is padding: tissue can have the same value."""
+    """Keep the parts of a mask that reach a corner. Only those are padding: tissue can have its value."""
     from scipy import ndimage  # few scanners pad with anything but air
 
     regions, _ = ndimage.label(mask)

@@ -171,7 +171,7 @@ def _drop_strays(
 
 
 def _unbroken_runs(decoded: DecodedStack, thumbnails: dict[int, NDArray]) -> list[list[int]]:
-    """The usable slices, split wherever one does not resemble the next."""
+    """Split the usable slices wherever one does not resemble the next."""
     usable, stack = decoded.usable, decoded.stack
     if len(usable) < 2:
         return [usable]
@@ -191,20 +191,20 @@ def _is_disordered(thumbnails: Sequence[NDArray]) -> bool:
 
 
 def _is_blank(image: NDArray[np.int16]) -> bool:
-    """One value, and perhaps another for the padding round the field of view."""
+    """Tell whether an image holds one value, and perhaps another for the padding round it."""
     step = max(1, len(image) // _THUMBNAIL_MATRIX)
     sample = image[step // 2 :: step, step // 2 :: step]
     return bool(((sample == sample.min()) | (sample == sample.max())).all())
 
 
 def _is_repeat(decoded: DecodedStack, k: int, following: int) -> bool:
-    """Noise never repeats. Drawn test objects, which have none, may."""
+    """Tell whether two slices are equal, noise and all. Drawn test objects have none, and may repeat."""
     between, within = _equal_shares(decoded, k, following)
     return between == 1 and within < 0.5
 
 
 def _equal_shares(decoded: DecodedStack, k: int, following: int) -> tuple[float, float]:
-    """How often a tissue pixel equals that in the following slice, and that two columns on."""
+    """Measure how often a tissue pixel equals that in the following slice, and that two columns on."""
     image, other = decoded.pixels(k)[::4], decoded.pixels(following)[::4]
     tissue = image[:, :-2] > _AIR_OR_LUNG_HU
     count = int(np.count_nonzero(tissue)) or 1
@@ -217,7 +217,7 @@ def _sample(items: list) -> list:
 
 
 def _shrink(image: NDArray[np.int16], matrix: int) -> NDArray[np.int16]:
-    """Block means, over every other row where there are plenty."""
+    """Average an image down to blocks, from only some of its rows where there are plenty."""
     rows = image[:: max(1, len(image) // (8 * matrix))]
     size = min(matrix, rows.shape[1]), min(matrix, len(rows))
     return cv2.resize(rows, size, interpolation=cv2.INTER_AREA)

@@ -72,5 +72,5 @@ class Rules:
 
 
 def _folded(titles: Collection[str]) -> set[str]:
-    """Padding means nothing in an AE title, and people type one in either case."""
+    """Normalise AE titles, in which padding means nothing and which people type in either case."""
     return {title.strip().casefold() for title in titles}

@@ -96,7 +96,10 @@ def assemble_scan(decoded: DecodedStack) -> Scan:
 
 
 def _mirror_into_gap(voxels: NDArray[np.int16], below: int, above: int, step_mm: float) -> None:
-    """A vessel that simply ended at the gap would look like a nodule, and half a nodule would not."""
+    """Continue the anatomy into a wide gap as its mirror image.
+
+    A vessel that simply ended there would look like a nodule, and half a nodule would not.
+    """
     for index in range(below + 1, above):
         edge = below if index - below < above - index else above
         share = np.float32(np.clip(2 - abs(index - edge) * step_mm / _MIRRORED_MM, 0, 1))
@@ -105,7 +108,7 @@ def _mirror_into_gap(voxels: NDArray[np.int16], below: int, above: int, step_mm:
 
 
 def _usable_stack(decoded: DecodedStack) -> Stack:
-    """A slice that cannot be used counts as missing, and a note gives the cause."""
+    """Reduce the stack to its usable slices. The others count as missing, and a note gives the cause."""
     stack, usable = decoded.stack, decoded.usable
     if len(decoded.conflicts) > max(_MAX_CONFLICT_SHARE * len(stack.slices), MIN_SLICES):
         raise LoadError(
@@ -128,7 +131,7 @@ def _usable_stack(decoded: DecodedStack) -> Stack:
 
 
 def _describe_defects(decoded: DecodedStack) -> list[str]:
-    """A sentence for each cause, the commonest first."""
+    """Write a sentence for each cause, the commonest first."""
     heights = defaultdict(list)
     for k, defect in sorted(decoded.defects.items()):
         heights[defect.clause].append(decoded.stack.slices[k].position_mm[2])

@@ -180,7 +180,7 @@ def select_series(
 def _exclusion_reasons(
     groups: Sequence[Sequence[ImageHeader]], offers: Sequence[SeriesStacks], rules: Rules
 ) -> tuple[str, ...]:
-    """Each cause once, with the series that it applies to, the largest first."""
+    """Give each cause once, with the series that it applies to, the largest first."""
     singles = [group[0] for group in groups if len(group) == 1 and group[0].frame_count == 1]
     if len(singles) >= MIN_SLICES and stacks_of_series(singles, rules).stacks:
         return (
@@ -212,7 +212,7 @@ def _sort_key(stack: Stack) -> tuple[object, ...]:
 
 
 def _is_head_or_limb(ct: Sequence[ImageHeader]) -> bool:
-    """Labels and geometry must agree: whole-body trauma scans are often labelled HEAD."""
+    """Tell whether labels and geometry both say head or limb. Trauma scans are often labelled HEAD."""
     named = {(h.body_part, h.study_description, h.series_description, h.protocol): h for h in ct}.values()
     if any(map(descriptions.names_lung_region, named)):
         return False

@@ -283,7 +283,7 @@ def _places(depths: NDArray[np.float64]) -> NDArray[np.float64]:
 def _skipped_numbers(
     images: Sequence[ImageFrame], series_numbers: Collection[int | None]
 ) -> NDArray[np.int64]:
-    """For each step, how many instance numbers between its two images the series lacks."""
+    """Count, for each step, the instance numbers between its two images that the series lacks."""
     known = np.array(sorted({n for n in series_numbers if n is not None}), np.int64)
     lacking_below = known - np.arange(len(known))
     lacking = dict(zip(known.tolist(), lacking_below.tolist(), strict=True))

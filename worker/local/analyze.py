@@ -179,7 +179,7 @@ def _with_conflicts(stack: Stack, study: LocalStudy) -> Stack:
 
 
 def _clear(folder: Path) -> None:
-    """An earlier run's segmentation must not be left beside a result that has none."""
+    """Remove an earlier run's files, lest its segmentation stay beside a result that has none."""
     folder.mkdir(parents=True, exist_ok=True)
     for file in [
         *folder.glob("stages/*.png"),

@@ -33,6 +33,7 @@ class StatusLine(Progress):
         self._line = self.add_task("Choosing a series", total=None)
 
     def __call__(self, text: str) -> None:
+        """Show what is being done now."""
         self.update(self._line, description=text)
 
 

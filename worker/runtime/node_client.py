@@ -101,7 +101,7 @@ class NodeClient:
 
 
 def _parse(parts: Iterable[io.BytesIO]) -> Iterator[Dataset]:
-    """A file that has been damaged in the spool is passed over, and decoding counts it as missing."""
+    """Read the parts as DICOM. One that was damaged in the spool is skipped, and counts as missing."""
     for part in parts:
         with part, suppress(UnreadableFile):
             yield read_object(part)

@@ -60,7 +60,7 @@ class Watchdog:
                 self._abort(f"it needed more than jobs.memory_limit_mb ({job.memory_limit_mb})")
 
     def _abort(self, error: str) -> None:
-        """Native code cannot be interrupted, so the process goes; Celery starts another."""
+        """Report the failure and end the process, as native code cannot be stopped. Celery starts another."""
         log.error("job %d: %s", self._job.job, error)
         with suppress(JobInterrupted):
             self._node.fail(self._job, error)
