@@ -46,8 +46,9 @@ def fold_diffuse(marks: Sequence[Mark], lungs: Lungs) -> tuple[list[Mark], list[
 
 
 def with_diffuse(known: Sequence[Opacity], diffuse: Sequence[Opacity]) -> tuple[Opacity, ...]:
-    """Add to the `known` opacities each diffuse one that they do not already cover."""
-    return (*known, *(opacity for opacity in diffuse if not _is_covered(opacity, known)))
+    """Add to the `known` opacities each diffuse one that they do not already cover, largest first."""
+    added = [opacity for opacity in diffuse if not _is_covered(opacity, known)]
+    return tuple(sorted([*known, *added], key=lambda opacity: -opacity.volume_ml))
 
 
 def _is_likely_solid(mark: Mark, lungs: Lungs) -> bool:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,13 @@ def test_marks_that_crowd_haze_become_one_opacity_and_their_strongest():
 def test_haze_that_a_known_opacity_covers_is_not_reported_twice():
     _, diffuse = fold_diffuse(CROWD, box_lungs(haze_hu=-550))
     assert with_diffuse([], diffuse) == with_diffuse(diffuse, diffuse) == tuple(diffuse)
+
+
+def test_opacities_come_largest_first():
+    lungs = box_lungs(haze_hu=-550)
+    _, (diffuse,) = fold_diffuse(CROWD, lungs)
+    small = replace(diffuse, volume_ml=5, extent=lungs.labels.crop(np.s_[-2:, :, :]))
+    assert with_diffuse([small], [diffuse]) == (diffuse, small)
 
 
 def test_a_likely_solid_nodule_a_mass_and_marks_in_clear_lung_stay():
