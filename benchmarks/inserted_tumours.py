@@ -119,20 +119,27 @@ def trials(
         yield place, diameter_mm, *grown(rng, lungs, indices[rng.integers(len(indices))], diameter_mm)
 
 
+def outcomes_in(
+    rng: Generator, chest: ReadChest, whole: Lungs, numbers: range, models: Models
+) -> Iterator[tuple[str, float, str]]:
+    """Insert tumours into one chest, one at a time, and yield each one's place, diameter and outcome."""
+    for place, diameter_mm, scan, tumour_mm in trials(rng, chest, whole, numbers):
+        lungs = segment_lungs(scan)
+        found = map_lesions(lungs, models[SHAPE_MODEL], [models[name] for name in chest.unbiased_models])
+        result = outcome(interpret(found, lungs), tumour_mm)
+        if result == "missed" and is_marked(scan, lungs, tumour_mm, models):
+            result = "nodule"
+        yield place, diameter_mm, result
+
+
 def main(data: Path, count: int = 500, seed: int = 0) -> int:
     """Print the outcomes by place and size. Return 1 if too few tumours are reported."""
-    models, rng = Models(threads=1), np.random.default_rng(seed)
     chests = [c for c in read_chests() if not c.series.startswith(("odd/", "chest/phantom"))]
     outcomes: dict[str, Counter[str]] = {}
     for index, chest in enumerate(chests):
         numbers = range(count * index // len(chests), count * (index + 1) // len(chests))
-        whole = segment_lungs(read_scan(data / chest.series)[1])
-        for place, diameter_mm, scan, tumour_mm in trials(rng, chest, whole, numbers):
-            lungs = segment_lungs(scan)
-            found = map_lesions(lungs, models[SHAPE_MODEL], [models[name] for name in chest.unbiased_models])
-            result = outcome(interpret(found, lungs), tumour_mm)
-            if result == "missed" and is_marked(scan, lungs, tumour_mm, models):
-                result = "nodule"
+        rng, whole = np.random.default_rng([seed, index]), segment_lungs(read_scan(data / chest.series)[1])
+        for place, diameter_mm, result in outcomes_in(rng, chest, whole, numbers, Models(threads=1)):
             size = 10 + 20 * int((diameter_mm - 10) // 20)
             for group in ("All", place, f"{size} to {size + 20} mm"):
                 outcomes.setdefault(group, Counter())[result] += 1
