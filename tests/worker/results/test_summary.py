@@ -93,6 +93,11 @@ def test_marks_under_4_mm_share_a_line_and_get_no_page_unless_they_grow(read):
     assert [each.number for each in grown.pictured_nodules] == [1, 2, 3]
 
 
+def test_many_small_marks_are_all_numbered_on_their_line(read):
+    (page,) = read(study([(center, 4.1) for center, _ in SIXTY[:6]]).with_nodule(6, confidence=0.1))
+    assert "6 under 4 mm, detailed in the structured report: likely no. 1, 2, 3, 4, 5; possible no. 6" in page
+
+
 def test_a_large_mark_and_the_one_that_sets_the_advice_have_a_page_however_late_they_come():
     findings = study([*SIXTY[:12], (SIXTY[-1][0], 9)]).findings
     findings = replace(findings, advice=replace(findings.advice, driver=12))

@@ -1,10 +1,11 @@
 """The list of marks, as the summary, the web page and the terminal show it."""
 
-from worker.cad.nodule import Nodule, Opacity
+from worker.cad.nodule import Certainty, Nodule, Opacity
 from worker.intake.scan import Scan
 from worker.results.findings import LARGE_MM, SMALL_MM, Findings
 from worker.results.text import lesions
 
+_MOST_DESCRIBED = 4  # small marks whose places fit on one line
 TEXT_COLUMNS = ("No.", "Location", "Texture", "Change")
 _COLUMNS = (
     "No.",
@@ -55,8 +56,13 @@ def opacity_line(opacity: Opacity, scan: Scan) -> str:
 
 def small_marks_line(findings: Findings, scan: Scan) -> str:
     """Give the one line that the marks under 4 mm share, if there are any."""
-    entries = []
-    for nodule in findings.small_nodules:
+    small, entries = findings.small_nodules, []
+    if len(small) > _MOST_DESCRIBED:
+        for certainty in Certainty:
+            if numbers := [str(each.number) for each in small if each.certainty is certainty]:
+                entries.append(f"{certainty} no. {', '.join(numbers)}")
+        return f"{len(small)} under {SMALL_MM} mm, detailed in the structured report: {'; '.join(entries)}"
+    for nodule in small:
         details = [nodule.certainty, lesions.short_location(nodule), f"image {lesions.image(nodule, scan)}"]
         if nodule.change:
             details.append(lesions.change(nodule))
