@@ -122,25 +122,54 @@ def _random_warp(rng: Generator, view: Volume, source: Volume) -> NDArray:
 
 
 def _diseased(rng: Generator, hu: NDArray, fields: NDArray) -> NDArray:
-    """Paint in uneven aeration and, now and then, a tumour, consolidation or an effusion."""
-    haze = (
-        _evaluated(_random_weights(rng), SLABS) * rng.uniform(0, 0.04)
-        + rng.uniform(-0.03, 0.12) * rng.random()
-    )
-    if rng.random() < 0.3:
-        inside = np.argwhere(fields[2] < 2)
-        center = inside[rng.integers(len(inside))] / COARSE if len(inside) else np.full(3, 0.5)
-        x, z, y = np.ix_(
-            *(_basis(size)[:, -1] + np.float32(0.5 - at) for size, at in zip(SLABS, center, strict=True))
-        )
-        if rng.random() < 0.3:
-            depth = y + float(center[2] - rng.uniform(0.6, 0.9)) - z * rng.uniform(0, 0.4) + x * x * 0.3
-        else:
-            radius = rng.uniform(0.04, 0.2)
-            depth = radius - np.sqrt(0.5 * x * x + 1.8 * z * z + y * y)
-        depth = depth + _evaluated(_random_weights(rng), SLABS) * 0.03
-        haze += np.clip(depth * rng.uniform(20, 150), 0, 1) * (1 - haze) * min(rng.uniform(0.2, 2.5), 1)
-    return hu + np.maximum(30 - hu, 0) * haze
+    """Paint in uneven aeration and, now and then, something that takes the place of air."""
+    airless = _random_field(rng) * rng.uniform(0, 0.04) + rng.uniform(-0.03, 0.12) * rng.random()
+    if rng.random() < 0.4:
+        lesion = (_tumour, _effusion, _fluid_in_fissure, _scar)[rng.choice(4, p=[0.55, 0.15, 0.15, 0.15])]
+        share = np.clip(lesion(rng, fields) * rng.uniform(0.15, 1), 0, 1)
+        airless += share * (1 - airless) * min(rng.uniform(0.2, 2.5), 1)
+    return hu + np.maximum(30 - hu, 0) * airless
+
+
+def _tumour(rng: Generator, fields: NDArray) -> NDArray:
+    """Return the depth, in about mm, within a tumour or consolidation. Half stop at the oblique fissure."""
+    center = np.unravel_index(np.argmin((fields[2] > 2) + rng.random(COARSE)), COARSE)
+    x, z, y = _offsets(np.divide(center, COARSE))
+    depth = rng.uniform(8, 50) - 200 * np.sqrt(0.5 * x * x + 1.8 * z * z + y * y) + 6 * _random_field(rng)
+    if rng.random() < 0.5:
+        return np.minimum(depth, 3 * _on_slabs(fields[0] * np.sign(fields[0][center])))
+    return depth
+
+
+def _effusion(rng: Generator, _: NDArray) -> NDArray:
+    x, z, y = _offsets(np.array([0.5, 0.5, rng.uniform(0.6, 0.9)]))
+    return 200 * (y - z * rng.uniform(0, 0.4) + 0.3 * x * x) + 6 * _random_field(rng)
+
+
+def _fluid_in_fissure(rng: Generator, fields: NDArray) -> NDArray:
+    return rng.uniform(1, 7) * (1 + _random_field(rng)) - np.abs(_on_slabs(fields[0]))
+
+
+def _scar(rng: Generator, _: NDArray) -> NDArray:
+    """Return the depth within a plate of collapsed lung, so that not every plate is taken for a fissure."""
+    x, z, y = _offsets(rng.uniform(0.25, 0.75, 3))
+    height = 270 * z + x * rng.normal(0, 60) + y * rng.normal(0, 150) + 6 * _random_field(rng)
+    return rng.uniform(1.5, 5) * (1 - 12 * (x * x + y * y)) - np.abs(height)
+
+
+def _random_field(rng: Generator) -> NDArray:
+    return _evaluated(_random_weights(rng), SLABS)
+
+
+def _offsets(center: NDArray) -> tuple[NDArray, ...]:
+    """Return the slabs' offsets from a place along each axis; all are shares of the view's size."""
+    return np.ix_(*(_basis(size)[:, -1] + float(0.5 - at) for size, at in zip(SLABS, center, strict=True)))
+
+
+def _on_slabs(field: NDArray) -> NDArray:
+    """Interpolate a field from the `COARSE` grid."""
+    slabs = ndimage.zoom(field, (2, 1, 1), order=1, mode="nearest", grid_mode=True)
+    return np.array([cv2.resize(slab, SLABS[:0:-1]) for slab in slabs])
 
 
 def _rescanned(rng: Generator, hu: NDArray, slice_spacing: float) -> NDArray:

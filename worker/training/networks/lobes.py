@@ -22,7 +22,7 @@ from worker.training.data.lobe_views import SourceLung, random_view, source_lung
 from worker.training.networks.fit import export, fit
 from worker.training.networks.layers import Residual
 
-STEPS = 9000
+STEPS = 8500
 EDGE_MM = 1.5  # about the error of the traced surfaces
 
 
