@@ -49,6 +49,8 @@ def results_zip(node: TheNode, study: Study = TheStudy) -> Response:
     """Download the DICOM objects of the current result."""
     result = _current(node, study)
     with node.ledger.read() as db:
+        if study.identity_in_doubt or results.is_outdated(db, result.id):
+            raise HTTPException(409, "The patient is in doubt, or has been corrected since this result.")
         objects = results.objects_of(db, result.id)
     return _archive(node, study, "results.zip", {f"{each.kind}-{each.id}.dcm": each.file for each in objects})
 

@@ -88,6 +88,8 @@ def test_no_button_sends_anything_of_a_study_with_two_patients(orthanc_rig, real
     rig.send(chest(rig.study["uid"], to_mm=0, number=3, PatientID="OTHER"))
     assert "OTHER, PRIVATE-ID-1" in rig.alarms["patient-conflict"]
     rig.connect()
+    assert web.admin.get("/api/studies/1/results.zip").status_code == 409
+    assert not [page for page in ("/studies", "/studies/1") if "outcome clear" in web.admin.get(page).text]
     offered = web.get(f"/dicom-web/studies/{rig.study['uid']}/series")
     assert {each["00080060"]["Value"][0] for each in offered} == {"CT"}
     buttons = "resend", "analyse", "cancel", "resend", "analyse", "front", "withdraw", "analyse"
