@@ -1,5 +1,7 @@
 """The findings and impression that a radiologist pastes."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.worker.results.spheres import REASON, SIXTY, THREE, followed, named, study
@@ -39,6 +41,15 @@ def test_each_mark_has_its_lobe_size_series_and_image_and_the_impression_leads_w
     (report,) = made.results({ResultType.SR})
     for section in "Findings", "Impression":
         assert named(report, section)[0].TextValue.splitlines() == text[section.lower()].splitlines()
+
+
+def test_the_first_nodule_is_named_even_if_another_sets_the_advice():
+    made = study()
+    points = text_of(made.with_findings(advice=replace(made.findings.advice, driver=3)))[
+        "impression"
+    ].splitlines()
+    assert points[0].endswith("(nodule 3).")
+    assert points[1].endswith("(nodule 1).")
 
 
 def test_growth_is_dated_from_the_scan_that_shows_it():

@@ -126,15 +126,14 @@ def _impression(findings: Findings) -> Iterator[str]:
 
 
 def _leading_nodules(findings: Findings) -> list[Nodule]:
-    """Choose the nodule that sets the advice, masses and what is new or growing; or else the first."""
+    """Choose the nodule that sets the advice, the first, masses, and what is new or growing."""
     listed = findings.listed_nodules
-    leading = [each for each in listed if each is findings.driver]
-    leading += [
+    leading = [
         each
         for each in listed
-        if each not in leading and (each.is_mass or each.change in (Change.GROWING, Change.NEW))
+        if each in (findings.driver, listed[0]) or each.is_mass or each.change in (Change.GROWING, Change.NEW)
     ]
-    return leading[:_NAMED_IN_IMPRESSION] or list(listed[:1])
+    return sorted(leading, key=lambda each: each is not findings.driver)[:_NAMED_IN_IMPRESSION]
 
 
 def _conclusion(nodule: Nodule) -> str:

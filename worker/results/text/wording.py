@@ -104,7 +104,7 @@ def version(findings: Findings) -> str:
 def series(scan: Scan) -> str:
     """Describe the analysed series: its number, description, images and slice thickness."""
     stack = scan.stack
-    number = "Series" if stack.series_number is None else f"Series {stack.series_number}"
+    number = "Unnumbered series" if stack.series_number is None else f"Series {stack.series_number}"
     title = f"{number} ({stack.description})" if stack.description else number
     return f"{title}, {len(stack.slices)} images of {stack.thickness_mm:.3g} mm"
 
