@@ -313,9 +313,11 @@ class Nodule:
         measured, character = self.measurements, self.character
         axes_mm = measured.long_axis.length_mm, measured.short_axis.length_mm
         if character.solid_part:
-            solid_mm = character.solid_part.long_axis.length_mm, character.solid_part.short_axis.length_mm
+            across_mm = character.solid_part.short_axis.length_mm
         else:
-            solid_mm = character.solid_part_mm, min(character.solid_part_mm, axes_mm[1])
+            across_mm = character.solid_part_mm
+        # The solid part may be measured on another slice, but is never larger than the whole.
+        solid_mm = character.solid_part_mm, min(across_mm, character.solid_part_mm, axes_mm[1])
         return Size(character.texture, *axes_mm, measured.volume_mm3, *solid_mm)
 
     @property

@@ -14,8 +14,6 @@ def on_the_scan(
     """Say which marks do not count, and where the scan or the patient may lie outside the guideline."""
     if uncounted := _numbers(each for each in nodules if not is_counted(each)):
         yield f"Possible marks under {ALWAYS_COUNTED_MM:.0f} mm (no. {uncounted}) do not set the category."
-    if guideline is not Guideline.ONCOLOGY and any(nodule.is_mass for nodule in nodules):
-        yield "A mass, if confirmed, needs diagnostic work-up whatever the category."
     if guideline is Guideline.FLEISCHNER and nodules:
         if age_years is None:
             yield f"The age is unknown; the guideline applies from {fleischner.MIN_AGE_YEARS}."

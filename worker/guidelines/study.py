@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from worker.cad.nodule import Certainty, Change, Form, Nodule, Opacity, OpacityKind, Texture, Zone
+from worker.cad.nodule import MASS_MM, Certainty, Change, Form, Nodule, Opacity, OpacityKind, Texture, Zone
 from worker.guidelines import brock, bts, caveats, fleischner, lung_rads, oncology
 from worker.guidelines.advice import Advice, Alternative, NoduleAdvice, RiskRange
 from worker.guidelines.lesion import Lesion, Ruling, is_counted
@@ -138,7 +138,10 @@ class _Study:
         then = rest.verdict()
         condition = f"{_name(verdict.driver) if verdict.driver else 'the opacity'} is rejected"
         condition += f" and {then.condition}" if then.driver else ""
-        return alternative(self.guideline, condition, then.category, then.ruling.action)
+        is_same = then.ruling.action == verdict.ruling.action and then.category == verdict.category
+        return alternative(
+            self.guideline, condition, then.category, "the same advice" if is_same else then.ruling.action
+        )
 
     def nodule_advice(self, nodule: Nodule) -> NoduleAdvice:
         ruling, lesion = self._rulings[nodule.number], self._lesions[nodule.number]
@@ -163,6 +166,9 @@ class _Study:
             yield "The study was only partly analysed; the rest of the lung may change this advice."
         if self.opacities and not verdict.opacity:
             yield _sentence(f"also {self._by_opacity().ruling.action}")
+        has_mass = self.guideline is not Guideline.ONCOLOGY and any(each.is_mass for each in self.nodules)
+        if has_mass and verdict.ruling is not _MASS and verdict.category != "4B":
+            yield "A mass, if confirmed, needs diagnostic work-up whatever the category."
         if self._has_many_new and verdict.driver:
             yield "More than six new nodules suggest infection: consider category 0, with CT at 1-3 months."
         nodule = self._most_urgent(filter(is_counted, self.nodules))
@@ -231,7 +237,7 @@ class _Study:
             return _MASS if nodule.is_mass else self._outside
         if self.guideline is Guideline.LUNG_RADS:
             return lung_rads.ruling(lesion)
-        if nodule.is_mass:
+        if lesion.size.long_axis_mm > MASS_MM:
             return _MASS
         if self.guideline is Guideline.BTS:
             return bts.ruling(lesion, self._risk(nodule))

@@ -163,7 +163,12 @@ def test_bts_asks_for_no_definitive_management_within_measurement_error(course):
 
 def test_oncology_states_the_change_since_the_baseline_and_the_prior():
     advices = at_each_visit("oncology", {0: 20, 90: 14, 180: 14, 270: 18})
-    assert [advice.category for advice in advices] == ["Not compared", "Shrinking", "Stable", "Growing"]
+    assert [advice.category for advice in advices] == [
+        "Lesion, not compared",
+        "Shrinking",
+        "Stable",
+        "Growing",
+    ]
     assert "long axis -10 % in 270 days; long axis +29 % in 90 days" in advices[-1].rule
     assert advise("oncology", [followed({0: None, 90: 6})]).category == "New"
 

@@ -76,11 +76,21 @@ def describe_nodules(
             own = rest
         else:
             shape, _, measurements, character = found
+            if character.solid_part and own.mask.sum() < found.outline.mask.sum():
+                character = _with_own_solid_part(scan, own, character)
             location = locate(shape, lungs, lobes)
             node = lymph_node_form(shape, measurements, character, location, lobes.fissure_distance_mm)
             character = replace(character, form=character.form + node)
             nodules.append(Nodule(0, confidence, own, measurements, location, character))
     return number_by_priority(nodules)
+
+
+def _with_own_solid_part(scan: Volume, own: Outline, character: Characteristics) -> Characteristics:
+    """Measure the solid part again within what a larger lesion has left of a nodule's outline."""
+    if not (solid := measure_solid_part(scan, own)):
+        return replace(character, texture=Texture.NON_SOLID, solid_part_mm=0.0, solid_part=None, form=())
+    solid_mm = min(solid.long_axis.length_mm, character.solid_part_mm)
+    return replace(character, solid_part_mm=solid_mm, solid_part=solid)
 
 
 def number_by_priority(nodules: Iterable[Nodule]) -> tuple[Nodule, ...]:
