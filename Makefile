@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 
-.PHONY: run test test-oldest bench lock
+.PHONY: run test test-oldest bench bench-faults bench-accuracy lock
 
 run: .venv/run
 	$(BIN)/pulmonode demo
@@ -35,7 +35,16 @@ bench: .venv/test
 	$(BIN)/python -m benchmarks.scale "$(PULMONODE_DATA)"
 	$(BIN)/python -m benchmarks.load "$(SCAN)" 50
 	$(BIN)/python -m benchmarks.load "$(PULMONODE_DATA)/chest/qin-lsc-0014" 500
-	$(BIN)/python -m benchmarks.faults
+
+# The long runs of the node's life cycle, of its faults and of its readers of files.
+bench-faults: .venv/test
+	for name in life_cycle "life_cycle --without-fixes" faults fuzz; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+# The checks on real CT that need the full data.
+bench-accuracy: .venv/test
+	for name in lung_masks lesions inserted_tumours lobes pneumonia plausibility advice history priors; do \
+		$(BIN)/python -m benchmarks.$$name "$(PULMONODE_DATA)" || exit; done
+	$(BIN)/python -m benchmarks.field_cases "$(PULMONODE_DATA)/scans/LIDC-IDRI-0003"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
