@@ -150,7 +150,8 @@ def diagnose(endpoint: Endpoint) -> Cause:
                 else plain as link
             ):
                 has_shaken_hands = True
-                link.sendall(_PROBE)
+                with suppress(OSError):  # it may have hung up already, after an alert that says why
+                    link.sendall(_PROBE)
                 answer = link.recv(5)
     except (OSError, UnicodeError) as error:
         cause = cause_of_error(error)
