@@ -42,10 +42,11 @@ class LobeMap:
     def lobes_at(self, center_mm: ArrayLike, radius_mm: float = 0.0) -> tuple[Lobe, ...]:
         """Name a finding's lobe, or the two that it may lie in or span, the upper one first.
 
-        The answer is empty for a place that is neither in a lung nor against one.
+        The answer is empty for a place that is neither in a lung nor against one. It is empty in a shrunken
+        lung too, where a lobe may have collapsed or been removed and the others have moved into its place.
         """
         side = self._side_within(center_mm, radius_mm + MAX_GAP_MM)
-        if side is None:
+        if side is None or side is self.lungs.shrunken_side:
             return ()
         shares = self.probabilities(side, np.add(center_mm, _BALL * CORE_SHARE * radius_mm)).mean(axis=0)
         likeliest = np.argsort(-shares)[: 1 if shares.max() >= MIN_PROBABILITY else 2]

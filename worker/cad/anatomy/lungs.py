@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -33,6 +34,7 @@ CLOSING_MM = 16  # takes back a nodule of 30 mm that sits on the pleura
 SEARCH_MARGIN_MM = 6
 CUT_AT_END_MM2 = 1000  # less is the tip of a costophrenic recess, which routine scans leave out
 CUT_IN_PLANE_MM2 = 1500
+USUAL_AIR_RATIO = (0.62, 1.25)  # left over right; holds 95 % of the train split's masks
 
 
 class NoLungsError(Exception):
@@ -85,6 +87,15 @@ class Lungs:
         """Return the volume of one lung's air-filled part."""
         count = np.count_nonzero(self.aerated & (self.labels.voxels == LABELS[side]))
         return count * VOXEL_ML
+
+    @cached_property
+    def shrunken_side(self) -> Side | None:
+        """The lung that holds unusually little air beside the other, if both were imaged whole."""
+        left_ml, right_ml = self.aerated_ml(Side.LEFT), self.aerated_ml(Side.RIGHT)
+        low, high = USUAL_AIR_RATIO
+        if self.cut_off or low * right_ml <= left_ml <= high * right_ml:
+            return None
+        return Side.LEFT if left_ml < right_ml else Side.RIGHT
 
 
 def segment_lungs(scan: Volume) -> Lungs:

@@ -33,7 +33,6 @@ MIN_DENSITY = 0.5  # -500 HU; less is air that the lung mask left out
 EXPLAINED_SHARE = 0.5  # of a lesion, within the outlines of reported nodules
 AIRLESS_SHARE = 0.2  # of one lung
 MIN_AIR_RATIO = 0.4  # smaller lung over larger
-USUAL_AIR_RATIO = (0.62, 1.25)  # left over right; holds 95 % of the train split's masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +116,7 @@ def interpret(found: LesionMap, lungs: Lungs) -> ChestSurvey:
             whole and air_ml[side] < MIN_AIR_RATIO * max(air_ml.values())
         ):
             airless.append(side)
-    small_lung = None
-    if whole and not airless:
-        if air_ml[Side.LEFT] < USUAL_AIR_RATIO[0] * air_ml[Side.RIGHT]:
-            small_lung = Side.LEFT
-        elif air_ml[Side.LEFT] > USUAL_AIR_RATIO[1] * air_ml[Side.RIGHT]:
-            small_lung = Side.RIGHT
-    return ChestSurvey(tuple(lesions), tuple(airless), small_lung)
+    return ChestSurvey(tuple(lesions), tuple(airless), None if airless else lungs.shrunken_side)
 
 
 def _lesions(found: LesionMap, lungs: Lungs) -> Iterator[Lesion]:

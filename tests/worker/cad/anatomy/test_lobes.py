@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from benchmarks.lobes import half, outcomes, places_in, thick
 from tests.needs import real_data
 from worker.cad.anatomy.lobes import find_lobes
-from worker.cad.anatomy.lungs import segment_lungs
-from worker.cad.nodule import Lobe
+from worker.cad.anatomy.lungs import LABELS, segment_lungs
+from worker.cad.nodule import Lobe, Side
 from worker.cad.volume import Volume
 from worker.training.data.fissures import traced_scans
 from worker.training.data.images import read_scan
@@ -81,6 +83,16 @@ def test_a_mass_across_a_fissure_gets_both_lobes_and_one_beside_it_gets_its_own(
         return find_lobes(scan, nlst.lungs, nlst.network).lobes_at(center, 20)
 
     assert [lobes_of_mass(mm) for mm in (22, 0, -22)] == [(Lobe.LUL,), (Lobe.LUL, Lobe.LLL), (Lobe.LLL,)]
+
+
+def test_no_lobe_is_named_in_a_lung_that_may_have_lost_one(nlst, traced):
+    left = nlst.lungs.labels.voxels == LABELS[Side.LEFT]
+    lower_half = np.arange(len(left))[:, None, None] < np.median(np.nonzero(left)[0])
+    shrunken = replace(nlst.lungs, aerated=nlst.lungs.aerated & ~(left & lower_half))
+    lobes = find_lobes(nlst.scan, shrunken, nlst.network)
+    in_right, in_left = (places_in(nlst.lungs, lung)[0] for lung in traced)
+    assert lobes.lobes_at(in_right) == nlst.lobes_at(in_right) != ()
+    assert lobes.lobes_at(in_left) == () != nlst.lobes_at(in_left)
 
 
 def test_a_place_against_the_lung_has_a_lobe_and_one_far_from_it_has_none(nlst, traced):
