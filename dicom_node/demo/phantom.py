@@ -256,7 +256,7 @@ def _distance(offsets: NDArray[np.float64], line: NDArray[np.float64]) -> NDArra
 
 
 def _paint(volume: Volume, start: Point | NDArray, end: Point | NDArray, radius_mm: float, hu: float) -> None:
-    """A rod with round ends, blurred at its edge and averaged over the thickness of each slice."""
+    """Paint a rod with round ends, blurred at its edge and averaged over each slice's thickness."""
     step_mm, pixel_mm, _ = volume.spacing_mm
     edge_mm = max(_EDGE_MM, pixel_mm)
     tips = volume.to_index(np.array([start, end]))

@@ -76,7 +76,10 @@ def run(folder: Path | None, once: bool) -> int:
 
 
 def _settings(data_dir: Path, pacs: DestinationSettings) -> Settings:
-    """The usual ports if they are free. No configuration is read, so that no real PACS gets a phantom."""
+    """Make the demo's settings, with the usual ports if they are free.
+
+    No configuration is read, so that no real PACS gets a phantom.
+    """
     dicom, web = DicomSettings(port=_free(DicomSettings().port)), WebSettings(port=_free(WebSettings().port))
     storage = StorageSettings(min_free_mb=64)
     return Settings(

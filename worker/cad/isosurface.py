@@ -59,7 +59,7 @@ def surface_mesh(values: NDArray, level: float) -> Mesh:
 
 
 def _crossings(values: NDArray, level: float, axis: int) -> tuple[NDArray[np.int_], NDArray[np.float64]]:
-    """The first voxel of each pair along `axis` that straddles the level, and the place of the crossing."""
+    """Find each pair of voxels along `axis` that straddles the level: its first, and the crossing."""
     starts = np.argwhere(np.diff(values > level, axis=axis))
     first, second = (values[tuple(each.T)].astype(float) for each in (starts, starts + _UNIT[axis]))
     return starts, starts + np.outer((level - first) / (second - first), _UNIT[axis])

@@ -51,7 +51,7 @@ def onto(volume: Volume, grid: Volume, outside: float, *, smooth: bool = False) 
 
 
 def _averaged(plane: NDArray, width: int) -> NDArray:
-    """A box filter of any width that, unlike OpenCV's, stays centred when the width is even."""
+    """Apply a box filter that, unlike OpenCV's, stays centred when its width is even."""
     weights = np.ones(width | 1, np.float32)
     weights[[0, -1]] = 1 if width % 2 else 0.5
     return cv2.sepFilter2D(plane, -1, weights / width, weights / width)
@@ -60,7 +60,7 @@ def _averaged(plane: NDArray, width: int) -> NDArray:
 def _slice_by_slice(
     source: NDArray, to_source: NDArray, shape: tuple[int, ...], outside: float, width: int
 ) -> NDArray:
-    """The usual case, some twenty times faster than the general one."""
+    """Resample parallel slices, some twenty times faster than the general routine."""
     result = np.full(shape, outside, source.dtype)
     in_plane = to_source[np.ix_([2, 1], [2, 1, 3])]
     for index, position in enumerate(to_source[0, 0] * np.arange(shape[0]) + to_source[0, 3]):

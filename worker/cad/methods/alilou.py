@@ -75,7 +75,7 @@ def _grey_levels(blobs: Blobs) -> list[NDArray]:
 
 
 def _depth_mm(mask: NDArray, centers: NDArray, rays: NDArray) -> NDArray:
-    """The longest of `DEPTHS_MM` up to which every ray stays in the mask."""
+    """Find the longest of `DEPTHS_MM` up to which every ray stays in the mask."""
     places = np.rint(centers[:, None, None] + DEPTHS_MM[:, None, None] * rays).astype(int)
     inside = mask.ravel()[np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), mask.shape, mode="clip")]
     return (np.minimum.accumulate(inside.all(axis=2), axis=1) * DEPTHS_MM).max(axis=1)

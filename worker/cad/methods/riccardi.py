@@ -87,7 +87,7 @@ def signals(lung: Lung) -> NDArray:
 
 
 def link(indices: NDArray, sigmas: NDArray) -> NDArray:
-    """Number each signal's object. Signals of like size join across one slice or a gap of one."""
+    """Give each signal its object's number. Signals of like size join across a gap of one slice."""
     pairs = spatial.KDTree(indices * (LINK_MM / 2, 1, 1)).query_pairs(LINK_MM, np.inf, output_type="ndarray")
     a, b = pairs[np.abs(np.diff(np.log(sigmas[pairs])))[:, 0] < 0.4].T
     graph = sparse.coo_array((np.ones(len(a)), (a, b)), (len(indices),) * 2)
