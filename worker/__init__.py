@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # ONNX Runtime reads this as it loads. Without it, it queues usage events for its maker in the user's home.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
