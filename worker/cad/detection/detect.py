@@ -16,6 +16,7 @@ from worker.cad.detection.score import score_candidates, size_evidence
 from worker.cad.detection.screen import MIN_LOGIT, find_candidates
 from worker.cad.morphology import bounding_box
 from worker.cad.networks import Models
+from worker.cad.nodule import LIKELY
 from worker.cad.resample import bounds_mm, upright
 from worker.cad.volume import Point, Volume, point
 
@@ -48,9 +49,7 @@ def detect(
     nodules = (marker or mark_nodules)(lung_region(scan, lungs), lungs.search_parts(), models)
     nodules = [_capped_at_scan_end(mark, scan) for mark in nodules]
     for mass in masses:  # a nodule's mark within it shows only a part
-        parts = [
-            mark for mark in nodules if mark.extent is None and mass.extent.at([mark.center_mm])[0] > 0.5
-        ]
+        parts = [mark for mark in nodules if mark.extent is None and _is_part_of(mark, mass)]
         confidence = max([mass.probability, *(mark.confidence for mark in parts)])
         nodules = [mark for mark in nodules if mark not in parts]
         nodules.append(Mark(mass.center_mm, mass.diameter_mm, confidence, mass.extent))
@@ -84,6 +83,14 @@ def _scored(image: Volume, indices: NDArray, screen_logits: NDArray, models: Mod
     confidences = special.expit(slope * scores + size_slope * size_evidence(diameters_mm) + offset)
     marks = zip(image.to_patient(centers), diameters_mm, confidences, strict=True)
     return [Mark(point(center), float(size), float(probability)) for center, size, probability in marks]
+
+
+def _is_part_of(mark: Mark, mass: Lesion) -> bool:
+    """Tell whether a mark lies in a mass or, if it is not likely, touches it."""
+    towards = np.subtract(mass.center_mm, mark.center_mm)
+    reach_mm = mark.diameter_mm / 2 + SAME_LESION_MM if mark.confidence < LIKELY else 0
+    rim = mark.center_mm + towards * min(1, reach_mm / max(float(np.linalg.norm(towards)), 1))
+    return bool(mass.extent.at(np.vstack([mark.center_mm, rim])).max() > 0.5)
 
 
 def _capped_at_scan_end(mark: Mark, scan: Volume) -> Mark:

@@ -13,11 +13,12 @@ from worker.cad.nodule import LIKELY, Opacity, OpacityKind, Side
 from worker.cad.resample import patch
 from worker.cad.volume import Volume, point
 
-MIN_MARKS = 3  # in one lung
+# A crowd is so many marks in one lung, each with such a share of haze in the lung round it: a few marks deep
+# in haze, or more than six among scattered patches, the number from which Lung-RADS suspects infection.
+CROWDS = ((7, 0.03), (3, 0.25))
 HAZE_FROM_HU = -720  # about where ground glass begins
 HAZE_OVER_LUNG_HU = 150  # over the lung's lower quartile, so that a shallow breath is not haze
 SURROUNDINGS_MM = (3, 15)  # from the mark's surface
-MIN_HAZY_SHARE = 0.25  # of the lung in a mark's surroundings
 SOLID_HU = -200
 
 
@@ -32,13 +33,12 @@ def fold_diffuse(marks: Sequence[Mark], lungs: Lungs) -> tuple[list[Mark], list[
         own = [mark for mark in marks if lungs.is_right(mark.center_mm) == (side is Side.RIGHT)]
         own = [mark for mark in own if mark.extent is None and not _is_likely_solid(mark, lungs)]
         lung = lungs.labels.voxels == LABELS[side]
-        if len(own) < MIN_MARKS or not lung.any():
+        if len(own) < min(count for count, _ in CROWDS) or not lung.any():
             continue
         box = bounding_box(lung)
         tissue = Volume(lung, lungs.labels.affine).crop(box)
         haze = _haze(lungs.hu[box], tissue.voxels)
-        crowd = [mark for mark in own if _hazy_share(mark, tissue, haze) >= MIN_HAZY_SHARE]
-        if len(crowd) >= MIN_MARKS:
+        if crowd := _crowd({mark: _hazy_share(mark, tissue, haze) for mark in own}):
             strongest = max(crowd, key=lambda mark: mark.confidence)
             left = [mark for mark in left if mark is strongest or mark not in crowd]
             opacities.append(_opacity(side, Volume(haze, tissue.affine), crowd))
@@ -49,6 +49,13 @@ def with_diffuse(known: Sequence[Opacity], diffuse: Sequence[Opacity]) -> tuple[
     """Add to the `known` opacities each diffuse one that they do not already cover, largest first."""
     added = [opacity for opacity in diffuse if not _is_covered(opacity, known)]
     return tuple(sorted([*known, *added], key=lambda opacity: -opacity.volume_ml))
+
+
+def _crowd(hazy_shares: dict[Mark, float]) -> list[Mark]:
+    for count, least_share in CROWDS:
+        if len(marks := [mark for mark, share in hazy_shares.items() if share >= least_share]) >= count:
+            return marks
+    return []
 
 
 def _is_likely_solid(mark: Mark, lungs: Lungs) -> bool:

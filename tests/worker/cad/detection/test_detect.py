@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from tests.worker.cad.paint import distances_mm, filled, lung_of, on_the_pleura
 from worker.cad.anatomy.lungs import segment_lungs
 from worker.cad.anatomy.survey import survey_chest
-from worker.cad.detection.detect import detect, lung_region, mark_at, mark_nodules
+from worker.cad.detection.detect import Mark, detect, lung_region, mark_at, mark_nodules
 from worker.cad.detection.multiview import OBLIQUE, UPRIGHT, view_candidates
 from worker.cad.detection.screen import find_candidates
 from worker.cad.measurement.describe import describe_nodules
@@ -117,6 +119,19 @@ def test_a_mass_that_the_threshold_cuts_away_is_marked_once_and_called_a_mass(li
     assert mass.number == 1
     assert mass.measurements.long_axis.length_mm == pytest.approx(56, abs=10)
     assert (mass.location.side, mass.location.touches_pleura) == (Side.RIGHT, True)
+
+
+def test_a_mass_takes_in_a_weak_mark_on_its_rim_but_not_a_likely_satellite(lidc_0003, models):
+    _, scan, lungs = lidc_0003
+    center, grid = scan.to_patient(np.divide(scan.voxels.shape, 2)), lungs.labels
+    extent = Volume(distances_mm(grid, center) < 20, grid.affine)
+    mass = SimpleNamespace(center_mm=tuple(center), diameter_mm=40, probability=0.9, extent=extent)
+    rim, satellite, apart = (
+        Mark(tuple(center + offset), 16, confidence)
+        for offset, confidence in [((28, 0, 0), 0.1), ((-28, 0, 0), 0.8), ((0, 40, 0), 0.1)]
+    )
+    marks = detect(scan, lungs, [mass], models, lambda *_: [rim, satellite, apart])
+    assert marks[1:] == [satellite, apart]
 
 
 def test_a_mark_on_the_last_slice_is_never_likely(lidc_0003, cubes, models):

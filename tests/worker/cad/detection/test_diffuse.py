@@ -54,5 +54,11 @@ def test_many_nodules_in_even_lung_are_not_diffuse_disease(lung_hu):
     assert fold_diffuse(CROWD, box_lungs(lung_hu)) == (CROWD, [])
 
 
+@pytest.mark.parametrize(("count", "left"), [(6, 6), (7, 1)])
+def test_more_than_six_marks_need_only_a_little_haze_round_them(count, left):
+    beside_haze = [Mark((30, 25 + 10 * i, 66), 6, 0.3) for i in range(count)]
+    assert len(fold_diffuse(beside_haze, box_lungs(haze_hu=-550))[0]) == left
+
+
 def test_two_marks_in_haze_are_not_a_crowd():
     assert fold_diffuse(CROWD[:2], box_lungs(haze_hu=-550)) == (CROWD[:2], [])
