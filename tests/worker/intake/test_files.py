@@ -120,7 +120,7 @@ UNUSUAL = {
     "odd/localizer-siemens": (Verdict.CANNOT_ANALYSE, "localizer"),
     "odd/reformat-coronal-mislabelled": (Verdict.CANNOT_ANALYSE, "not axial"),
     "odd/screen-philips-summary": HEAD,
-    "odd/syntaxes": (Verdict.CANNOT_ANALYSE, "positions repeat"),
+    "odd/syntaxes": (Verdict.CANNOT_ANALYSE, "fewer than 5 slices"),
     "chest/petctdx-a0002-siemens-B40f": THICK,
     "chest/petctdx-a0002-siemens-B70f": THICK,
 }
