@@ -3,7 +3,7 @@
 // then (where to go).
 
 import { api } from "./api.js";
-import { refresh } from "./live.js";
+import { refresh, setLeaving } from "./live.js";
 
 const TOAST_MS = 6000;
 const find = (selector) => document.querySelector(selector);
@@ -53,6 +53,7 @@ async function run(control, body) {
   if (running.has(control) || (how.ask && !(await confirmed(how)))) return;
   running.add(control);
   control.setAttribute("aria-busy", "true");
+  if (how.then) setLeaving(true);
   try {
     const answer = await api(how.call, body);
     if (how.then) return location.replace(how.then === "next" ? nextPage() : how.then);
@@ -60,6 +61,7 @@ async function run(control, body) {
     if (answer.detail ?? how.done) toast(answer.detail ?? how.done, answer.ok === false);
     control.reset?.();
   } catch (error) {
+    if (how.then) setLeaving(false);
     complain(control, error.message);
     for (const option of control.options ?? []) option.selected = option.defaultSelected;
   } finally {

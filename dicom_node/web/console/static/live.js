@@ -33,6 +33,12 @@ function patch(shown, fresh) {
 }
 
 let latest = 0;
+let leaving = false;
+
+/** While an action that leads to another page is under way, a refresh must not reload this one. */
+export function setLeaving(value) {
+  leaving = value;
+}
 
 export async function refresh() {
   const regions = document.querySelectorAll("[data-live]");
@@ -41,6 +47,7 @@ export async function refresh() {
   const offline = document.getElementById("offline");
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (leaving) return;
     if (response.status >= 500) throw new Error(response.statusText);
     if (response.redirected || !response.ok) return location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
