@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -73,15 +72,16 @@ def test_the_stack_has_no_default_secret(compose):
         assert (done.returncode != 0, name in done.stderr) == (True, True)
 
 
-def test_the_stack_is_closed_to_other_machines_and_its_settings_load(compose):
+def test_the_stack_is_closed_to_other_machines_and_its_settings_load(compose, tmp_path, monkeypatch):
     stack = json.loads(run(*compose, "--format", "json", env=os.environ | SECRETS | {"WORKERS": "5"}).stdout)
     services = stack["services"]
     assert {port["host_ip"] for each in services.values() for port in each.get("ports", ())} == {"127.0.0.1"}
     assert (services["worker"]["deploy"]["replicas"], services["worker"].get("volumes")) == (5, None)
     with patch.dict(os.environ, services["node"]["environment"]):
         node = load(DEPLOY / "docker/node.toml")
+    monkeypatch.chdir(tmp_path)  # the worker has no file
     with patch.dict(os.environ, services["worker"]["environment"]):
-        worker = worker_config.separate(load(Path(os.devnull)))
+        worker = worker_config.separate(load())
     assert (worker.broker.url, worker.node.token) == (str(node.broker.url), SECRETS["WORKER_TOKEN"])
     assert worker.node.url == f"http://node:{node.web.port}/"
     assert str(node.dicom.callers[0].address) == stack["networks"]["hospital"]["ipam"]["config"][0]["subnet"]

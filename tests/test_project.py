@@ -86,5 +86,6 @@ def test_a_run_writes_only_in_its_own_folders_and_calls_no_other_machine(
     own = (work / own_folder, temporary, "/dev", "/proc")
     assert any(path.is_relative_to(own[0]) for path in paths)
     assert {path for path in paths if not any(map(path.is_relative_to, own))} == set()
-    assert [each for each in calls if "AF_INET" in each and '"127.0.0.1"' not in each] == []
+    this_machine = re.compile(r'"(127\.0\.0\.1|0\.0\.0\.0|::1?)"')  # getaddrinfo tries the wildcards
+    assert [each for each in calls if "AF_INET" in each and not this_machine.search(each)] == []
     assert [path.name for folder in folders for path in folder.iterdir()] == [own_folder]

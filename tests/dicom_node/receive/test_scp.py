@@ -147,7 +147,7 @@ def test_a_large_object_goes_to_disk_and_one_over_the_limit_is_refused(node, tmp
     assert peak - before < 60 << 20
     assert "larger than the limit of 100 MB" in sending.result().stderr + sending.result().stdout
     assert stored(node, large).PixelData == large.PixelData
-    assert not list(node.data_dir.glob("spool/incoming/*"))
+    wait_until(lambda: not list(node.data_dir.glob("spool/incoming/*")))  # results pass through it too
 
 
 def test_a_deeply_nested_header_is_refused_and_the_association_goes_on(node):
