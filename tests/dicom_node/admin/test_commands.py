@@ -22,6 +22,7 @@ def site(tmp_path_factory):
     pacs = Orthanc(folder / "pacs")
     with Service(folder / "node", destinations=[pacs.destination(objects=["sr"])], log_format="json") as node:
         storescu(node.dicom_port, save(series(spacing_mm=10), folder / "ct"), "-R")
+        node.wait_for("delivering")
         wait_until(lambda: node.rows("SELECT 1 FROM destinations, workers WHERE down_since"))
         yield node, pacs
 

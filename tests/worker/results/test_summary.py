@@ -136,7 +136,9 @@ def test_masses_and_opacities_are_shown_in_both_windows_and_on_their_side():
 def test_a_part_solid_nodule_shows_both_outlines_and_its_form_and_options(read):
     made, (core,) = study(THREE[:1]), study([(THREE[0][0], 8)]).findings.nodules
     solid_part = SolidPart(core.outline, core.measurements.long_axis, core.measurements.short_axis, 268)
-    made = made.with_nodule(1, texture=Texture.PART_SOLID, solid_part=solid_part, form=(Form.SPICULATION,))
+    made = made.with_nodule(
+        1, texture=Texture.PART_SOLID, solid_part=solid_part, solid_part_mm=8, form=(Form.SPICULATION,)
+    )
     advice = made.findings.advice
     nodules = (replace(advice.nodules[0], options=(Alternative("4X", "If spiculated: 4X."),)),)
     advice = replace(
