@@ -55,7 +55,7 @@ def whole_body(scan: Volume) -> Volume:
     """Resample the chest to 0.6 mm, and repeat its lowest slice down to 1.8 m."""
     chest = resampled(scan, 500)
     voxels = np.pad(chest.voxels, ((2500, 0), (0, 0), (0, 0)), "edge")
-    voxels[:2500:2] += 1  # exact repeats would be dropped as a frozen image
+    voxels[1:2500:2] += 1  # exact repeats would be dropped as a frozen image
     return Volume(voxels, chest.affine)
 
 
