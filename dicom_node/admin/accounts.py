@@ -14,7 +14,7 @@ from argon2.exceptions import VerificationError
 from dicom_node.admin.record import Record
 from dicom_node.config.settings import Settings
 from dicom_node.ledger import accounts as stored
-from dicom_node.ledger.accounts import Role
+from dicom_node.ledger.accounts import TOKEN_ROLES, Role
 from dicom_node.ledger.database import Ledger, Transaction
 from dicom_node.schedule.actions import NotPossible
 
@@ -160,6 +160,8 @@ def tokens(db: Transaction) -> list[Token]:
 
 def add_token(db: Transaction, name: str, role: Role) -> tuple[int, str]:
     """Make an API token, and return its number and its secret."""
+    if role not in TOKEN_ROLES:
+        raise NotPossible("A token cannot be a reader: only a person can review and sign.")
     if stored.token_named(db, name):
         raise NotPossible(f"There is already a token named {name}.")
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)

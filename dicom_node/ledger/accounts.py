@@ -10,8 +10,14 @@ class Role(StrEnum):
     """What a user or an API token may do."""
 
     ADMINISTRATOR = "administrator"
+    READER = "reader"  # a radiologist, who reviews and signs
+    READER_AND_ADMINISTRATOR = "reader-and-administrator"
     READ_ONLY = "read-only"
     MONITOR = "monitor"  # sees no patient data
+
+
+ADMINISTERING_ROLES = (Role.ADMINISTRATOR, Role.READER_AND_ADMINISTRATOR)
+TOKEN_ROLES = (Role.ADMINISTRATOR, Role.READ_ONLY, Role.MONITOR)  # a script signs no report
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,8 @@ def user_named(db: Transaction, name: str) -> User | None:
 
 def has_administrator(db: Transaction) -> bool:
     """Tell whether any administrator can log in."""
-    return bool(db.one("SELECT 1 FROM users WHERE role = ? AND password_hash NOT NULL", Role.ADMINISTRATOR))
+    sql = "SELECT 1 FROM users WHERE role IN (?, ?) AND password_hash NOT NULL"
+    return bool(db.one(sql, *ADMINISTERING_ROLES))
 
 
 def add_user(db: Transaction, name: str, role: Role) -> int:

@@ -11,7 +11,7 @@ from dicom_node.admin.record import Record
 from dicom_node.admin.studies import Paging
 from dicom_node.ledger import audit
 from dicom_node.ledger.database import Ledger, Transaction
-from dicom_node.web.auth.access import Principal, address_of
+from dicom_node.web.auth.access import Principal, Signer, address_of
 
 # A viewer asks for each slice by itself, and an open page asks for itself again and again.
 SAME_LOOK_SECONDS = 300
@@ -52,11 +52,13 @@ def record(
 
 
 @contextmanager
-def acting(request: Request, who: Principal, action: str, detail: str = "") -> Iterator[Transaction]:
+def acting(
+    request: Request, who: Principal | Signer, action: str, study_uid: str | None = None, detail: str = ""
+) -> Iterator[Transaction]:
     """Open a transaction for an action, so that the action and its entry are committed together."""
     with request.app.state.node.ledger.write() as db:
         yield db
-        record(db, request, who.name, action, detail=detail)
+        record(db, request, who.name, action, study_uid, detail)
 
 
 def record_look(

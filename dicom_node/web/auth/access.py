@@ -21,6 +21,7 @@ class Right(Enum):
     LEASE = auto()  # read one study and its priors, and answer for its job
     MONITOR = auto()  # the status and the metrics, which hold no patient data
     VIEW = auto()  # studies, on the console and in the API
+    REVIEW = auto()  # correct and sign results; only a person's session has it
     ADMINISTER = auto()
 
 
@@ -32,6 +33,21 @@ class Principal:
     rights: frozenset[Right]
     study_uids: frozenset[str] = frozenset()  # go with a lease
     user_id: int | None = None  # goes with a session
+
+
+@dataclass(frozen=True)
+class Signer:
+    """A person who may review and sign."""
+
+    user_id: int  # is never given to another person
+    name: str  # of their account, as the audit trail has it
+    full_name: str  # as a report prints it, such as "Rossi, Maria"
+
+    @property
+    def person_name(self) -> str:
+        """The full name as a DICOM person name. Without a comma it is not split, as any order is in use."""
+        family, _, given = self.full_name.partition(",")
+        return f"{family.strip()}^{given.strip()}".rstrip("^")
 
 
 Authenticator = Callable[[Request], Principal | None]
@@ -65,6 +81,14 @@ def needs(*rights: Right) -> Any:
 Monitor = Annotated[Principal, needs(Right.MONITOR)]
 Viewer = Annotated[Principal, needs(Right.VIEW)]
 Administrator = Annotated[Principal, needs(Right.ADMINISTER)]
+
+
+def _signer(who: Annotated[Principal, needs(Right.REVIEW)]) -> Signer:
+    assert who.user_id is not None  # no token has the right
+    return Signer(who.user_id, who.name, full_name=who.name)
+
+
+Reader = Annotated[Signer, Depends(_signer)]
 
 
 def address_of(request: Request) -> str:

@@ -16,10 +16,14 @@ from dicom_node.web.auth.access import Authenticator, Principal, Right, secret_o
 CSRF_HEADER = "X-CSRF-Token"
 TOKEN_USE_SECONDS = 60  # how exactly a token's last use is recorded
 
+_TO_VIEW = frozenset({Right.MONITOR, Right.VIEW, Right.READ})
+_TO_ADMINISTER = _TO_VIEW | {Right.SEND, Right.ADMINISTER}
 RIGHTS = {
     Role.MONITOR: frozenset({Right.MONITOR}),
-    Role.READ_ONLY: frozenset({Right.MONITOR, Right.VIEW, Right.READ}),
-    Role.ADMINISTRATOR: frozenset({Right.MONITOR, Right.VIEW, Right.READ, Right.SEND, Right.ADMINISTER}),
+    Role.READ_ONLY: _TO_VIEW,
+    Role.READER: _TO_VIEW | {Right.REVIEW},
+    Role.ADMINISTRATOR: _TO_ADMINISTER,  # running the node qualifies nobody to sign a report
+    Role.READER_AND_ADMINISTRATOR: _TO_ADMINISTER | {Right.REVIEW},
 }
 
 

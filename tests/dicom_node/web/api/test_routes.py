@@ -86,6 +86,7 @@ def test_a_session_changes_nothing_without_its_own_csrf_token(web, routes):
 
 
 def test_no_answer_is_stored_or_framed_by_a_browser_and_no_number_breaks_a_route(web, routes):
+    allowed_all = web.with_session("chief", Role.READER_AND_ADMINISTRATOR)
     for (method, path), url in routes.items():
         headers = web.admin.get(url).headers
         assert headers["Cache-Control"] == "no-store"
@@ -93,7 +94,7 @@ def test_no_answer_is_stored_or_framed_by_a_browser_and_no_number_breaks_a_route
         if "_id}" in path:
             for number, status in ("999", 404), ("9" * 30, 422), ("x", 422):
                 body = {"role": "monitor"} if method == "PATCH" else None
-                answer = web.admin.request(method, re.sub(r"{\w+}", number, path), json=body)
+                answer = allowed_all.request(method, re.sub(r"{\w+}", number, path), json=body)
                 assert answer.status_code == status, path
 
 

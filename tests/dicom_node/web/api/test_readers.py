@@ -1,0 +1,30 @@
+"""Who may sign a report, and under which name."""
+
+import pytest
+
+from dicom_node.admin.accounts import TOKEN_ROLES, Role
+from dicom_node.web.auth.access import Reader, Signer
+
+
+@pytest.fixture
+def web(web):
+    @web.app.get("/api/signer")
+    def signer(reader: Reader) -> str:
+        return reader.person_name
+
+    return web
+
+
+def test_only_a_person_with_a_readers_role_may_sign(web):
+    signers = {role for role in Role if web.with_session(str(role), role).get("/api/signer").is_success}
+    assert signers == {Role.READER, Role.READER_AND_ADMINISTRATOR}
+    assert {web.with_token(role).get("/api/signer").status_code for role in TOKEN_ROLES} == {403}
+    for role in signers:
+        assert web.admin.post("/api/tokens", json={"name": "robot", "role": role}).status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("full_name", "person_name"), [("Rossi, Maria", "Rossi^Maria"), ("Wang Fang", "Wang Fang")]
+)
+def test_a_name_is_split_only_where_a_comma_says_how(full_name, person_name):
+    assert Signer(1, "account", full_name).person_name == person_name
