@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from worker import __version__
 from worker.protocol.identity import ResultType
+from worker.protocol.review import Signing
 
 
 class JobInterrupted(BaseException):
@@ -44,6 +45,8 @@ class Assignment(Message):
     lease_seconds: float
     time_limit_seconds: float
     memory_limit_mb: int
+    prior_records: dict[str, str] = Field(default={}, repr=False)  # by study UID, of the priors that have one
+    signing: Signing | None = None  # makes this a signing job, which analyses nothing
 
 
 class Progress(Message):
@@ -64,3 +67,4 @@ class JobResult(Message):
     findings: dict[str, Any]  # findings.json
     stack: int | None  # which of the assignment's stacks was analysed
     covers_lungs: bool
+    record: str | None = Field(default=None, repr=False)  # none if not analysed, nor from a signing job
