@@ -1,104 +1,37 @@
 """What can be configured, with its default. `loading` reads it from a file and the environment."""
 
-import ipaddress
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import (
-    Field,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
-from pydantic.networks import HttpUrl, IPvAnyNetwork
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic.networks import HttpUrl
 
 from dicom_node.config.fields import (
     AeTitle,
     ConfigPath,
     Count,
-    ExistingPath,
-    ListenAddress,
     Name,
     NonNegative,
-    NonNegativeInt,
-    Phrase,
     Port,
-    Positive,
-    RedisUrl,
     Section,
-    ServerTlsFiles,
     TlsFiles,
     Token,
 )
-from worker.intake.rules import Rules as SeriesRules
+from dicom_node.config.listeners import DicomSettings, WebSettings
+from dicom_node.config.processing import (
+    AnalysisSettings,
+    BrokerSettings,
+    JobSettings,
+    PriorSettings,
+    RuleSettings,
+    TimingSettings,
+    WorkerSettings,
+)
 from worker.protocol.identity import DEFAULT_RESULT_TYPES, ResultType
 from worker.protocol.logs import Format as LogFormat
-from worker.protocol.options import Options
 
 # The objects that exist for every outcome.
 OUTCOME_OBJECT_TYPES = frozenset({ResultType.SR, ResultType.SC, ResultType.PDF})
-
-
-class Caller(Section):
-    """An AE title that may call from an address or network."""
-
-    ae_title: AeTitle
-    address: IPvAnyNetwork
-
-
-class DicomSettings(Section):
-    """`[dicom]`: our AE title and DICOM port, and who may call it."""
-
-    ae_title: AeTitle = "PULMONODE"
-    host: ListenAddress = "127.0.0.1"
-    port: Port = 11112
-    callers: tuple[Caller, ...] = ()
-    tls: ServerTlsFiles | None = None
-
-    @model_validator(mode="after")
-    def _knows_its_callers(self) -> Self:
-        if not self.callers and not ipaddress.ip_address(self.host).is_loopback:
-            raise ValueError(
-                f"to listen on {self.host}, list who may call: [[dicom.callers]] with ae_title and address"
-            )
-        return self
-
-
-class Client(Section):
-    """A system that uses our DICOMweb services."""
-
-    name: Name
-    token: Token
-    read: bool = False
-
-
-class WebSettings(Section):
-    """`[web]`: the port of the console, the API and DICOMweb."""
-
-    host: ListenAddress = "127.0.0.1"
-    port: Port = 8104
-    public_url: HttpUrl | None = None
-    clients: tuple[Client, ...] = ()
-    tls: ServerTlsFiles | None = None
-
-    @field_validator("public_url")
-    @classmethod
-    def _at_the_root(cls, url: HttpUrl | None) -> HttpUrl | None:
-        if url and (url.path != "/" or url.query or url.fragment):
-            raise ValueError("expected an address without a path, such as https://pulmonode.example.org")
-        return url
-
-    def link(self, path: str) -> str:
-        """Return the URL by which a browser reaches this path."""
-        return str(self.public_url or self.url).rstrip("/") + path
-
-    @property
-    def url(self) -> str:
-        """The web port's URL, as seen from this machine."""
-        address = ipaddress.ip_address(self.host)
-        host = "127.0.0.1" if address.is_unspecified else f"[{address}]" if address.version == 6 else address
-        return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
 
 
 class OAuthSettings(Section):
@@ -129,6 +62,7 @@ class DestinationSettings(Section):
     objects: frozenset[ResultType] = DEFAULT_RESULT_TYPES
     wait_for_study: bool = False
     rejection_notes: bool = False
+    verified_only: bool = False
 
     @field_validator("objects")
     @classmethod
@@ -153,106 +87,6 @@ class DestinationSettings(Section):
             raise ValueError("expected credentials as username and password, not inside url")
         if self.url and self.tls and self.url.scheme != "https":
             raise ValueError("with tls, url must start with https://")
-        return self
-
-
-class RuleSettings(Section):
-    """`[rules]`: which studies and series this site wants analysed, and which first."""
-
-    callers: tuple[Phrase, ...] = ()
-    urgent_callers: tuple[Phrase, ...] = ()
-    description_includes: tuple[str, ...] = ()
-    description_excludes: tuple[str, ...] = ()
-    max_thickness_mm: Positive = SeriesRules.max_thickness_mm
-    min_patient_age_years: NonNegative | None = None
-    max_study_age_days: NonNegativeInt | None = None
-
-    @property
-    def for_choice(self) -> SeriesRules:
-        """The rules that series selection applies."""
-        return SeriesRules(**self.model_dump(exclude={"urgent_callers"}))
-
-    def is_urgent(self, caller: str) -> bool:
-        """Tell whether `urgent_callers` names this caller, in any case and however padded."""
-        return any(each.strip().casefold() == caller.strip().casefold() for each in self.urgent_callers)
-
-    @model_validator(mode="after")
-    def _in_range(self) -> Self:
-        assert self.for_choice
-        return self
-
-
-class TimingSettings(Section):
-    """`[timing]`: how long to wait for more images, and for a worker."""
-
-    pause_seconds: NonNegative = 0.5
-    quiet_seconds: NonNegative = 5
-    long_wait_seconds: NonNegative = 120
-    deadline_seconds: Positive = 1800
-
-
-class JobSettings(Section):
-    """`[jobs]`: the limits on one study's analysis."""
-
-    attempts: Count = 3
-    lease_seconds: Positive = 30
-    time_limit_seconds: Positive = 600
-    memory_limit_mb: Count = 8192
-
-
-class AnalysisSettings(Section):
-    """`[analysis]`: the method, its operating point and the guideline."""
-
-    method: str = Options.method
-    min_confidence: float | None = Options.min_confidence
-    guideline: str = Options.guideline
-    default_guideline: str = Options.default_guideline
-    screening_words: tuple[Phrase, ...] = ()
-    cancer_words: tuple[Phrase, ...] = ()
-
-    @model_validator(mode="after")
-    def _is_known(self) -> Self:
-        Options(**self.model_dump())
-        return self
-
-
-class PriorSettings(Section):
-    """`[priors]`: whether and where to look for a patient's earlier studies."""
-
-    compare: bool = True
-    ask: tuple[Name, ...] | None = None
-    wait_seconds: Positive = 60
-
-
-class WorkerSettings(Section):
-    """`[worker]`: this machine's workers, and how those elsewhere reach the node."""
-
-    processes: NonNegativeInt = 1
-    threads: NonNegativeInt = 0
-    models: ExistingPath | None = None
-    token: Token | None = None
-    node_url: HttpUrl | None = None
-    tls: TlsFiles | None = None
-
-    @model_validator(mode="after")
-    def _can_log_in(self) -> Self:
-        if self.node_url and not self.token:
-            raise ValueError("node_url needs token, the same as worker.token on the node")
-        if self.node_url and self.tls and self.node_url.scheme != "https":
-            raise ValueError("with tls, node_url must start with https://")
-        return self
-
-
-class BrokerSettings(Section):
-    """`[broker]`: the Redis through which workers are woken."""
-
-    url: RedisUrl | None = Field(default=None, repr=False)
-    tls: TlsFiles | None = None
-
-    @model_validator(mode="after")
-    def _encrypts(self) -> Self:
-        if self.tls and not (self.url and self.url.scheme == "rediss"):
-            raise ValueError("with tls, url must start with rediss://")
         return self
 
 
