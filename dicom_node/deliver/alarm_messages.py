@@ -32,6 +32,18 @@ TITLE_AND_ADVICE = {
         "More images came for a deleted study",
         "Delete these too. For a result, send the whole study again, or analyse these as they are.",
     ),
+    Alarm.SIGNING_FAILED: (
+        "A signed review was not sent",
+        "The reader's work is kept. Remove the cause, and have the study signed again.",
+    ),
+    Alarm.SIGNATURE_VOID: (
+        "A signed result no longer stands",
+        "The patient's details were corrected after it was signed. Have the new result reviewed and signed.",
+    ),
+    Alarm.READER_NEEDED: (
+        "A signed study has a newer analysis",
+        "The signed result stands. A reader signs the new analysis, or discards it.",
+    ),
     Alarm.RESULT_DELAYED: (
         "A destination fails to store results",
         "The node tries each for a day. The studies that are delivering show its answer; see its log too.",

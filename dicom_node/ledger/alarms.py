@@ -18,6 +18,9 @@ class Alarm(StrEnum):
     IMAGE_CONFLICT = "image-conflict"
     STUDY_FAILED = "study-failed"
     STUDY_DELETED = "study-deleted"
+    SIGNING_FAILED = "signing-failed"
+    SIGNATURE_VOID = "signature-void"
+    READER_NEEDED = "reader-needed"
     RESULT_DELAYED = "result-delayed"
     RESULT_REFUSED = "result-refused"
     STUDY_MISSING = "study-missing"
@@ -36,6 +39,8 @@ _OF_PAST_EVENTS = {
     Alarm.IMAGE_CONFLICT,
     Alarm.STUDY_FAILED,
     Alarm.STUDY_DELETED,
+    Alarm.SIGNING_FAILED,
+    Alarm.SIGNATURE_VOID,
     Alarm.CALLER_AT_LIMIT,
 }
 
