@@ -1,7 +1,8 @@
 """Lists of studies: the search, and the queue."""
 
-from datetime import date, datetime
+from datetime import date, datetime, time
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -13,6 +14,7 @@ from worker.protocol.findings import AnalysisStatus
 
 MAX_ID = 2**63 - 1
 QUEUE_ROWS = 50  # of each kind
+_FIRST_DAY, _LAST_DAY = date(1971, 1, 1), date(9000, 1, 1)  # the system converts these in any zone
 
 Id = Annotated[int, Field(ge=1, le=MAX_ID)]
 
@@ -35,16 +37,35 @@ class Paging(BaseModel):
         return {name: value for name, value in values.items() if value != ""}
 
 
-class Filters(Paging):
-    """What the listed studies must match."""
+class DatedPaging(Paging):
+    """Which page of a list is wanted, and of which days."""
+
+    since: date | None = Field(None, description="The first day.")
+    until: date | None = Field(None, description="The last day.")
+    zone: ZoneInfo | None = Field(None, description="Their time zone, such as Europe/Rome; else the node's.")
+
+    @property
+    def start(self) -> float | None:
+        """The first moment of `since`, in the ledger's seconds."""
+        return self._seconds(self.since, time.min) if self.since else None
+
+    @property
+    def end(self) -> float | None:
+        """The last moment of `until`, in the ledger's seconds."""
+        return self._seconds(self.until, time.max) if self.until else None
+
+    def _seconds(self, day: date, moment: time) -> float:
+        return datetime.combine(min(max(day, _FIRST_DAY), _LAST_DAY), moment, self.zone).timestamp()
+
+
+class Filters(DatedPaging):
+    """What the listed studies must match. The days are those of arrival."""
 
     search: str = Field(
         "", max_length=200, description="Parts of a name, ID, accession or description; a UID; or #number."
     )
     state: StudyState | None = None
     outcome: AnalysisStatus | None = None
-    since: date | None = Field(None, description="The first day of arrival, in the node's time zone.")
-    until: date | None = Field(None, description="The last such day.")
 
 
 class Summary(Record):
@@ -104,7 +125,9 @@ class Queue(Record):
 
 def find(db: Transaction, filters: Filters) -> Studies:
     """Return one page of the studies that match, newest first."""
-    query = study_lists.StudyQuery(**filters.model_dump(exclude={"limit"}))
+    query = study_lists.StudyQuery(
+        filters.search, filters.state, filters.outcome, filters.start, filters.end, filters.before
+    )
     found, next_before = study_lists.find(db, query, filters.limit)
     return Studies(studies=Summary.each(found), next_before=next_before)
 

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 from dicom_node.ledger import studies
@@ -17,13 +16,13 @@ from worker.protocol.findings import AnalysisStatus
 
 @dataclass(frozen=True)
 class StudyQuery:
-    """What a study must match. `since` and `until` are days of arrival in the node's time zone."""
+    """What a study must match. Its first image came between `start` and `end`."""
 
     search: str = ""  # words, a Study Instance UID, or # and a number
     state: StudyState | None = None
     outcome: AnalysisStatus | None = None
-    since: date | None = None
-    until: date | None = None
+    start: float | None = None
+    end: float | None = None
     before: int | None = None  # only lower numbers
 
 
@@ -50,8 +49,8 @@ def find(db: Transaction, query: StudyQuery, limit: int) -> tuple[list[Study], i
         ("id < ?", query.before),
         ("state = ?", query.state),
         ("outcome = ?", query.outcome),
-        ("first_image_at >= 0 + strftime('%s', ?, 'utc')", query.since and str(query.since)),
-        ("first_image_at < 0 + strftime('%s', ?, '+1 day', 'utc')", query.until and str(query.until)),
+        ("first_image_at >= ?", query.start),
+        ("first_image_at <= ?", query.end),
         *_search_conditions(db, query.search),
     ]
     select = "SELECT id FROM studies INDEXED BY studies_to_search"

@@ -15,11 +15,14 @@ from starlette.requests import ClientDisconnect
 from dicom_node.ledger.database import LedgerUnavailable
 from dicom_node.schedule.actions import NotPossible
 from dicom_node.schedule.leases import LeaseGone
+from dicom_node.web.auth import credentials
 from dicom_node.web.console.render import render
 
 log = logging.getLogger(__name__)
 
 _FOR_PROGRAMS = ("/api/", "/dicom-web/", "/work/", "/metrics", "/static/")
+_NO_SUCH_PAGE = "There is no such page."
+_HEADINGS = {403: "Not open to you", 404: "Not found", 422: "Something is wrong with this address"}
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -28,7 +31,7 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     def refused(request: Request, error: HTTPException) -> Response:
         from_router = not isinstance(error, RouteError)  # it knows no such path or method
-        text = "There is no such page." if from_router and not _is_for_program(request) else error.detail
+        text = _NO_SUCH_PAGE if from_router and not _is_for_program(request) else error.detail
         return _answer(request, error.status_code, text, error.headers)
 
     @app.exception_handler(NotPossible)
@@ -38,6 +41,8 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> Response:
         """Never quotes the value, which may be a password."""
+        if not _is_for_program(request):
+            return _bad_address(request, error)
         faults = []
         for each in error.errors()[:5]:
             place = [part for part in each["loc"] if isinstance(part, str)][-1]
@@ -62,6 +67,18 @@ def _answer_with(status: int, text: str) -> Callable[[Request, Exception], Respo
     return answer
 
 
+def _bad_address(request: Request, error: RequestValidationError) -> Response:
+    """Answer a mistyped address of the console in plain words."""
+    first = error.errors()[0]
+    part, name = first["loc"][0], str(first["loc"][-1])[:40]
+    if part == "path":
+        return _answer(request, 422, _NO_SUCH_PAGE)
+    if first["type"] == "extra_forbidden":
+        return _answer(request, 422, f"This page has no filter “{name}”.")
+    expected = "a day such as 2027-01-31" if first["type"].startswith("date") else "one that this page knows"
+    return _answer(request, 422, f"The value of “{name}” is not {expected}.")
+
+
 def _is_for_program(request: Request) -> bool:
     return f"{request.url.path}/".startswith(_FOR_PROGRAMS)
 
@@ -73,5 +90,9 @@ def _answer(request: Request, status: int, text: str, headers: Mapping[str, str]
     if status == HTTPStatus.UNAUTHORIZED:
         wanted = f"{path}?{query}" if query else path
         return RedirectResponse("/login" if wanted == "/" else f"/login?{urlencode({'next': wanted})}", 303)
-    heading = HTTPStatus(status).phrase
-    return render(request, "error", status_code=status, heading=heading.capitalize(), text=text)
+    may_ask = request.method == "GET" and status < HTTPStatus.INTERNAL_SERVER_ERROR
+    who = credentials.by_session(request.app.state.node)(request) if may_ask else None
+    if who and status == HTTPStatus.FORBIDDEN:
+        text = "Your role does not open this page. An administrator can change it."
+    heading = _HEADINGS.get(status, "This page cannot be shown")
+    return render(request, "error", who, status, heading=heading, text=text)

@@ -42,7 +42,7 @@ def list_studies(
     request: Request, node: TheNode, who: Viewer, filters: Annotated[studies.Filters, Query()]
 ) -> studies.Studies:
     """List the studies that match, newest first."""
-    asked = filters.model_dump(mode="json", exclude_defaults=True, exclude={"limit"})
+    asked = filters.model_dump(mode="json", exclude_defaults=True, exclude={"limit", "zone"})
     detail = ", ".join(f"{name} {value}" for name, value in asked.items())
     audit.record_look(node.ledger, request, who, "list-studies", detail=detail)
     with node.ledger.read() as db:

@@ -1,43 +1,18 @@
-// A button, form or select with data-call="METHOD /path" calls the API. Its other data- attributes say how:
-// body (JSON to send), ask, warning and yes (confirm first), done (what to say), secret (show what came back),
-// then (where to go).
+// A button or form with data-call="METHOD /path" calls the API. Its other data- attributes say how:
+// body (JSON to send), ask, warning and yes (confirm first), forecast (a call that gives the warning),
+// done (what to say), secret (show what came back), then (where to go).
+// In ask, warning, yes and done, {name} stands for that field of the body.
 
 import { api } from "./api.js";
+import { confirmed, reveal, toast, toastOnNextPage } from "./dialogs.js";
 import { refresh, setLeaving } from "./live.js";
 
-const TOAST_MS = 6000;
 const find = (selector) => document.querySelector(selector);
-let toastTimer;
-
-function toast(text, failed = false) {
-  Object.assign(find("#toast"), { textContent: text, className: failed ? "bad" : "", hidden: false });
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (find("#toast").hidden = true), failed ? 2 * TOAST_MS : TOAST_MS);
-}
 
 function complain(control, text) {
   const place = control.querySelector("[role=alert]");
   if (place) Object.assign(place, { textContent: text, hidden: false });
   else toast(text, true);
-}
-
-function confirmed({ ask, warning, yes }) {
-  const dialog = find("#confirm");
-  find("#confirm h2").textContent = ask;
-  find("#confirm p").textContent = warning;
-  find("#confirm [value=yes]").textContent = yes;
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
-}
-
-function reveal(text, secret) {
-  const field = find("#secret textarea");
-  find("#secret p").textContent = text;
-  field.value = secret;
-  find("#secret").onclose = () => (field.value = "");
-  find("#secret").showModal();
-  field.select();
 }
 
 /** The page that sent us to the login; never one on another site. */
@@ -46,39 +21,54 @@ function nextPage() {
   return location.origin + (next.startsWith("/") ? next : "/");
 }
 
-const running = new WeakSet();
-
-async function run(control, body) {
+function instructions(control, body) {
   const how = { ...control.dataset };
-  if (running.has(control) || (how.ask && !(await confirmed(how)))) return;
-  running.add(control);
-  control.setAttribute("aria-busy", "true");
-  if (how.then) setLeaving(true);
-  try {
-    const answer = await api(how.call, body);
-    if (how.then) return location.replace(how.then === "next" ? nextPage() : how.then);
-    if (how.secret) reveal(how.secret, answer.link ?? answer.token);
-    if (answer.detail ?? how.done) toast(answer.detail ?? how.done, answer.ok === false);
-    control.reset?.();
-  } catch (error) {
-    if (how.then) setLeaving(false);
-    complain(control, error.message);
-    for (const option of control.options ?? []) option.selected = option.defaultSelected;
-  } finally {
-    running.delete(control);
-    control.removeAttribute("aria-busy");
-  }
-  await refresh();
+  for (const name of ["ask", "warning", "yes", "done"]) how[name] &&= how[name].replace(/{(\w+)}/g, (all, field) => body?.[field] ?? all);
+  return how;
 }
 
-document.addEventListener("click", ({ target }) => {
+async function act(control, how, body) {
+  if (how.forecast) how.warning = (await api(how.forecast)).detail;
+  if (how.ask && !(await confirmed(how))) return control.reset?.();
+  setLeaving(Boolean(how.then));
+  const answer = await api(how.call, body);
+  const outcome = answer.detail ?? how.done;
+  if (how.then) {
+    if (outcome) toastOnNextPage(outcome);
+    return location.replace(how.then === "next" ? nextPage() : how.then);
+  }
+  if (how.secret) reveal(how.secret, answer.link ?? answer.token);
+  if (outcome) toast(outcome, answer.ok === false);
+  control.querySelector("[role=alert]")?.setAttribute("hidden", "");
+  control.reset?.();
+}
+
+/** Runs a control's action once. It takes no other until the page shows what came of it. */
+async function run(control, body) {
+  if (control.matches("[aria-busy], [aria-disabled]")) return;
+  control.setAttribute("aria-busy", "true");
+  try {
+    await act(control, instructions(control, body), body);
+  } catch (error) {
+    setLeaving(false);
+    complain(control, error.message);
+  }
+  for (const option of control.options ?? []) option.selected = option.defaultSelected;
+  await refresh();
+  control.removeAttribute("aria-busy");
+}
+
+document.addEventListener("click", ({ target, detail: clicks }) => {
   const button = target.closest("button[data-call]");
-  if (button) run(button, button.dataset.body && JSON.parse(button.dataset.body));
+  if (button && clicks < 2) run(button, button.dataset.body && JSON.parse(button.dataset.body));
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.matches("button")) event.preventDefault();
 });
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("select[data-call]")) run(target, { [target.name]: target.value });
-  if (target.matches("[data-filters] select")) target.form.requestSubmit();
 });
 
 document.addEventListener("submit", (event) => {

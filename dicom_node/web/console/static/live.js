@@ -1,5 +1,7 @@
 // Keeps each [data-live] element as the server would draw it now.
 
+import { patch } from "./patch.js";
+
 const EVERY_MS = 2000;
 const PATIENCE_MS = 8000;
 
@@ -18,18 +20,14 @@ function localise(root) {
   }
 }
 
-/** Changes only what differs, so that focus, selection and loaded pictures stay. */
-function patch(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
-  // A control for another study is a new element: a click that began on the old one must not land on it.
-  const same = shown.nodeName === fresh.nodeName && shown.dataset?.call === fresh.dataset?.call;
-  if (!same || !(shown instanceof Element) || shown.nodeName === "SELECT") return shown.replaceWith(fresh);
-  for (const name of shown.getAttributeNames()) if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
-  const before = [...shown.childNodes];
-  const after = [...fresh.childNodes];
-  after.forEach((child, index) => (before[index] ? patch(before[index], child) : shown.append(child)));
-  before.slice(after.length).forEach((child) => child.remove());
+/** On a phone a table has no head, so each cell carries the name of its column. */
+function labelCells(root) {
+  for (const head of root.querySelectorAll("thead tr")) {
+    for (const cell of head.closest("table").querySelectorAll("td")) {
+      const name = head.cells[cell.cellIndex]?.textContent.trim();
+      if (name && cell.cellIndex && cell.colSpan === 1) cell.dataset.label = name;
+    }
+  }
 }
 
 let latest = 0;
@@ -40,19 +38,21 @@ export function setLeaving(value) {
   leaving = value;
 }
 
+/** Fetches the page again. Its header says that no person has asked for it. */
 export async function refresh() {
   const regions = document.querySelectorAll("[data-live]");
   if (!regions.length) return;
   const mine = ++latest;
   const offline = document.getElementById("offline");
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch(location.href, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) });
     if (leaving) return;
     if (response.status >= 500) throw new Error(response.statusText);
     if (response.redirected || !response.ok) return location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (mine !== latest) return;
     localise(page);
+    labelCells(page);
     for (const region of regions) patch(region, page.getElementById(region.id));
     document.title = page.title;
     offline.hidden = true;
@@ -68,5 +68,8 @@ async function keepFresh() {
 }
 
 localise(document);
+labelCells(document);
+// A day that is asked for is a day in the zone in which the times are shown.
+for (const field of document.querySelectorAll("input[name=zone]")) field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
 setTimeout(keepFresh, EVERY_MS);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
