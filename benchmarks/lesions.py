@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.table import Table
 
+from worker.cad.anatomy.lobes import find_lobes
 from worker.cad.anatomy.survey import survey_chest
 from worker.cad.networks import IMAGE_MODELS, SHIPPED, Models
 from worker.cad.resample import upright
@@ -109,9 +110,11 @@ def main(data: Path, pictures: Path | None = None) -> int:
                     draw(analysis.scan.volume, center, pictures / f"{name}-{number}.png")
             start = time.process_time()
             survey = survey_chest(analysis.lungs, Models(threads=1))
+            lobes = find_lobes(analysis.scan.volume, analysis.lungs, Models(threads=1)["lobes"])
+            lost = None if survey.airless or analysis.scan.blank.any() else lobes.lost_lobe_side
             seconds.append(time.process_time() - start)
-            for side in filter(None, (*survey.airless, survey.small_lung)):
-                table.add_row(name, "", f"{side} lung {'small' if survey.small_lung else 'airless'}")
+            for side in filter(None, (*survey.airless, lost)):
+                table.add_row(name, "", f"{side} lung {'has lost a lobe' if lost else 'airless'}")
     Console(width=130).print(table)
     print(
         f"{tumours - missed} of {tumours} tumours; {false} false masses or opacities in {len(seconds)} series"

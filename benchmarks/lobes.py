@@ -15,7 +15,9 @@ from scipy import ndimage
 
 from worker.cad.anatomy.lobes import LOBES, LobeMap, find_lobes
 from worker.cad.anatomy.lungs import LABELS, Lungs, segment_lungs
+from worker.cad.morphology import bounding_box
 from worker.cad.networks import SHIPPED, Models
+from worker.cad.resample import bounds_mm, onto
 from worker.cad.volume import Volume
 from worker.training.data.augment import thickened
 from worker.training.data.fissures import TracedLung, traced_scans
@@ -77,6 +79,31 @@ def noisy(hu: NDArray) -> NDArray:
     return hu + 100 * np.random.default_rng(0).standard_normal(hu.shape, np.float32)
 
 
+def resected(scan: Volume, lungs: Lungs, traced: TracedLung, lobe_index: int) -> Volume:
+    """Remove a lobe, and stretch the others from their middle until the lung has its old shape and volume."""
+    lung = Volume((lungs.labels.voxels == LABELS[traced.side]) * np.uint8(255), lungs.labels.affine)
+    lung = lung.crop(bounding_box(lung.voxels, 2))
+    coarse = Volume(lung.voxels[::3, ::3, ::3] > 0, lung.affine @ np.diag([3, 3, 3, 1]))
+    kept = coarse.voxels.copy()
+    kept[kept] = traced.lobe_indices(coarse.to_patient(np.argwhere(kept))) != lobe_index
+    middle = np.array(np.unravel_index(ndimage.distance_transform_edt(kept).argmax(), kept.shape))
+    outwards = np.indices(kept.shape).reshape(3, -1).T - middle
+    outwards = outwards / np.maximum(np.linalg.norm(outwards, axis=1, keepdims=True), 1)
+
+    def radii(mask: NDArray) -> NDArray:
+        steps = (ndimage.map_coordinates(mask, (middle + outwards * r).T, float, order=0) for r in range(45))
+        return np.reshape(sum(steps), mask.shape)
+
+    shrink = ndimage.gaussian_filter(np.clip((radii(kept) - 1) / radii(coarse.voxels), 0.3, 1), 1)
+    box = tuple(map(slice, *np.sort(scan.to_index(bounds_mm(lung)), axis=0).astype(int).clip(0)))
+    part, voxels = scan.crop(box), np.array(scan.voxels)
+    inside, center = onto(lung, part, 0).voxels > 128, part.to_index(coarse.to_patient(middle))
+    factors = onto(Volume(shrink.astype(np.float32), coarse.affine), part, 1).voxels[inside]
+    sources = center + (np.argwhere(inside) - center) * factors[:, None]
+    voxels[box][inside] = ndimage.map_coordinates(part.voxels, sources.T, order=1)
+    return Volume(voxels, scan.affine)
+
+
 VARIANTS = {
     "5 mm slices": thick,
     "Softer kernel": refiltered(lambda hu: ndimage.uniform_filter(hu, (1, 3, 3))),
@@ -89,7 +116,7 @@ VARIANTS = {
 
 def main(data: Path, models: Path = SHIPPED) -> None:
     network = Models(models, threads=1)["lobes"]
-    pooled, errors_mm, seconds = defaultdict(list), [], []
+    pooled, errors_mm, seconds, noticed = defaultdict(list), [], [], defaultdict(list)
     print(f"| Scan | {HEAD}\n|---|---|---|---|---|")
     for folder, of_scan in traced_scans("validation").items():
         _, scan = read_scan(data / folder)
@@ -102,6 +129,10 @@ def main(data: Path, models: Path = SHIPPED) -> None:
         places = [(traced, places_in(lungs, traced)) for traced in of_scan]
         found = [outcomes(lobes, *each) for each in places]
         print(row(f"{Path(folder).name}, {scan.spacing_mm[0]:.3g} mm", found), flush=True)
+        for traced in of_scan:
+            for index, lobe in enumerate(LOBES[traced.side]):
+                without = find_lobes(resected(scan, lungs, traced, index), lungs, network)
+                noticed[lobe].append(without.lost_lobe_side is traced.side)
         if scan.spacing_mm[0] > THIN_MM + 0.01:
             continue
         pooled[f"All up to {THIN_MM} mm"] += found
@@ -122,6 +153,8 @@ def main(data: Path, models: Path = SHIPPED) -> None:
         f"\nA fissure is seen from {np.isfinite(errors_mm).mean():.0%} of {len(errors_mm)} places near one."
     )
     print(f"The distance is off by {median:.1f} mm in the median, and {high:.1f} mm at the 90th percentile.")
+    for lobe, found in sorted(noticed.items()):
+        print(f"A removed {lobe} is noticed in {sum(found)} of {len(found)} lungs.")
     print(f"CPU seconds for both lungs: median {np.median(seconds):.2f}, most {max(seconds):.2f}.")
 
 

@@ -105,8 +105,8 @@ def analyse(
 def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
     """Find and measure the nodules, masses and opacities of one scan, current or prior."""
     models, method = models_for(options), METHODS[options.method]
-    survey = survey_chest(lungs.without_slices(scan.volume, scan.blank), models)
-    lobes = find_lobes(scan.volume, lungs, models["lobes"])
+    imaged = lungs.without_slices(scan.volume, scan.blank)
+    survey, lobes = survey_chest(imaged, models), find_lobes(scan.volume, imaged, models["lobes"])
     marks = detect(scan.volume, lungs, survey.masses, models, method.mark)
     marks = [mark for mark in marks if _is_imaged(mark, scan)]
     reported, diffuse = fold_diffuse([mark for mark in marks if is_reported(mark, options)], lungs)
@@ -121,7 +121,7 @@ def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
         marks,
         nodules,
         with_diffuse(opacities, diffuse),
-        survey.small_lung,
+        None if survey.airless else lobes.lost_lobe_side,
     )
 
 

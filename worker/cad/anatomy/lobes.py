@@ -1,6 +1,7 @@
 """Names the lobe of a place in or against a lung, or the two lobes that it may lie in."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,12 +28,18 @@ OUTPUTS = {Side.RIGHT: slice(0, 3), Side.LEFT: slice(3, 5)}  # of the network, i
 MIN_PROBABILITY = 0.9  # to name one lobe alone
 MAX_GAP_MM = 20  # from a finding's edge to its lung; the network learned no further out
 CORE_SHARE = 0.6  # of a finding's radius. Its rim may only touch a fissure, and does not count.
+# Where the oblique fissure is missing, the network must guess it. In open lungs it is unsure of the side for
+# 0.04 to 0.08 of their volume, and for about as much in the right lung as in the left.
+MAX_UNSURE_SHARE, MAX_UNSURE_RATIO = 0.09, 1.5
+# Of its lung: about half of what the lobe usually holds, and a quarter for the variable middle lobe.
+MIN_SHARES = {Lobe.RUL: 0.19, Lobe.RML: 0.04, Lobe.RLL: 0.2, Lobe.LUL: 0.27, Lobe.LLL: 0.22}
+SAMPLE_STEP = 4  # voxels of the lung mask
 _BALL = np.array([offset for offset in np.argwhere(np.ones((5, 5, 5))) / 2 - 1 if offset @ offset <= 1])
 
 
 @dataclass(frozen=True, eq=False)
 class LobeMap:
-    """The lobes of one scan. A lung is divided when it is first asked about."""
+    """The lobes of one scan. The lungs are divided when they are first asked about."""
 
     scan: Volume
     lungs: Lungs
@@ -42,15 +49,35 @@ class LobeMap:
     def lobes_at(self, center_mm: ArrayLike, radius_mm: float = 0.0) -> tuple[Lobe, ...]:
         """Name a finding's lobe, or the two that it may lie in or span, the upper one first.
 
-        The answer is empty for a place that is neither in a lung nor against one. It is empty in a shrunken
-        lung too, where a lobe may have collapsed or been removed and the others have moved into its place.
+        The answer is empty for a place that is neither in a lung nor against one. It is empty in a lung
+        that may have lost a lobe too, since the others will have moved into its place.
         """
         side = self._side_within(center_mm, radius_mm + MAX_GAP_MM)
-        if side is None or side is self.lungs.shrunken_side:
+        if side is None or side is self.lost_lobe_side:
             return ()
         shares = self.probabilities(side, np.add(center_mm, _BALL * CORE_SHARE * radius_mm)).mean(axis=0)
         likeliest = np.argsort(-shares)[: 1 if shares.max() >= MIN_PROBABILITY else 2]
         return tuple(LOBES[side][index] for index in sorted(likeliest))
+
+    @cached_property
+    def lost_lobe_side(self) -> Side | None:
+        """The lung in which a lobe may have collapsed or been removed, if both were imaged whole.
+
+        It is much smaller than the other, or one of its lobes is, or only the other shows an oblique fissure.
+        """
+        lungs = self.lungs
+        if lungs.shrunken_side or lungs.cut_off or lungs.has_gap:
+            return lungs.shrunken_side
+        sample, unsure = lungs.labels.voxels[::SAMPLE_STEP, ::SAMPLE_STEP, ::SAMPLE_STEP], {}
+        for side, lobes in LOBES.items():
+            places_mm = lungs.labels.to_patient(SAMPLE_STEP * np.argwhere(sample == LABELS[side]))
+            probabilities = self.probabilities(side, places_mm)
+            if np.any(probabilities.mean(axis=0) < [MIN_SHARES[lobe] for lobe in lobes]):
+                return side
+            unsure[side] = np.mean(np.abs(probabilities[:, -1] - 0.5) < MIN_PROBABILITY - 0.5)
+        better, worse = sorted(unsure, key=unsure.__getitem__)
+        is_one_sided = unsure[better] < MAX_UNSURE_SHARE < unsure[worse]
+        return worse if is_one_sided and unsure[worse] > MAX_UNSURE_RATIO * unsure[better] else None
 
     def fissure_distance_mm(self, point_mm: ArrayLike) -> float | None:
         """Measure how far a place lies from the nearest fissure, if that is close and shows in the image."""

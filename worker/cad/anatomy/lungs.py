@@ -63,6 +63,11 @@ class Lungs:
         """Whether the images show each voxel."""
         return np.ones_like(self.aerated) if self.field is None else self.field
 
+    @property
+    def has_gap(self) -> bool:
+        """Whether images are missing between the top and the bottom of the lungs."""
+        return not self.imaged[bounding_box(self.aerated)[0]].any(axis=(1, 2)).all()
+
     def without_slices(self, scan: Volume, blank: NDArray[np.bool_]) -> "Lungs":
         """Take the scan's `blank` slices, which only fill a gap, out of the field."""
         if not blank.any():

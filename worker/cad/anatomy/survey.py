@@ -64,15 +64,10 @@ class Lesion:
 
 @dataclass(frozen=True, eq=False)
 class ChestSurvey:
-    """The large findings of one scan.
-
-    On the `airless` sides a nodule could hide, as much of the lung holds no air. A `small_lung` is open, but
-    so much smaller than the other that a lobe may have collapsed or been removed.
-    """
+    """The large findings of one scan. On the `airless` sides much of the lung holds no air."""
 
     lesions: tuple[Lesion, ...]
     airless: tuple[Side, ...]
-    small_lung: Side | None
 
     @property
     def masses(self) -> list[Lesion]:
@@ -116,7 +111,7 @@ def interpret(found: LesionMap, lungs: Lungs) -> ChestSurvey:
             whole and air_ml[side] < MIN_AIR_RATIO * max(air_ml.values())
         ):
             airless.append(side)
-    return ChestSurvey(tuple(lesions), tuple(airless), None if airless else lungs.shrunken_side)
+    return ChestSurvey(tuple(lesions), tuple(airless))
 
 
 def _lesions(found: LesionMap, lungs: Lungs) -> Iterator[Lesion]:

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.lobes import half, outcomes, places_in, thick
+from benchmarks.lobes import half, outcomes, places_in, resected, thick
 from tests.needs import real_data
-from worker.cad.anatomy.lobes import find_lobes
+from worker.cad.anatomy.lobes import LOBES, find_lobes
 from worker.cad.anatomy.lungs import LABELS, segment_lungs
 from worker.cad.nodule import Lobe, Side
 from worker.cad.volume import Volume
@@ -93,6 +93,22 @@ def test_no_lobe_is_named_in_a_lung_that_may_have_lost_one(nlst, traced):
     in_right, in_left = (places_in(nlst.lungs, lung)[0] for lung in traced)
     assert lobes.lobes_at(in_right) == nlst.lobes_at(in_right) != ()
     assert lobes.lobes_at(in_left) == () != nlst.lobes_at(in_left)
+
+
+@pytest.mark.parametrize("lobe", [Lobe.RLL, Lobe.LUL])
+def test_a_lost_lobe_is_noticed_though_the_lung_has_its_old_volume(nlst, traced, lobe):
+    (lung,) = [each for each in traced if each.side is lobe.side]
+    scan = resected(nlst.scan, nlst.lungs, lung, LOBES[lobe.side].index(lobe))
+    lobes = find_lobes(scan, nlst.lungs, nlst.network)
+    assert (nlst.lost_lobe_side, lobes.lost_lobe_side) == (None, lobe.side)
+    assert lobes.lobes_at(places_in(nlst.lungs, lung)[0]) == ()
+
+
+def test_a_chest_that_shows_no_fissure_at_all_has_lost_no_lobe(nlst, traced):
+    scan = nlst.scan
+    for lung in traced:
+        scan = resected(scan, nlst.lungs, lung, len(LOBES[lung.side]) - 1)
+    assert find_lobes(scan, nlst.lungs, nlst.network).lost_lobe_side is None
 
 
 def test_a_place_against_the_lung_has_a_lobe_and_one_far_from_it_has_none(nlst, traced):

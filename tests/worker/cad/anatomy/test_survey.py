@@ -51,12 +51,12 @@ def test_no_organ_is_a_lesion(chest, models, change):
         "lower half": scan.crop(np.s_[:90, :, :]),
     }[change]
     survey = surveyed(scan, models)
-    assert (new_lesions(survey), survey.airless, survey.small_lung) == ([], (), None)
+    assert (new_lesions(survey), survey.airless) == ([], ())
 
 
 def test_a_low_dose_chest_without_contrast_is_clear(models):
     survey = surveyed(read_scan(real_data("chest/nlst-101287-toshiba"))[1], models)
-    assert (survey.lesions, survey.airless, survey.small_lung) == ((), (), None)
+    assert (survey.lesions, survey.airless) == ((), ())
 
 
 def test_slices_that_fill_a_gap_are_no_lesion(chest, models):
@@ -126,8 +126,8 @@ def test_a_lung_that_has_lost_a_lobe_is_small(chest, models):
     z, y, x = np.indices(scan.voxels.shape, np.float32, sparse=True)
     narrowed = np.broadcast_arrays(z, y, np.where(x < midline, midline + (x - midline) * 1.35, x))
     voxels = ndimage.map_coordinates(scan.voxels, narrowed, order=0, cval=-1000)
-    survey = surveyed(Volume(voxels, scan.affine), models)
-    assert (survey.small_lung, survey.airless) == (Side.RIGHT, ())
+    lungs = segment_lungs(Volume(voxels, scan.affine))
+    assert (lungs.shrunken_side, survey_chest(lungs, models).airless) == (Side.RIGHT, ())
 
 
 @pytest.mark.parametrize(("outlined_mm", "stands"), [(0, True), (8, True), (22, False)])
@@ -136,7 +136,7 @@ def test_a_mass_stands_as_an_opacity_unless_an_outline_explains_it(outlined_mm, 
         grid = Volume.upright(np.empty((round(80 / spacing_mm),) * 3), (-40, -40, -40), spacing_mm)
         return Volume((distances_mm(grid, (0, 0, 0)) < radius_mm).astype(np.float32), grid.affine)
 
-    survey = ChestSurvey((Lesion(None, Side.LEFT, 0.9, ball(5, 25)),), (), None)
+    survey = ChestSurvey((Lesion(None, Side.LEFT, 0.9, ball(5, 25)),), ())
     kinds = [opacity.kind for opacity in survey.opacities([ball(1, outlined_mm)])]
     assert kinds == [OpacityKind.INDETERMINATE] * stands
 
