@@ -167,8 +167,11 @@ class Settings(Section):
     @property
     def archives(self) -> tuple[DestinationSettings, ...]:
         """The destinations that are asked for priors."""
-        if not self.priors.compare:
-            return ()
+        return self.image_archives if self.priors.compare else ()
+
+    @property
+    def image_archives(self) -> tuple[DestinationSettings, ...]:
+        """The destinations that may be asked for images, whether or not priors are compared."""
         if self.priors.ask is None:
             return self.destinations[:1]
         return tuple(each for each in self.destinations if each.name in self.priors.ask)
