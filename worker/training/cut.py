@@ -20,7 +20,8 @@ CUBE_MM = 50
 def run(data: Path) -> int:
     """Add the missing cubes and their table rows to a data folder, and return the exit status."""
     try:
-        nodules, table = Labels(data).nodules, data / "labels/cubes.csv"
+        labels = Labels(data)
+        nodules, table = labels.nodules, data / "labels/cubes.csv"
         known = read_points(table, "diameter_mm") if table.exists() else {}
         count = 0
         for folder in track(sorted(data.glob("scans/*/")), "Cutting cubes", transient=True):
@@ -31,7 +32,7 @@ def run(data: Path) -> int:
             if new:
                 _append(data / "labels/scan_geometry.csv", _geometry(uid, scan))
             for nodule in new:
-                _append(table, {"patient_id": folder.name} | _cut(data / "cubes", uid, scan, nodule))
+                _append(table, {"patient_id": labels.patient_of(folder)} | _row(data, uid, scan, nodule))
             count += len(new)
     except (DataError, OSError) as error:
         Console(stderr=True).print(Text(f"error: {error}"), soft_wrap=True)
@@ -40,7 +41,8 @@ def run(data: Path) -> int:
     return 0
 
 
-def _cut(folder: Path, uid: str, scan: Volume, nodule: np.ndarray) -> dict[str, object]:
+def cut_cube(folder: Path, uid: str, scan: Volume, nodule: np.ndarray) -> dict[str, object]:
+    """Write the cube of a nodule (x, y, z, diameter), and return its row of `cubes.csv` without ratings."""
     center, index = nodule[:3], scan.to_index(nodule[:3])
     if (index < -0.5).any() or (index > np.array(scan.voxels.shape) - 0.5).any():
         raise DataError(f"the nodule at {center.tolist()} mm lies outside series {uid}")
@@ -48,16 +50,19 @@ def _cut(folder: Path, uid: str, scan: Volume, nodule: np.ndarray) -> dict[str, 
     folder.mkdir(exist_ok=True)
     name = f"{uid}_{'_'.join(f'{x:.0f}' for x in center)}.mha"
     write_metaimage(folder / name, cube)
-    rated = ratings_near(uid, scan, nodule)
     return {
         "image": name,
         "seriesuid": uid,
         **dict(zip((*POSITION, "diameter_mm"), nodule.tolist(), strict=True)),
         "slice_spacing": round(scan.spacing_mm[0], 3),
-        **{
-            column: " ".join(str(row[i]) for row in rated)
-            for i, column in enumerate(("pylidc_annotation_ids", "malignancy", "texture"))
-        },
+    }
+
+
+def _row(data: Path, uid: str, scan: Volume, nodule: np.ndarray) -> dict[str, object]:
+    rated = ratings_near(uid, scan, nodule)
+    return cut_cube(data / "cubes", uid, scan, nodule) | {
+        column: " ".join(str(row[i]) for row in rated)
+        for i, column in enumerate(("pylidc_annotation_ids", "malignancy", "texture"))
     }
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +38,8 @@ STAGES: Mapping[str, Callable[[TrainingSet, Path, float], None]] = {
     "lobes.onnx": train_lobes,
     CALIBRATION: calibrate,
 }
+# These need only the nodules' places and sizes. The others learn from contours, ratings and traced tumours.
+DETECTOR = ("screen.onnx", "rank.onnx", "multiview.onnx", CALIBRATION)
 
 
 def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> int:
@@ -47,11 +50,14 @@ def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> 
     stages = STAGES
     if method in PUBLISHED:
         stages = {f"{method}.onnx": partial(train_published, PUBLISHED[method])}
-        for name in (name for name in STAGES if not (out / name).exists()):
-            shutil.copyfile(SHIPPED / name, out / name)
-            console.print(Text(f"{out / name} is a copy of the shipped one; delete it to train your own."))
     else:
         console.print(f"Networks are trained on {best_hardware()}.")
+        if _lacks_contours(training_set):
+            console.print("No nodule here has LIDC's contours and ratings, so only the detector is trained.")
+            stages = {name: STAGES[name] for name in DETECTOR}
+    for name in (name for name in STAGES if name not in stages and not (out / name).exists()):
+        shutil.copyfile(SHIPPED / name, out / name)
+        console.print(Text(f"{out / name} is a copy of the shipped one; delete it to train your own."))
     for name, stage in stages.items():
         if (out / name).exists():
             console.print(Text(f"{out / name} is kept; delete it and its checkpoint to train it again."))
@@ -64,3 +70,9 @@ def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> 
             return 2
     console.print(Text(f"The models are in {out}. Use them with --models, or the setting analysis.models."))
     return 0
+
+
+def _lacks_contours(training_set: TrainingSet) -> bool:
+    with suppress(DataError):  # the first stage says what is wrong
+        return not any(cube.annotation_ids for cube in training_set.listed)
+    return False

@@ -26,8 +26,8 @@ def read_metaimage(path: Path) -> Volume:
     return Volume(voxels, affine)
 
 
-def write_metaimage(path: Path, volume: Volume) -> None:
-    """Write a volume whose axes are at right angles as a MetaImage."""
+def write_metaimage(path: Path, volume: Volume, compressed: bool = False) -> None:
+    """Write a volume as a MetaImage. That of a tilted gantry keeps its shear."""
     steps_mm = volume.affine[:3, 2::-1]
     spacing_mm = np.linalg.norm(steps_mm, axis=0)
     metaimageio.write(
@@ -36,6 +36,7 @@ def write_metaimage(path: Path, volume: Volume) -> None:
         Offset=volume.affine[:3, 3],
         TransformMatrix=steps_mm / spacing_mm,
         ElementSpacing=spacing_mm,
+        CompressedData=compressed,
     )
 
 
@@ -46,7 +47,13 @@ def read_cube(path: Path) -> Volume:
 
 
 def read_scan(folder: Path) -> tuple[str, Volume]:
-    """Read the series that the product would choose in a folder, and return its UID and volume."""
+    """Read the series that the product would choose in a folder, and return its UID and volume.
+
+    In place of DICOM files the folder may hold one MetaImage in HU, named for its series UID.
+    """
+    if len(images := list(folder.glob("*.mha"))) == 1:
+        image = read_metaimage(images[0])
+        return images[0].stem, Volume(np.array(image.voxels, np.int16), image.affine)
     studies = find_studies(folder).studies
     if len(studies) != 1:
         raise DataError(f"{folder} must hold one study, and holds {len(studies)}")

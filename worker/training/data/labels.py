@@ -97,10 +97,20 @@ class Labels:
             raise DataError(f"labels/split.csv puts {min(both)} in more than one split")
         return inside
 
+    def patient_of(self, folder: Path) -> str:
+        """Return the patient of a folder under `scans/`: the one in `labels/scans.csv`, or else its name."""
+        return self._patients_by_folder.get(folder.name, folder.name)
+
+    @cached_property
+    def _patients_by_folder(self) -> dict[str, str]:
+        table = self.root / "labels/scans.csv"
+        rows = read_table(table, ["folder", "patient_id"]) if table.exists() else []
+        return {row["folder"]: row["patient_id"] for row in rows}
+
     def scans(self, split: str) -> list[Path]:
-        """List a split's folders under `scans/`, each named for its patient."""
+        """List a split's folders under `scans/`."""
         patients = self.patients(split)
-        return sorted(folder for folder in self.root.glob("scans/*") if folder.name in patients)
+        return sorted(folder for folder in self.root.glob("scans/*") if self.patient_of(folder) in patients)
 
     def cubes(self, split: str) -> list[Cube]:
         """List those cubes of a split whose image is present."""

@@ -53,7 +53,8 @@ class Readers:
     def __init__(self, root: Path) -> None:
         self._db = _database()
         columns = [f"{kind}_{axis}" for kind in ("origin", "spacing", "dir") for axis in "xyz"]
-        rows = read_table(root / "labels/scan_geometry.csv", ["seriesuid"], columns)
+        table = root / "labels/scan_geometry.csv"  # only LIDC's contours need it
+        rows = read_table(table, ["seriesuid"], columns) if table.exists() else []
         self._geometry = {
             row["seriesuid"]: np.reshape([row[name] for name in columns], (3, 3)) for row in rows
         }
