@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.table import Table
 from scipy import ndimage
+from scipy.spatial import ConvexHull, distance
 from skimage.graph import MCP_Geometric
 
 from worker.cad.anatomy.lesion_map import map_lesions
@@ -37,6 +38,11 @@ DIAMETER_MM = (30, 90)  # of the sphere of equal volume
 SLOWER_OUTSIDE_LUNG = 5
 MIN_COVERED = 0.25  # of the tumour, by the findings
 TARGET = 0.97
+
+
+def whole_chests() -> list[ReadChest]:
+    """List the real chests that hold both lungs whole."""
+    return [chest for chest in read_chests() if not chest.series.startswith(("odd/", "chest/phantom"))]
 
 
 def seeds(lungs: Lungs, label: int) -> dict[str, NDArray]:
@@ -97,6 +103,14 @@ def outcome(survey: ChestSurvey, tumour_mm: NDArray) -> str:
     return "missed"
 
 
+def size_ratios(survey: ChestSurvey, tumour_mm: NDArray) -> tuple[float, float]:
+    """Divide the longest diameter and the volume of the mass that holds most of a tumour by the true ones."""
+    mass = max(survey.masses, key=lambda mass: mass.extent.at(tumour_mm).sum())
+    mass_mm = mass.extent.to_patient(np.argwhere(mass.extent.voxels >= 0.5))
+    found, true = (distance.pdist(each[ConvexHull(each).vertices]).max() for each in (mass_mm, tumour_mm))
+    return found / true, 1000 * mass.volume_ml / (len(tumour_mm) * GRID_MM**3)
+
+
 def is_marked(scan: Volume, lungs: Lungs, tumour_mm: NDArray, models: Models) -> bool:
     """Tell whether the nodule detector reports a mark within a tumour."""
     marks = (mark for mark in detect(scan, lungs, [], models) if is_reported(mark, Options()))
@@ -121,25 +135,28 @@ def trials(
 
 def outcomes_in(
     rng: Generator, chest: ReadChest, whole: Lungs, numbers: range, models: Models
-) -> Iterator[tuple[str, float, str]]:
-    """Insert tumours into one chest, one at a time, and yield each one's place, diameter and outcome."""
+) -> Iterator[tuple[str, float, str, tuple[float, float] | None]]:
+    """Insert tumours into one chest, and yield each one's place, diameter, outcome and `size_ratios`."""
     for place, diameter_mm, scan, tumour_mm in trials(rng, chest, whole, numbers):
         lungs = segment_lungs(scan)
         found = map_lesions(lungs, models[SHAPE_MODEL], [models[name] for name in chest.unbiased_models])
-        result = outcome(interpret(found, lungs), tumour_mm)
+        survey = interpret(found, lungs)
+        result = outcome(survey, tumour_mm)
         if result == "missed" and is_marked(scan, lungs, tumour_mm, models):
             result = "nodule"
-        yield place, diameter_mm, result
+        yield place, diameter_mm, result, size_ratios(survey, tumour_mm) if result == "mass" else None
 
 
 def main(data: Path, count: int = 500, seed: int = 0) -> int:
     """Print the outcomes by place and size. Return 1 if too few tumours are reported."""
-    chests = [c for c in read_chests() if not c.series.startswith(("odd/", "chest/phantom"))]
+    chests = whole_chests()
     outcomes: dict[str, Counter[str]] = {}
+    sizes = []
     for index, chest in enumerate(chests):
         numbers = range(count * index // len(chests), count * (index + 1) // len(chests))
         rng, whole = np.random.default_rng([seed, index]), segment_lungs(read_scan(data / chest.series)[1])
-        for place, diameter_mm, result in outcomes_in(rng, chest, whole, numbers, Models(threads=1)):
+        for place, diameter_mm, result, ratios in outcomes_in(rng, chest, whole, numbers, Models(threads=1)):
+            sizes += [ratios] if ratios else []
             size = 10 + 20 * int((diameter_mm - 10) // 20)
             for group in ("All", place, f"{size} to {size + 20} mm"):
                 outcomes.setdefault(group, Counter())[result] += 1
@@ -152,6 +169,11 @@ def main(data: Path, count: int = 500, seed: int = 0) -> int:
         counts = n.total(), n["mass"], n["opacity"], n["nodule"], n["missed"]
         table.add_row(group, *map(str, counts), f"{1 - n['missed'] / n.total():.1%}")
     Console(width=110).print(table)
+    for name, ratios in zip(("longest diameter", "volume"), np.transpose(sizes), strict=True):
+        low, median, high = np.percentile(ratios, [5, 50, 95])
+        print(
+            f"A mass's {name} over the true one: median {median:.2f}; 90 % lie from {low:.2f} to {high:.2f}."
+        )
     return int(outcomes["All"]["missed"] > (1 - TARGET) * count)
 
 

@@ -12,6 +12,7 @@ from worker.cad.anatomy.chest_grid import AIR, DENSITY, ENHANCEMENT, ENHANCEMENT
 from worker.cad.anatomy.lesion_map import LesionMap, map_lesions
 from worker.cad.anatomy.lobes import LobeMap
 from worker.cad.anatomy.lungs import Lungs
+from worker.cad.anatomy.mass_extent import traced_extent
 from worker.cad.morphology import bounding_box, dilated
 from worker.cad.networks import IMAGE_MODELS, SHAPE_MODEL, Models
 from worker.cad.nodule import Opacity, OpacityKind, Side
@@ -37,7 +38,7 @@ MIN_AIR_RATIO = 0.4  # smaller lung over larger
 
 @dataclass(frozen=True, eq=False)
 class Lesion:
-    """Lung that holds no air. `kind` is None for a mass, and `extent` is its share of each coarse voxel."""
+    """Lung that holds no air. `kind` is None for a mass, and `extent` is its share of each voxel."""
 
     kind: OpacityKind | None
     side: Side
@@ -141,6 +142,8 @@ def _lesions(found: LesionMap, lungs: Lungs) -> Iterator[Lesion]:
             right = lungs.is_right(found.grid.to_patient(np.argwhere(part))).mean() > 0.5
             share = np.minimum(part * either / np.percentile(either[part], 75), 1).astype(np.float32)
             extent = Volume(share, found.grid.affine).crop(bounding_box(part, 2))
+            if kind in (None, OpacityKind.INDETERMINATE):
+                extent = traced_extent(extent, Volume(either * (part | ~suspect), found.grid.affine), lungs)
             yield Lesion(kind, Side.RIGHT if right else Side.LEFT, core, extent)
 
 

@@ -86,7 +86,7 @@ def test_a_tumour_that_bites_into_the_lung_is_a_mass(chest, models, side, direct
     (mass,) = new_lesions(surveyed(filled(scan, tumour, hu=45), models))
     assert (mass.kind, mass.side) == (None, side)
     assert np.linalg.norm(mass.center_mm - scan.to_patient(ndimage.center_of_mass(tumour))) < 10
-    assert mass.volume_ml == pytest.approx(tumour.sum() * 0.008, rel=0.35)
+    assert mass.volume_ml == pytest.approx(tumour.sum() * 0.008, rel=0.3)
 
 
 @pytest.mark.parametrize(("percent", "airless"), [(12, ()), (40, (Side.RIGHT,))])
