@@ -7,6 +7,7 @@ from pydantic import field_validator, model_validator
 from pydantic.networks import HttpUrl, IPvAnyNetwork
 
 from dicom_node.config.fields import AeTitle, ListenAddress, Name, Port, Section, ServerTlsFiles, Token
+from dicom_node.config.sign_on import Proxy
 
 
 class Caller(Section):
@@ -48,6 +49,7 @@ class WebSettings(Section):
     host: ListenAddress = "127.0.0.1"
     port: Port = 8104
     public_url: HttpUrl | None = None
+    proxies: tuple[Proxy, ...] = ()
     clients: tuple[Client, ...] = ()
     tls: ServerTlsFiles | None = None
 

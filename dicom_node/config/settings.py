@@ -27,6 +27,7 @@ from dicom_node.config.processing import (
     TimingSettings,
     WorkerSettings,
 )
+from dicom_node.config.sign_on import SignOnSettings, is_confidential
 from worker.protocol.identity import DEFAULT_RESULT_TYPES, ResultType
 from worker.protocol.logs import Format as LogFormat
 
@@ -135,6 +136,7 @@ class Settings(Section):
     log_format: LogFormat = "text"
     dicom: DicomSettings = DicomSettings()
     web: WebSettings = WebSettings()
+    sign_on: SignOnSettings | None = None
     destinations: tuple[DestinationSettings, ...] = ()
     rules: RuleSettings = RuleSettings()
     timing: TimingSettings = TimingSettings()
@@ -146,6 +148,13 @@ class Settings(Section):
     storage: StorageSettings = StorageSettings()
     limits: LimitSettings = LimitSettings()
     webhook: WebhookSettings | None = None
+
+    @field_validator("sign_on")
+    @classmethod
+    def _returns_safely(cls, sign_on: SignOnSettings | None, info: ValidationInfo) -> SignOnSettings | None:
+        if sign_on and (web := info.data.get("web")) and not is_confidential(web.link("/")):
+            raise ValueError("expected a web.public_url that starts with https://, for people to return to")
+        return sign_on
 
     @field_validator("destinations")
     @classmethod
