@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 from scipy import special
 
 from worker.cad.measurement.form import principal_spread_mm
-from worker.cad.measurement.measure import SOLID_HU
+from worker.cad.measurement.measure import SOLID_HU, measure_solid_part
 from worker.cad.measurement.outline import SoftOutline
 from worker.cad.morphology import dilated, eroded
 from worker.cad.networks import Network
-from worker.cad.nodule import RATINGS, Measurements, SolidPart, Texture
+from worker.cad.nodule import RATINGS, Measurements, Outline, SolidPart, Texture
+from worker.cad.volume import Volume
 
 TEXTURE_CUTS = (7 / 3, 11 / 3)  # the five-point rating in three equal parts
 # Predictions shrink towards the mean, so their cuts lie higher; set on the train split, out of bag.
@@ -20,6 +21,7 @@ FOREST_SHARE = np.array([1, 1, 0.5, 0.5, 0.5, 0.5, 0.5, 0, 0, 0, 0, 0])
 CALCIUM_HU, DILUTED_CALCIUM_HU, CALCIUM_PEAK_HU = 200, 150, 450
 CALCIFIED_RATING = 5  # where 6 is none; with the voxels' consent, no uncalcified train nodule passes
 SMALL_MM, FAINT_SOLID_RATING = 6.5, 3.0
+DILUTED_SOLID_HU = -500  # nine in ten small train nodules that readers call part-solid peak above it
 BROAD_SOLID_PART_MM = 5
 WHOLLY_SOLID_SHARE = 0.8  # of the volume; the rest is the blurred edge
 
@@ -75,6 +77,18 @@ def rate(shape: SoftOutline, forest: Network) -> tuple[dict[str, float], tuple[f
     ratings = {name: float(np.clip(mixed[i], 1, top)) for i, (name, top) in enumerate(RATINGS.items())}
     degrees = mixed[len(RATINGS) :]
     return ratings, tuple((degrees / degrees.sum()).tolist())
+
+
+def find_solid_part(scan: Volume, outline: Outline, rating: float, whole: Measurements) -> SolidPart | None:
+    """Measure the solid part of a nodule that is not rated solid.
+
+    In a small nodule that is rated part-solid, partial volume may keep the core under the usual cut.
+    """
+    rated = texture_of(rating, PREDICTED_TEXTURE_CUTS)
+    if rated is Texture.SOLID:
+        return None
+    is_diluted = rated is Texture.PART_SOLID and whole.equivalent_diameter_mm < SMALL_MM
+    return measure_solid_part(scan, outline, DILUTED_SOLID_HU if is_diluted else SOLID_HU)
 
 
 def settle_texture(rating: float, measurements: Measurements, solid: SolidPart | None) -> Texture:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from worker.cad.anatomy.lobes import LobeMap, find_lobes
 from worker.cad.anatomy.lungs import Lungs
 from worker.cad.detection.detect import Mark
-from worker.cad.measurement.characterise import PREDICTED_TEXTURE_CUTS, is_calcified, rate, settle_texture
+from worker.cad.measurement.characterise import find_solid_part, is_calcified, rate, settle_texture
 from worker.cad.measurement.form import inner_form, lymph_node_form
 from worker.cad.measurement.ground_glass import with_ground_glass
 from worker.cad.measurement.measure import locate, measure, measure_solid_part, subtract_outline
@@ -36,7 +36,7 @@ def describe_mark(scan: Volume, mark: Mark, models: Models, method: Method = DEF
         rated = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
     ratings, degrees = rate(rated, models["ratings"])
     voxels, measurements = measure(scan, rated)
-    solid = None if ratings["texture"] >= PREDICTED_TEXTURE_CUTS[1] else measure_solid_part(scan, voxels)
+    solid = find_solid_part(scan, voxels, ratings["texture"], measurements)
     texture, shape = settle_texture(ratings["texture"], measurements, solid), rated
     calcified = is_calcified(rated, ratings["calcification"])
 

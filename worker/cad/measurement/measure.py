@@ -19,6 +19,7 @@ SOLID_HU = -300  # the usual cut between ground glass and a solid part; also "no
 AIR_TO_CUT_HU = SOLID_HU - AIR_HU
 SOLID_SMOOTHING_MM = 0.5  # so that a sharp kernel's noise makes no solid part
 MIN_SOLID_PART_MM = 1.5
+CORE_DEPTH_HU = 100  # from a diluted core's peak to its edge
 CLEARLY_LONGER_MM, CLEARLY_LONGER_SHARE = 2.0, 0.15
 MOSTLY_SOLID_SHARE = 0.3
 CONTACT_MM = 2.0
@@ -58,18 +59,22 @@ def measure(scan: Volume, shape: SoftOutline) -> tuple[Outline, Measurements]:
     )
 
 
-def measure_solid_part(scan: Volume, outline: Outline) -> SolidPart | None:
-    """Measure the largest solid piece within an outline, if it is more than a speck."""
+def measure_solid_part(scan: Volume, outline: Outline, lowest_cut_hu: float = SOLID_HU) -> SolidPart | None:
+    """Measure the largest solid piece within an outline, if it is more than a speck.
+
+    Partial volume dilutes a small core. Round a faint peak the cut may therefore fall, to `lowest_cut_hu`.
+    """
     part = scan.crop(outline.box)
     sigma = 0, *(SOLID_SMOOTHING_MM / scan.spacing_mm[1:])
     hu = ndimage.gaussian_filter(part.voxels.astype(np.float32), sigma)
-    pieces, count = ndimage.label(outline.mask & (hu > SOLID_HU))
+    cut_hu = np.clip(hu.max(where=outline.mask, initial=AIR_HU) - CORE_DEPTH_HU, lowest_cut_hu, SOLID_HU)
+    pieces, count = ndimage.label(outline.mask & (hu > cut_hu))
     if not count:
         return None
     solid = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax()
     section = int(solid.sum(axis=(1, 2)).argmax())
     # The edge runs where the attenuation crosses the cut, which is between pixels.
-    excess = hu[section] - SOLID_HU
+    excess = hu[section] - cut_hu
     plane = np.where(solid[section], excess, -np.abs(excess)) + AIR_TO_CUT_HU
     long_axis, short_axis = section_axes(part, section, plane, AIR_TO_CUT_HU)
     if long_axis.length_mm < MIN_SOLID_PART_MM:
