@@ -38,15 +38,16 @@ def eroded(mask: NDArray, steps: int) -> NDArray[np.bool_]:
 
 def closed(mask: NDArray, radius: int) -> NDArray[np.bool_]:
     """Close each slice with a disc, and fill its holes."""
+    element, margin = disc(radius), radius + 1
 
     def close(plane: NDArray) -> NDArray:
-        if not plane.any():
+        x, y, width, height = cv2.boundingRect(plane)
+        if not width:
             return plane
-        plane = cv2.morphologyEx(np.pad(plane, radius + 1), cv2.MORPH_CLOSE, disc(radius))
-        edges, _ = cv2.findContours(plane, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        return cv2.drawContours(plane, edges, -1, 1, cv2.FILLED)[
-            radius + 1 : -radius - 1, radius + 1 : -radius - 1
-        ]
+        part = cv2.copyMakeBorder(plane[y : y + height, x : x + width], *[margin] * 4, cv2.BORDER_CONSTANT)
+        part = cv2.morphologyEx(part, cv2.MORPH_CLOSE, element)
+        edges, _ = cv2.findContours(part, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        return cv2.drawContours(plane.copy(), edges, -1, 1, cv2.FILLED, offset=(x - margin, y - margin))
 
     return per_slice(mask, close)
 

@@ -134,9 +134,14 @@ def _field_of_view(scan: Volume, grid: Volume) -> NDArray[np.bool_]:
     varies = (sample != sample[0]).any(axis=0) | (sample[0] != sample[0, 0, 0])
     plane = np.zeros(varies.shape, np.uint8)
     if varies.any():
-        cv2.fillConvexPoly(plane, cv2.convexHull(cv2.findNonZero(varies.view(np.uint8))), 255)
+        cv2.fillConvexPoly(plane, _convex_hull(varies), 255)
     inside = onto(Volume(np.broadcast_to(plane, scan.voxels.shape), scan.affine), grid, 0).voxels
     return per_slice(inside > 250, lambda p: cv2.erode(p, disc(1), borderValue=0))
+
+
+def _convex_hull(plane: NDArray[np.bool_]) -> NDArray:
+    edges, _ = cv2.findContours(plane.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.convexHull(np.concatenate(edges))
 
 
 def _air_in_body(hu: NDArray, field: NDArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -149,19 +154,15 @@ def _air_in_body(hu: NDArray, field: NDArray) -> tuple[NDArray[np.bool_], NDArra
     body = np.zeros(hu.shape, np.uint8)
     for z, tissue in enumerate((hu >= AERATED_HU).view(np.uint8)):
         thick = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))  # drops the table
-        count, parts, stats, _ = cv2.connectedComponentsWithStats(thick, connectivity=4)
+        count, parts = cv2.connectedComponents(thick, connectivity=4)
         if count > 1:
-            large = stats[:, cv2.CC_STAT_AREA] >= 0.2 * stats[1:, cv2.CC_STAT_AREA].max()
-            large[0] = False
-            edges, _ = cv2.findContours(
-                large[parts].view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-            )
-            cv2.fillConvexPoly(body[z], cv2.convexHull(np.concatenate(edges)), 1)
-        count, pockets, stats, _ = cv2.connectedComponentsWithStats(air[z].view(np.uint8), connectivity=4)
-        area = np.maximum(stats[:, cv2.CC_STAT_AREA], 1)
-        inside = np.bincount(pockets[body[z] > 0], minlength=count) / area
-        denser_than_air = np.bincount(pockets[air[z]], hu[z][air[z]], count) / area > GAS_HU
-        air[z] &= (inside > np.where(denser_than_air, 0.1, 0.6))[pockets]
+            area = np.bincount(parts[thick.view(np.bool_)])
+            cv2.fillConvexPoly(body[z], _convex_hull((area >= 0.2 * area.max()).take(parts)), 1)
+        count, pockets = cv2.connectedComponents(air[z].view(np.uint8), connectivity=4)
+        pockets = pockets[air[z]].astype(np.intp)
+        area = np.maximum(np.bincount(pockets, minlength=count), 1)
+        inside, mean_hu = (np.bincount(pockets, each[z][air[z]], count) / area for each in (body, hu))
+        air[z][air[z]] = (inside > np.where(mean_hu > GAS_HU, 0.1, 0.6))[pockets]
     return air, body.view(np.bool_)
 
 
