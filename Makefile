@@ -42,7 +42,7 @@ bench-faults: .venv/test
 
 # The checks on real CT that need the full data.
 bench-accuracy: .venv/test
-	for name in lung_masks lesions inserted_tumours effusions lobes pneumonia plausibility advice history priors; do \
+	for name in lung_masks lesions inserted_tumours effusions lobes pneumonia plausibility advice history priors degrees; do \
 		$(BIN)/python -m benchmarks.$$name "$(PULMONODE_DATA)" || exit; done
 	$(BIN)/python -m benchmarks.field_cases "$(PULMONODE_DATA)/scans/LIDC-IDRI-0003"
 
