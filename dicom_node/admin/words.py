@@ -13,13 +13,14 @@ UNDER_WAY = (
     StudyState.DELIVERING,
 )
 
-STATES = {
+STATES: dict[str, str] = {
     StudyState.RECEIVING: "Images are arriving, or the node waits to see whether more will.",
     StudyState.QUEUED: "It waits for a worker.",
     StudyState.ANALYSING: "A worker has it.",
     StudyState.HOLDING: "The result waits until the sender has been quiet long enough.",
     StudyState.DELIVERING: "The result is on its way to a destination.",
     StudyState.DONE: "Its result is out, and nothing more is owed.",
+    "unsigned": "Its result waits for a reader, since a destination takes verified results only.",
     StudyState.UNDELIVERED: "A destination lacks all or part of its result, and the node has stopped trying.",
     StudyState.IGNORED: "It is not a study for this node, so nothing is sent.",
     StudyState.CONFLICT: "The patient is in doubt, so nothing is sent.",
