@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from worker.cad.anatomy.lungs import Lungs, segment_lungs
-from worker.cad.detection.detect import lung_region, mark_nodules
+from worker.cad.detection.detect import Mark, lung_region, mark_nodules
 from worker.cad.detection.diffuse import fold_diffuse
 from worker.cad.detection.operating_point import is_reported
 from worker.cad.networks import Models
@@ -21,6 +21,9 @@ from worker.cad.volume import Volume
 from worker.protocol.options import Options
 from worker.training.data.images import read_scan
 from worker.training.data.labels import Labels
+from worker.training.evaluation.marking import best_hit
+
+SEED = 1  # the rule was set on other paintings
 
 
 def with_pneumonia(image: Volume, lungs: Lungs, rng: np.random.Generator) -> Volume:
@@ -39,16 +42,27 @@ def with_pneumonia(image: Volume, lungs: Lungs, rng: np.random.Generator) -> Vol
     )
 
 
+def reported_marks(scan: Volume, lungs: Lungs) -> list[Mark]:
+    """Mark a scan at the default operating point."""
+    marks = mark_nodules(lung_region(scan, lungs), lungs.search_parts(), Models())
+    return [mark for mark in marks if is_reported(mark, Options())]
+
+
 def main(data: Path) -> None:
     """Print how many marks each scan gets, and what is left when those in haze are folded."""
-    for number, folder in enumerate(Labels(data).scans("validation")):
-        scan = read_scan(folder)[1]
-        sick = with_pneumonia(scan, segment_lungs(scan), np.random.default_rng(number))
+    labels = Labels(data)
+    print("| Scan | Marks when healthy | Painted | Folded | Opacities | Reference nodules still marked |")
+    print("|---|---|---|---|---|---|")
+    for number, folder in enumerate(labels.scans("validation")):
+        uid, scan = read_scan(folder)
+        healthy = segment_lungs(scan)
+        sick = with_pneumonia(scan, healthy, np.random.default_rng([SEED, number]))
         lungs = segment_lungs(sick)
-        marks = mark_nodules(lung_region(sick, lungs), lungs.search_parts(), Models())
-        reported = [mark for mark in marks if is_reported(mark, Options())]
-        left, opacities = fold_diffuse(reported, lungs)
-        print(f"{folder.name}: {len(reported)} marks become {len(left)} marks and {len(opacities)} opacities")
+        painted = reported_marks(sick, lungs)
+        left, opacities = fold_diffuse(painted, lungs)
+        kept = [best_hit(left, nodule) is not None for nodule in labels.nodules[uid]]
+        counts = " | ".join(str(len(x)) for x in (reported_marks(scan, healthy), painted, left, opacities))
+        print(f"| {folder.name} | {counts} | {sum(kept)} of {len(kept)} |")
 
 
 if __name__ == "__main__":

@@ -62,3 +62,26 @@ def test_more_than_six_marks_need_only_a_little_haze_round_them(count, left):
 
 def test_two_marks_in_haze_are_not_a_crowd():
     assert fold_diffuse(CROWD[:2], box_lungs(haze_hu=-550)) == (CROWD[:2], [])
+
+
+def test_a_faint_patch_beside_a_crowd_joins_it_but_a_far_or_small_one_stays():
+    beside, far, small = Mark((30, 50, 79), 14, 0.3), Mark((30, 50, 110), 14, 0.9), Mark((30, 70, 74), 5, 0.9)
+    crowd = [replace(mark, center_mm=(*mark.center_mm[:2], 40)) for mark in CROWD]
+    left, (opacity,) = fold_diffuse([*crowd, beside, far, small], box_lungs(haze_hu=-550))
+    assert left == [crowd[-1], far, small]
+    assert opacity.extent.at([beside.center_mm]).all()
+
+
+@pytest.mark.parametrize(("thickness", "stays"), [(1, False), (3, True)], ids=["vessel", "solid part"])
+def test_a_large_likely_patch_stays_for_a_solid_part_but_not_for_a_vessel(thickness, stays):
+    lungs, large = box_lungs(haze_hu=-550), Mark((50, 80, 30), 20, 0.55)
+    lungs.hu[12:19, 40 : 40 + thickness, 25 : 25 + thickness] = 30
+    assert (large in fold_diffuse([*CROWD, large], lungs)[0]) == stays
+
+
+def test_a_few_hazy_marks_are_folded_only_if_the_other_lung_holds_a_crowd():
+    lungs = box_lungs(haze_hu=-550)
+    lungs.hu[:30, :, 40:] = -550
+    few = [Mark((120, 30 + 10 * i, 66), 6, 0.3) for i in range(3)]
+    assert fold_diffuse(few, lungs) == (few, [])
+    assert fold_diffuse(CROWD + few, lungs)[0] == [CROWD[-1], few[0]]
