@@ -169,6 +169,31 @@ def test_the_screen_gives_the_same_logits_slice_by_slice(torch, tmp_path):
     assert logits == pytest.approx(net.eval()(hu).detach().numpy(), abs=1e-4)
 
 
+def test_the_screen_in_eight_bits_gives_nearly_the_same_logits(torch, small, tmp_path):
+    from worker.cad.networks import load
+    from worker.training.data.cases import TrainingSet
+    from worker.training.networks.screen import ScreenNet, export_screen
+
+    torch.manual_seed(0)
+    net, cubes = ScreenNet(), TrainingSet(Labels(small)).cubes
+    hu = torch.tensor(cubes[0].image.voxels[None, None, :40, :44, :48], dtype=torch.float32)
+    for _ in range(20):
+        net(hu)  # gives the normalisation layers statistics
+    export_screen(net, cubes, tmp_path / "screen.onnx")
+    logits, exact = load(tmp_path / "screen.onnx", 1)(hu.numpy())[0], net.eval()(hu).detach().numpy()
+    assert np.abs(logits - exact).mean() < 0.15 * exact.std()
+
+
+def test_the_shipped_screen_cannot_saturate_on_a_processor_without_vnni(torch):
+    import onnx
+
+    graph = onnx.load(SHIPPED / "screen.onnx").graph
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    kernels = [stored[node.input[3]] for node in graph.node if node.op_type == "QLinearConv"]
+    assert len(kernels) == 8
+    assert 2 * 255 * max(np.abs(kernel.astype(int)).max() for kernel in kernels) < 2**15
+
+
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_net_computes_in_the_hardwares_precision_and_gives_float32(torch, monkeypatch, bfloat16):
     from worker.training.networks import hardware

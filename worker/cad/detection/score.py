@@ -14,6 +14,8 @@ SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equ
 MULTIVIEW_DIAMETERS_MM = (6, 15)
 MULTIVIEW_SHARES = (0.2, 0.6)
 SIZE_COUNTS_FROM_MM = 6
+# The 3D network costs most, so it skips a candidate if the multi-view logit plus half the screen's is lower.
+RANKED_FROM_LOGIT = -4.0  # spares half of them, and on validation none that would be reported
 SECOND_LOOK_FROM_SCORE = -1.0  # far under any score that is reported
 
 
@@ -31,8 +33,9 @@ def score_candidates(voxels: NDArray, indices: NDArray, screen_logits: NDArray, 
     Each network sees a promising one three more times: the multi-view one from its lesion's centre, and the
     3D one from the screen's peak, as in its training.
     """
-    ranked = rank_candidates(voxels, indices, models["rank"], UNFLIPPED)
     viewed = view_candidates(voxels, indices, models["multiview"], UPRIGHT)
+    ranked, possible = viewed[:, :2].copy(), viewed[:, 0] + screen_logits / 2 > RANKED_FROM_LOGIT
+    ranked[possible] = rank_candidates(voxels, indices[possible], models["rank"], UNFLIPPED)
     again = _joined(ranked, viewed, screen_logits)[1] > SECOND_LOOK_FROM_SCORE
 
     centers = np.array(indices, float)

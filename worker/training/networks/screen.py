@@ -1,6 +1,7 @@
 """Trains the network that finds candidates."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -12,16 +13,19 @@ from torch.nn import functional
 from worker.cad.detection.sampling import sample
 from worker.cad.detection.screen import find_candidates
 from worker.cad.networks import Network
+from worker.cad.resample import patch
 from worker.training.data.augment import mirrored, random_grid, rescanned
 from worker.training.data.cases import Case, TrainingSet
 from worker.training.networks.fit import as_network, export, fit
 from worker.training.networks.layers import Residual, batch_of, conv, windowed
+from worker.training.networks.quantise import quantise
 from worker.training.networks.sliced import Sliced
 
 STEPS = 4500
 CROP = 32
 MINING_MIN_LOGIT = -2.7  # lower than the product's, for more varied negatives
 MINE_AT = (0.1, 0.25, 0.5, 0.75)  # shares of the training
+RANGE_CUBES = 64
 
 
 class ScreenNet(nn.Module):
@@ -91,4 +95,12 @@ def train_screen(data: TrainingSet, out: Path, effort: float) -> None:
         return (missed.sum() + 0.1 * false.sum()) / len(hu)
 
     fit(net, loss_at, steps, out / "screen.pt")
-    export(Sliced(net), CROP, out / "screen.onnx", any_size=True)
+    export_screen(net, data.cubes, out / "screen.onnx")
+
+
+def export_screen(net: ScreenNet, cubes: list[Case], path: Path) -> None:
+    """Write the net in 2D convolutions of 8 bits, with the ranges that it reaches on some of the cubes."""
+    some = cubes[:: max(len(cubes) // RANGE_CUBES, 1)]
+    with TemporaryDirectory() as folder:
+        export(Sliced(net), CROP, exact := Path(folder, path.name), any_size=True)
+        quantise(exact, (patch(c.image.voxels, c.nodules[0, :3], 48)[None, None] for c in some), path)

@@ -36,6 +36,8 @@ class _Conv(nn.Module):
         self.plane.bias = conv.bias
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.depth == 1:
+            return self.plane(x)
         if self.depth == self.step:
             return self.plane(x.reshape(-1, self.plane.in_channels, x.shape[2], x.shape[3]))
         x = functional.pad(x, (0, 0, 0, 0, 0, 0, self.pad, self.pad))
@@ -44,18 +46,21 @@ class _Conv(nn.Module):
 
 
 class _Up(nn.Module):
-    """For a transposed convolution whose kernel and stride are 2."""
+    """For a transposed convolution whose kernel and stride are 2. ONNX Runtime has none in 8 bits."""
 
     def __init__(self, up: nn.ConvTranspose3d) -> None:
         super().__init__()
         self.channels = up.out_channels
-        self.plane = nn.ConvTranspose2d(up.in_channels, 2 * up.out_channels, 2, 2)
-        self.plane.weight.data = up.weight.data.transpose(1, 2).flatten(1, 2)
-        self.plane.bias.data = up.bias.data.repeat(2)
+        self.plane = nn.Conv2d(up.in_channels, 8 * up.out_channels, 1)
+        self.plane.weight.data = up.weight.data.permute(2, 3, 4, 1, 0).reshape(self.plane.weight.shape)
+        self.plane.bias.data = up.bias.data.repeat(8)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.plane(x)
-        return x.reshape(-1, self.channels, x.shape[2], x.shape[3])
+        rows, columns = x.shape[2:]
+        # Interleaved with the channels last, which is how 8-bit convolutions hold them.
+        blocks = self.plane(x).permute(0, 2, 3, 1).reshape(-1, rows, columns, 2, 2, 2 * self.channels)
+        fine = blocks.permute(0, 3, 1, 4, 2, 5).reshape(-1, 2 * rows, 2 * columns, self.channels)
+        return fine.permute(0, 3, 1, 2)
 
 
 def _sliced(module: nn.Module) -> nn.Module:
