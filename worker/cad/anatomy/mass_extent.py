@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import ndimage
 
-from worker.cad.anatomy.lungs import Lungs
+from worker.cad.anatomy.lungs import GRID_MM, Lungs
 from worker.cad.morphology import bounding_box, dilated, eroded
 from worker.cad.resample import bounds_mm, onto
 from worker.cad.volume import Volume
 
-REACH_MM = 30  # beyond the coarse extent
+REACH_MM = 20  # beyond the coarse extent, along the axes; less across them
 MIN_PROBABILITY = 0.1  # of a lesion; below it, tissue of the same density is an organ
 SAME_TISSUE_HU = 50  # leaves out fat, bone and vessels full of contrast
 TISSUE_HU, EDGE_HU = -100, -500  # clear of any air; halfway to it
@@ -26,9 +26,9 @@ def traced_extent(coarse: Volume, probability: Volume, lungs: Lungs) -> Volume:
     low, high = image.to_index(bounds_mm(coarse) + np.array([[-REACH_MM], [REACH_MM]])).astype(int)
     image = image.crop(tuple(map(slice, np.maximum(low, 0), high)))
     hu = ndimage.gaussian_filter(image.voxels, NOISE_SIGMA, output=np.float32)
-    inside, possible = (
-        onto(coarse, image, 0).voxels > 0.5,
-        onto(probability, image, 0).voxels > MIN_PROBABILITY,
+    inside = onto(coarse, image, 0).voxels > 0.5
+    possible = dilated(inside, round(REACH_MM / GRID_MM)) & (
+        onto(probability, image, 0).voxels > MIN_PROBABILITY
     )
     core = inside & (hu > TISSUE_HU)
     if not (deep := eroded(core, 1)).any():  # it has too much air in it to have a density of its own
