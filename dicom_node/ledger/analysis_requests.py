@@ -20,16 +20,24 @@ def of_study(db: Transaction, study_id: int) -> AnalysisRequest | None:
 
 
 def is_open(db: Transaction, study_id: int) -> bool:
-    """Tell whether an administrator awaits a result for this study."""
+    """Tell whether an administrator or a reader awaits a result for this study."""
     request = of_study(db, study_id)
-    return request is not None and request.state is RequestState.OPEN
+    return request is not None and request.state is not RequestState.CLOSED
 
 
-def add(db: Transaction, study_id: int, series_uid: str | None) -> None:
+def is_for_reader(db: Transaction, study_id: int) -> bool:
+    """Tell whether the result that is awaited is only to be shown to a reader."""
+    request = of_study(db, study_id)
+    return request is not None and request.state is RequestState.FOR_READER
+
+
+def add(
+    db: Transaction, study_id: int, series_uid: str | None, state: RequestState = RequestState.OPEN
+) -> None:
     """Open a request. Without `series_uid`, the choice of an earlier request holds."""
     sql = """INSERT INTO analysis_requests VALUES (?1, ?2, ?3)
              ON CONFLICT (study_id) DO UPDATE SET state = ?2, series_uid = coalesce(?3, series_uid)"""
-    db.run(sql, study_id, RequestState.OPEN, series_uid)
+    db.run(sql, study_id, state, series_uid)
 
 
 def close(db: Transaction, study_id: int) -> None:

@@ -23,6 +23,8 @@ _ONLY_SHIFTED = (
     ("studies", ("first_image_at", "last_image_at"), _STUDY_UNDER_WAY),
     ("results", ("last_image_at",), "study_id IN (SELECT id FROM studies WHERE state = 'delivering')"),
     ("deleted_series", ("deleted_at", "arriving_until"), "1"),
+    ("reviews", ("held_until",), "held_until NOT NULL"),
+    ("readings", ("at",), "1"),
     ("sessions", ("expires_at",), "1"),
     ("invitations", ("expires_at",), "1"),
     ("failed_logins", ("at",), "1"),

@@ -4,6 +4,8 @@ from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import SETTLED
 from dicom_node.ledger.studies import Study
 
+READING_SECONDS = 3600  # however full the disk, images stay for so long after a reader has needed them
+
 # A rejection note may still be on its way for a settled study, and a job may be reading it as a prior.
 _NO_LONGER_NEEDED = f"""review_at IS NULL AND state IN ({", ".join(f"'{state}'" for state in SETTLED)})
     AND NOT EXISTS (SELECT 1 FROM results JOIN objects ON result_id = results.id
@@ -18,15 +20,18 @@ def oldest_with_unneeded_files(
 ) -> int | None:
     """Return the number of the oldest study whose files can go.
 
-    A study that was not wholly analysed must also have reached `unfinished_age_seconds`.
+    A study that was not wholly analysed must also have reached `unfinished_age_seconds`. The age also counts
+    from when a reader last needed the images.
     """
     return db.value(
         f"""SELECT id FROM studies INDEXED BY studies_with_files
             WHERE files_removed_at IS NULL AND last_image_at <= ? AND {_NO_LONGER_NEEDED}
               AND (coalesce(outcome, 'analysed') = 'analysed' OR last_image_at <= ?)
+              AND NOT EXISTS (SELECT 1 FROM readings WHERE study_uid = studies.uid AND at > ?)
             ORDER BY last_image_at LIMIT 1""",
         db.now - age_seconds,
         db.now - unfinished_age_seconds,
+        db.now - max(age_seconds, READING_SECONDS),
     )
 
 

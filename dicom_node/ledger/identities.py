@@ -43,8 +43,13 @@ def count_image(db: Transaction, identity_id: int, change: int = 1) -> None:
 
 
 def mark_outdated(db: Transaction, identity_id: int) -> None:
-    """Record that an identity is wrong. That is never undone: a stale copy must not bring it back."""
+    """Record that an identity is wrong. No image undoes that: a stale copy must not bring it back."""
     db.update("identities", identity_id, outdated=True)
+
+
+def mark_confirmed(db: Transaction, identity_id: int) -> None:
+    """Record an administrator's word that an identity which was corrected is right after all."""
+    db.update("identities", identity_id, outdated=False)
 
 
 def reassess(db: Transaction, study_id: int) -> bool:

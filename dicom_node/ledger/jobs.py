@@ -1,4 +1,4 @@
-"""The queue of analyses, and the switch that pauses it."""
+"""The queue of analyses and signings, and the switch that pauses it."""
 
 import json
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _PAUSED = "paused"
 
 @dataclass(frozen=True)
 class Job:
-    """One analysis of a study, which may take several attempts."""
+    """One analysis of a study or, given a signature, the writing of its verified result."""
 
     id: int
     study_id: int
@@ -22,9 +22,12 @@ class Job:
     priors: str | None  # `PriorCandidates`, as JSON; None if no prior is wanted
     failures: int
     created_at: float
+    signature_id: int | None
 
 
-def add(db: Transaction, study_id: int, inputs: str, stacks: Sequence[str]) -> int:
+def add(
+    db: Transaction, study_id: int, inputs: str, stacks: Sequence[str], signature_id: int | None = None
+) -> int:
     """Queue a job, and return its number."""
     return db.insert(
         "jobs",
@@ -34,6 +37,7 @@ def add(db: Transaction, study_id: int, inputs: str, stacks: Sequence[str]) -> i
         stacks=json.dumps(stacks),
         created_at=db.now,
         offered_at=db.now,
+        signature_id=signature_id,
     )
 
 
@@ -44,14 +48,23 @@ def get(db: Transaction, job_id: int) -> Job:
 
 
 def latest(db: Transaction, study_id: int) -> Job | None:
-    """Return the study's newest job, which is the only one that can be queued or running."""
-    return db.record(Job, "SELECT * FROM jobs WHERE study_id = ? ORDER BY id DESC LIMIT 1", study_id)
+    """Return the study's newest analysis, which is the only one that can be queued or running."""
+    sql = "SELECT * FROM jobs WHERE study_id = ? AND signature_id IS NULL ORDER BY id DESC LIMIT 1"
+    return db.record(Job, sql, study_id)
+
+
+def signing(db: Transaction, study_id: int) -> Job | None:
+    """Return the study's signing job that is queued or running. No analysis is while there is one."""
+    sql = """SELECT * FROM jobs INDEXED BY jobs_by_study
+             WHERE study_id = ? AND signature_id NOT NULL AND state IN ('queued', 'running')"""
+    return db.record(Job, sql, study_id)
 
 
 def next_in_queue(db: Transaction) -> Job | None:
-    """Return the most urgent job that a worker may take, and among equals the one that has waited longest."""
+    """Return the job to take next: a signing, or else the most urgent that has waited longest."""
     sql = """SELECT jobs.* FROM jobs JOIN studies ON studies.id = study_id
-             WHERE jobs.state = 'queued' AND offered_at <= ? ORDER BY priority DESC, jobs.id LIMIT 1"""
+             WHERE jobs.state = 'queued' AND offered_at <= ?
+             ORDER BY signature_id IS NULL, priority DESC, jobs.id LIMIT 1"""
     return db.record(Job, sql, db.now)
 
 

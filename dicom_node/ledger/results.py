@@ -16,7 +16,7 @@ _SELECT = "SELECT *, findings AS findings_json FROM results"
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of one analysis, or a notice that none was possible."""
+    """The outcome of one analysis or of one signature, or a notice that none was possible."""
 
     id: int
     study_id: int
@@ -29,6 +29,13 @@ class Result:
     last_image_at: float | None  # when the images that it answers had come; None if it was requested
     findings_json: str
     as_predecessor: str  # what a later result or a rejection note must know of it: a `Predecessor`, as JSON
+    signature_id: int | None
+    awaits_signature: bool  # a destination takes verified results only, and so has not been given it
+
+    @property
+    def verified(self) -> bool:
+        """Whether a reader has signed it."""
+        return self.signature_id is not None
 
     @property
     def findings(self) -> dict[str, Any]:
@@ -68,6 +75,7 @@ def add(
         state=ResultState.HELD,
         status=AnalysisStatus(findings["status"]),
         complete=complete,
+        signature_id=db.value("SELECT signature_id FROM jobs WHERE id = ?", job_id),
         created_at=db.now,
         findings=json.dumps(findings),
         as_predecessor=as_predecessor.to_json(),
@@ -83,6 +91,17 @@ def get(db: Transaction, result_id: int) -> Result:
 def held(db: Transaction, study_id: int) -> Result | None:
     """Return the study's result that is ready and has not been released."""
     return db.record(Result, f"{_SELECT} WHERE study_id = ? AND state = 'held'", study_id)
+
+
+def proposed(db: Transaction, study_id: int) -> Result | None:
+    """Return the study's result that only a reader's signature can send."""
+    return db.record(Result, f"{_SELECT} WHERE study_id = ? AND state = 'proposed'", study_id)
+
+
+def as_analysed(db: Transaction, result: Result) -> Result:
+    """Return the CAD's result on which a verified one rests, and any other result as it is."""
+    sql = "SELECT result_id FROM signatures JOIN reviews ON reviews.id = review_id WHERE signatures.id = ?"
+    return get(db, db.value(sql, result.signature_id)) if result.verified else result
 
 
 def current(db: Transaction, study_id: int) -> Result | None:
@@ -111,6 +130,11 @@ def of_study(db: Transaction, study_id: int, limit: int) -> list[Result]:
 def record_release(db: Transaction, result_id: int, last_image_at: float | None) -> None:
     """Record the time of a result's release, and the time from which its turnaround counts."""
     db.update("results", result_id, released_at=db.now, last_image_at=last_image_at)
+
+
+def set_awaits_signature(db: Transaction, result_id: int, awaits: bool) -> None:
+    """Record whether a destination goes without this result until a reader has signed it."""
+    db.update("results", result_id, awaits_signature=awaits)
 
 
 def set_as_predecessor(db: Transaction, result_id: int, as_predecessor: Predecessor) -> None:

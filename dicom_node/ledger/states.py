@@ -12,6 +12,7 @@ class StudyState(StrEnum):
     ANALYSING = "analysing"
     HOLDING = "holding"
     DELIVERING = "delivering"
+    UNSIGNED = "unsigned"  # all that remains is a destination that takes verified results only
     DONE = "done"
     UNDELIVERED = "undelivered"
     WITHDRAWN = "withdrawn"
@@ -34,24 +35,27 @@ class StudyEvent(Enum):
     RESEND = auto()
     WITHDRAW = auto()
     CANCEL = auto()
+    SIGN = auto()  # a reader's action, which also needs an identity that is not in doubt
 
 
 WORKFLOW = None  # as a destination: the state that `transitions.workflow_state` reads from the study's work
 
 
 def _study_moves() -> dict[StudyState, dict[StudyEvent, StudyState | None]]:
-    progress, exclude, include, doubt, settle, analyse, resend, withdraw, cancel = StudyEvent
+    progress, exclude, include, doubt, settle, analyse, resend, withdraw, cancel, sign = StudyEvent
     ignored, conflict, cancelled = StudyState.IGNORED, StudyState.CONFLICT, StudyState.CANCELLED
     in_workflow = {progress: WORKFLOW, analyse: WORKFLOW, doubt: conflict, cancel: cancelled}
     on_result = {resend: WORKFLOW, withdraw: WORKFLOW}  # these also need a current result
+    answered = in_workflow | on_result | {sign: WORKFLOW}  # no other result is on its way
     return {
         StudyState.RECEIVING: in_workflow | on_result | {exclude: ignored},
         StudyState.QUEUED: in_workflow | on_result,
         StudyState.ANALYSING: in_workflow | on_result,
         StudyState.HOLDING: in_workflow | on_result | {exclude: ignored},
-        StudyState.DELIVERING: in_workflow | on_result,
-        StudyState.DONE: in_workflow | on_result,
-        StudyState.UNDELIVERED: in_workflow | on_result,
+        StudyState.DELIVERING: answered,
+        StudyState.UNSIGNED: answered,
+        StudyState.DONE: answered,
+        StudyState.UNDELIVERED: answered,
         StudyState.WITHDRAWN: in_workflow,
         ignored: {include: WORKFLOW, analyse: WORKFLOW, exclude: ignored, doubt: conflict, cancel: cancelled},
         conflict: {settle: WORKFLOW, doubt: conflict, withdraw: conflict, cancel: cancelled},
@@ -62,12 +66,18 @@ def _study_moves() -> dict[StudyState, dict[StudyEvent, StudyState | None]]:
 STUDY_MOVES = _study_moves()
 """For each state, the events that can happen in it and where each leads."""
 
-# Nothing more is owed for these, so retention may remove their files.
-SETTLED = (StudyState.DONE, StudyState.IGNORED, StudyState.CANCELLED, StudyState.WITHDRAWN)
+# The node has nothing more to do for these, so retention may remove their files. A reader can fetch them.
+SETTLED = (
+    StudyState.DONE,
+    StudyState.UNSIGNED,
+    StudyState.IGNORED,
+    StudyState.CANCELLED,
+    StudyState.WITHDRAWN,
+)
 
 
 class JobState(StrEnum):
-    """Where one analysis of a study stands."""
+    """Where one analysis of a study stands, or the writing of one signed result."""
 
     QUEUED = "queued"
     RUNNING = "running"
@@ -88,9 +98,10 @@ JOB_MOVES = {
 
 
 class ResultState(StrEnum):
-    """Where one result stands. A study has at most one held result and one current one."""
+    """Where one result stands. A study has at most one held, one proposed and one current result."""
 
     HELD = "held"
+    PROPOSED = "proposed"  # it is never sent: a reader signs it, or lets the current result stand
     CURRENT = "current"
     DISCARDED = "discarded"
     REPLACED = "replaced"
@@ -99,8 +110,30 @@ class ResultState(StrEnum):
 
 
 RESULT_MOVES = {
-    ResultState.HELD: {ResultState.CURRENT, ResultState.DISCARDED},
+    ResultState.HELD: {ResultState.CURRENT, ResultState.PROPOSED, ResultState.DISCARDED},
+    ResultState.PROPOSED: {ResultState.REPLACED, ResultState.DISCARDED},
     ResultState.CURRENT: {ResultState.REPLACED, ResultState.WITHDRAWN, ResultState.MISIDENTIFIED},
+}
+
+
+class ReviewState(StrEnum):
+    """Where a reader's work on one result stands."""
+
+    UNREAD = "unread"
+    OPEN = "open"  # it has changes that no result shows yet
+    SIGNING = "signing"  # a job is writing its result
+    SIGNED = "signed"
+    CLOSED = "closed"  # a newer analysis has taken its place, or its result no longer stands
+
+
+REVIEW_MOVES = {
+    ReviewState.UNREAD: {ReviewState.OPEN, ReviewState.SIGNING, ReviewState.CLOSED},
+    # To SIGNED if an amendment is discarded.
+    ReviewState.OPEN: {ReviewState.SIGNING, ReviewState.SIGNED, ReviewState.CLOSED},
+    ReviewState.SIGNING: {ReviewState.SIGNED, ReviewState.OPEN},
+    ReviewState.SIGNED: {ReviewState.OPEN, ReviewState.SIGNING, ReviewState.CLOSED},
+    # If a reader discards the newer analysis.
+    ReviewState.CLOSED: {ReviewState.SIGNED},
 }
 
 
@@ -126,6 +159,7 @@ class RequestState(StrEnum):
     """Where an administrator's request for an analysis stands. A new request opens it again."""
 
     OPEN = "open"  # a result is awaited, even one that says the same as the last
+    FOR_READER = "for-reader"  # the current result has no record, so one is awaited that is only proposed
     CLOSED = "closed"  # that result has been released, or the study cancelled
 
 

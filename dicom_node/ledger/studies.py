@@ -131,8 +131,9 @@ def set_caller(db: Transaction, study_id: int, caller: str) -> None:
 
 
 def set_priority(db: Transaction, study_id: int, priority: int) -> None:
-    """Set the study's place in the queue and in the outboxes."""
+    """Set the study's place in the queue, in the outboxes and on the worklist."""
     db.update("studies", study_id, priority=priority)
+    db.run("UPDATE reviews SET urgent = ? WHERE study_id = ?", priority > 0, study_id)
 
 
 def set_outcome(db: Transaction, study_id: int, outcome: Outcome | None, reason: str) -> None:
@@ -150,3 +151,4 @@ def delete(db: Transaction, study: Study) -> None:
     """Delete a study, with its rows in every other table but the audit trail."""
     db.run("DELETE FROM studies WHERE id = ?", study.id)
     db.run("DELETE FROM refusals WHERE study_uid = ?", study.uid)
+    db.run("DELETE FROM readings WHERE study_uid = ?", study.uid)

@@ -1,4 +1,4 @@
-"""The only way in which a study, a job, a result or a delivery changes state."""
+"""The only way in which a study, a job, a result, a review or a delivery changes state."""
 
 from collections.abc import Collection, Mapping
 from enum import StrEnum
@@ -12,11 +12,12 @@ from dicom_node.ledger import (
     events,
     jobs,
     results,
+    reviews,
     states,
     studies,
 )
 from dicom_node.ledger.database import Transaction
-from dicom_node.ledger.states import DeliveryState, JobState, ResultState, StudyEvent, StudyState
+from dicom_node.ledger.states import DeliveryState, JobState, ResultState, ReviewState, StudyEvent, StudyState
 
 State = TypeVar("State", bound=StrEnum)
 
@@ -61,6 +62,13 @@ def move_result(db: Transaction, result_id: int, state: ResultState, text: str) 
     _record(db, result.study_id, f"result-{state}", text)
 
 
+def move_review(db: Transaction, review_id: int, state: ReviewState, text: str) -> None:
+    """Change a review's state, and enter `text` in its study's timeline."""
+    review = reviews.get(db, review_id)
+    _move(db, "reviews", review_id, states.REVIEW_MOVES, review.state, state)
+    events.add(db, review.study_id, f"review-{state}", text)
+
+
 def move_delivery(db: Transaction, delivery_id: int, state: DeliveryState, text: str) -> None:
     """Change a delivery's state, and enter `text` in its study's timeline."""
     delivery = deliveries.get(db, delivery_id)
@@ -70,7 +78,7 @@ def move_delivery(db: Transaction, delivery_id: int, state: DeliveryState, text:
 
 def workflow_state(db: Transaction, study_id: int) -> StudyState:
     """Read how far a study has come from its latest job, its results and their deliveries."""
-    job = jobs.latest(db, study_id)
+    job = jobs.signing(db, study_id) or jobs.latest(db, study_id)
     job_state = job.state if job else None
     if job_state is JobState.QUEUED:
         return StudyState.QUEUED
@@ -99,7 +107,9 @@ def _delivery_state(db: Transaction, result: results.Result) -> StudyState:
     # A destination that takes only some types has the result all the same, if one of them states the outcome.
     told = {each.destination for each in own if each.sent_at and each.kind in OUTCOME_OBJECT_TYPES}
     untold = any(each.destination not in told for each in own)
-    return StudyState.UNDELIVERED if lacking or untold else StudyState.DONE
+    if lacking or untold:
+        return StudyState.UNDELIVERED
+    return StudyState.UNSIGNED if result.awaits_signature else StudyState.DONE
 
 
 def _move(

@@ -1,6 +1,8 @@
 """What happens to a study when its images name another patient, or come again with corrected details."""
 
-from dicom_node.ledger import deliveries, events, identities, results, studies, study_lists
+from itertools import permutations
+
+from dicom_node.ledger import deliveries, events, identities, images, results, studies, study_lists
 from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.identities import StudyIdentity
@@ -73,7 +75,10 @@ def report_conflict(db: Transaction, study: Study) -> None:
     events.add_once(db, study.id, "patient-conflict", text)
     if names := _destinations_reached(db, study, only_outdated=False):
         text += f" A result may already be in {names}: check it there, and remove it by hand if it is wrong."
-    text += " It goes on by itself once every image has come again with the right details."
+    if confirmable(db, study):
+        text += " All its images carry details that were once corrected. If those are right, confirm them."
+    else:
+        text += " It goes on by itself once every image has come again with the right details."
     raise_alarm(db, Alarm.PATIENT_CONFLICT, text, study_id=study.id)
 
 
@@ -86,6 +91,10 @@ def settle(db: Transaction, releases: Releases, study: Study) -> None:
         stopping.retire_job(db, study.id, why)
         studies.set_outcome(db, study.id, None, study.reason)
         move_result(db, current.id, ResultState.MISIDENTIFIED, f"The result no longer stands. {why}")
+        stopping.close_review(db, study.id, why)
+        if current.verified:
+            text = f"It was signed under other patient details, so it needs a new signature. {why}"
+            raise_alarm(db, Alarm.SIGNATURE_VOID, text, study_id=study.id)
         current = None
     elif study.state is not StudyState.CONFLICT:
         return
@@ -97,6 +106,35 @@ def settle(db: Transaction, releases: Releases, study: Study) -> None:
         move_study(db, study.id, StudyEvent.SETTLE, " ".join(current.reasons if current else ()))
     if study.state is not StudyState.CANCELLED:
         releases.take_back(db, study)
+
+
+def confirmable(db: Transaction, study: Study) -> StudyIdentity | None:
+    """Return the details that all the images carry again, if their earlier correction is the only doubt."""
+    carried = [each for each in identities.of_study(db, study.id) if each.image_count]
+    if any(one.corrects(other) for one, other in permutations(carried, 2)):
+        return None
+    return next((each for each in carried if each.outdated), None)
+
+
+def confirm(db: Transaction, study: Study, who: str, identity_id: int) -> bool:
+    """Let a study go on that was corrected back to these earlier details. False if it was not.
+
+    Its images cannot show this: a stale copy that someone sends again looks just the same.
+    """
+    details = confirmable(db, study)
+    if not details or details.id != identity_id:
+        return False
+    for each in identities.of_study(db, study.id):
+        if each.image_count:
+            identities.mark_confirmed(db, each.id)
+        elif details.corrects(each):
+            identities.mark_outdated(db, each.id)
+    identities.reassess(db, study.id)
+    if study.files_removed_at is not None:
+        images.restore_headers(db, study.id)
+    events.add(db, study.id, "patient-confirmed", f"{who} confirmed the details that the images now carry.")
+    studies.review_at(db, study.id, db.now)
+    return True
 
 
 def _stop(db: Transaction, study: Study) -> str:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dicom_node.config.settings import Settings
-from dicom_node.ledger import analysis_requests, attempts, identities, jobs, results, studies
+from dicom_node.ledger import analysis_requests, attempts, identities, jobs, results, reviews, studies
 from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.attempts import Attempt
 from dicom_node.ledger.database import Ledger, Transaction
 from dicom_node.ledger.jobs import Job
 from dicom_node.ledger.states import AttemptOutcome, JobState, ResultState
 from dicom_node.ledger.transitions import move_job
-from dicom_node.schedule import releases, stopping
+from dicom_node.schedule import releases, signing, stopping
 from dicom_node.schedule.job_inputs import JobInputs, same_answer
 from dicom_node.spool import result_files
 from dicom_node.spool.files import Incoming, Spool
@@ -39,6 +39,7 @@ class Leases:
         self._limits = settings.jobs
         self._ledger = ledger
         self._spool = spool
+        self._releases = releases.Releases(settings, spool)
         with ledger.write() as db:  # no worker could renew while the node was down
             attempts.renew_all(db, db.now + self._limits.lease_seconds)
 
@@ -66,15 +67,19 @@ class Leases:
             attempts.add(db, job.id, presence.name, lease, db.now + self._limits.lease_seconds)
             # Nothing is released while a job runs, so the predecessor that it is given stays true.
             stopping.discard_held_result(db, job.study_id, "A worker has answered after all.")
-            move_job(db, job.id, JobState.RUNNING, f"Analysis started on {presence.name}.")
+            work = "Writing the signed result" if job.signature_id else "Analysis"
+            move_job(db, job.id, JobState.RUNNING, f"{work} started on {presence.name}.")
             clear_alarm(db, Alarm.QUEUE_STALLED)
             released = results.last_released(db, job.study_id)
+            priors = self._priors_to_offer(job)
             return Assignment(
                 job=job.id,
                 lease=lease,
                 study_uid=studies.get(db, job.study_id).uid,
                 stacks=json.loads(job.stacks),
-                priors=self._priors_to_offer(job),
+                priors=priors,
+                prior_records=_records_of(db, priors),
+                signing=signing.assignment(db, job),
                 analysis=self._settings.analysis.model_dump(),
                 kinds=self._settings.kinds,
                 predecessor=released.as_predecessor if released else None,
@@ -102,15 +107,19 @@ class Leases:
             self._record_failure(db, _open_attempt(db, lease), error)
 
     def finish(self, lease: str, report: JobResult, parts: Sequence[Incoming]) -> None:
-        """Take a worker's result. It is held for release, unless it says nothing new."""
+        """Take a worker's result. A signed one leaves at once. Any other is held, if it is news."""
         with self._ledger.read() as db:
             study_uid = _open_attempt(db, lease).study_uid
         objects = result_files.store(self._spool, study_uid, parts)
         committed = False
         try:
             with self._ledger.write() as db:
-                held = _record_result(db, _open_attempt(db, lease), report, objects)
-            committed = held
+                attempt = _open_attempt(db, lease)
+                if kept := bool(jobs.get(db, attempt.job_id).signature_id):
+                    signing.finish(db, self._releases, attempt.job_id, report.findings, objects)
+                else:
+                    kept = _record_result(db, attempt, report, objects)
+            committed = kept
         finally:
             if not committed:
                 result_files.discard(self._spool, objects)
@@ -150,10 +159,24 @@ class Leases:
         if failures < self._limits.attempts:
             _requeue(db, attempt, text)
             return
+        if job.signature_id:
+            signing.fail(db, job, text)
+            return
         jobs.set_inputs(db, job.id, replace(JobInputs.from_json(job.inputs), fell_short=True).to_json())
         studies.review_at(db, job.study_id, db.now)
         move_job(db, job.id, JobState.FAILED, text)
         raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=job.study_id)
+
+
+def _records_of(db: Transaction, priors: str | None) -> dict[str, str]:
+    """Return the record of each offered prior that has one, by its UID."""
+    records = {}
+    for uid in {stack.study_uid for stack in PriorCandidates.from_json(priors).stacks} if priors else ():
+        study = studies.with_uid(db, uid)
+        current = results.current(db, study.id) if study else None
+        if current and (record := reviews.record_of(db, results.as_analysed(db, current).id)):
+            records[uid] = record
+    return records
 
 
 def _record_result(
@@ -177,7 +200,14 @@ def _record_result(
         complete = bool(report.covers_lungs and stack and stack.complete)
         identity_id = identities.of_image(db, job.study_id, source.instances[0])
         releases.hold(
-            db, job.study_id, job.id, report.findings, objects, identity_id=identity_id, complete=complete
+            db,
+            job.study_id,
+            job.id,
+            report.findings,
+            objects,
+            identity_id=identity_id,
+            complete=complete,
+            record=report.record,
         )
     move_job(db, job.id, JobState.DONE, why_not_sent or "The analysis has ended.")
     return not why_not_sent
@@ -187,7 +217,9 @@ def _why_not_sent(db: Transaction, study_id: int, report: JobResult) -> str | No
     released = results.standing_answer(db, study_id)
     if not released or analysis_requests.is_open(db, study_id):
         return None
-    if same_answer(released.findings, report.findings):
+    # What a reader has changed is no news, and nor is what is already before them.
+    last = (released.verified and results.proposed(db, study_id)) or results.as_analysed(db, released)
+    if same_answer(last.findings, report.findings):
         return "The analysis gave the same answer as before, so nothing new is sent."
     has_findings = (
         released.state is ResultState.CURRENT and released.status is not AnalysisStatus.NOT_ANALYSED
@@ -201,7 +233,8 @@ def _why_not_sent(db: Transaction, study_id: int, report: JobResult) -> str | No
 
 
 def _requeue(db: Transaction, attempt: Attempt, text: str) -> None:
-    studies.review_at(db, attempt.study_id, db.now)
+    if not jobs.get(db, attempt.job_id).signature_id:
+        studies.review_at(db, attempt.study_id, db.now)
     move_job(db, attempt.job_id, JobState.QUEUED, text)
 
 

@@ -137,6 +137,8 @@ class ReadinessCheck:
             return None
         if study.state is StudyState.CANCELLED:
             return None
+        if jobs.signing(db, study.id):  # a newer analysis follows the signed result, and never overtakes it
+            return db.now + RETRY_SECONDS
         if selection.verdict is Verdict.NOT_OURS:
             return short_ends if db.now < short_ends else _exclude(db, study, " ".join(selection.reasons))
         if not analysis_requests.of_study(db, study.id) and deletions.is_remainder(db, study, headers):
@@ -176,6 +178,8 @@ class ReadinessCheck:
         if not job or job.state in RETIRED or not JobInputs.from_json(job.inputs).still_holds(stacks):
             if not images.uids_without_file(db, study.id).isdisjoint(stacks[0].instances):
                 return _report_removed_images(db, study, long_ends)
+            if job and job.state not in RETIRED and analysis_requests.is_for_reader(db, study.id):
+                analysis_requests.close(db, study.id)  # what new images show is for the destinations too
             stopping.stop_analysis(db, study.id, "More images have come.")
             promising = stacks[0].regular and stacks[0].length_mm >= SHORTEST_CHEST_MM
             if not promising and db.now < long_ends:

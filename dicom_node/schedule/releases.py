@@ -1,4 +1,4 @@
-"""A result's life: held, released to the outboxes, then perhaps replaced or withdrawn."""
+"""A result's life: held, released or proposed to a reader, then perhaps replaced or withdrawn."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,15 +8,15 @@ from typing import Any
 from pydicom import Dataset
 
 from dicom_node.config.settings import DestinationSettings, Settings
-from dicom_node.ledger import analysis_requests, deliveries, events, identities, results, studies
-from dicom_node.ledger.alarms import Alarm, clear_alarm
+from dicom_node.ledger import analysis_requests, deliveries, events, identities, results, reviews, studies
+from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.deliveries import Delivery
 from dicom_node.ledger.results import REJECTION, Result
 from dicom_node.ledger.states import DeliveryState, ResultState
 from dicom_node.ledger.studies import Outcome, Study
 from dicom_node.ledger.transitions import follow_progress, move_delivery, move_result
-from dicom_node.schedule.stopping import drop_deliveries
+from dicom_node.schedule.stopping import close_review, discard_held_result, drop_deliveries
 from dicom_node.spool import result_files
 from dicom_node.spool.files import Spool
 from dicom_node.spool.headers import source_header
@@ -34,16 +34,34 @@ def hold(
     *,
     identity_id: int,
     complete: bool,
+    record: str | None = None,
 ) -> None:
     """Enter a new result, made under this identity. It waits until the sender is found to have finished."""
+    result_id = enter(db, study_id, job_id, findings, objects, identity_id=identity_id, complete=complete)
+    if record:
+        reviews.add_record(db, result_id, record)
+    studies.review_at(db, study_id, db.now)
+    events.add(db, study_id, "result-held", "A result is ready, and waits until the sender has finished.")
+    follow_progress(db, study_id)
+
+
+def enter(
+    db: Transaction,
+    study_id: int,
+    job_id: int | None,
+    findings: dict[str, Any],
+    objects: Sequence[StoredObject],
+    *,
+    identity_id: int,
+    complete: bool,
+) -> int:
+    """Enter a result and its objects as held, and return its number."""
     as_predecessor = Predecessor.of(each.header for each in objects)
     result_id = results.add(db, study_id, job_id, findings, as_predecessor, complete)
     for each in objects:
         kind, instance = ResultType.of(each.header.SOPClassUID), InstanceReference.to(each.header)
         results.add_object(db, result_id, kind, instance, each.file, identity_id)
-    studies.review_at(db, study_id, db.now)
-    events.add(db, study_id, "result-held", "A result is ready, and waits until the sender has finished.")
-    follow_progress(db, study_id)
+    return result_id
 
 
 class Releases:
@@ -54,16 +72,31 @@ class Releases:
         self._spool = spool
 
     def release(self, db: Transaction, study: Study, result: Result) -> None:
-        """Make a held result the current one, in place of any other, and queue it for every destination."""
+        """Send the CAD's held result, and offer it for review. A signed result does not give way to it."""
+        current = results.current(db, study.id)
+        if current and (current.verified or analysis_requests.is_for_reader(db, study.id)):
+            _propose(db, study, result, current)
+            return
+        requested = analysis_requests.is_open(db, study.id)
+        analysis_requests.close(db, study.id)
+        if not requested:
+            studies.set_turnaround(db, study.id, None)
+        self.make_current(db, study, result, None if requested else study.last_image_at)
+        close_review(db, study.id, "There is a newer result.")
+        _offer_for_review(db, study, result)
+
+    def make_current(
+        self, db: Transaction, study: Study, result: Result, last_image_at: float | None = None
+    ) -> None:
+        """Make a held result the current one, in place of any other, and queue it for its destinations.
+
+        Given `last_image_at`, its turnaround counts from then.
+        """
         unsent = (each for each in deliveries.of_study(db, study.id) if each.kind != REJECTION)
         drop_deliveries(db, unsent, "A newer result replaces it.")
         if replaced := results.current(db, study.id):
             move_result(db, replaced.id, ResultState.REPLACED, "The earlier result is replaced.")
-        requested = analysis_requests.is_open(db, study.id)
-        analysis_requests.close(db, study.id)
-        results.record_release(db, result.id, None if requested else study.last_image_at)
-        if not requested:
-            studies.set_turnaround(db, study.id, None)
+        results.record_release(db, result.id, last_image_at)
         self.queue(db, result)
         studies.set_outcome(db, study.id, Outcome.of(result.findings), " ".join(result.reasons))
         if result.status is not AnalysisStatus.NOT_ANALYSED:
@@ -73,11 +106,16 @@ class Releases:
         self.take_back(db, study)
 
     def queue(self, db: Transaction, result: Result, only: str | None = None) -> None:
-        """Put a result in each outbox, or in one, with any rejection note that was refused there."""
+        """Put a result in each outbox, or in one, with any rejection note that was refused there.
+
+        A destination that takes verified results only gets no other, not even a notice.
+        """
         earlier = deliveries.of_study(db, result.study_id)
+        left_out = {each.name for each in self._destinations if each.verified_only and not result.verified}
+        results.set_awaits_signature(db, result.id, bool(left_out) and reviews.has_record(db, result.id))
         for destination in (each for each in self._destinations if only in (None, each.name)):
             to_here = {each.object_id: each for each in earlier if each.destination == destination.name}
-            for each in results.objects_of(db, result.id):
+            for each in () if destination.name in left_out else results.objects_of(db, result.id):
                 if each.kind in destination.objects and each.id in to_here:
                     _queue_again(db, to_here[each.id])
                 elif each.kind in destination.objects:
@@ -90,6 +128,7 @@ class Releases:
         """Take the current result back, with nothing in its place."""
         studies.set_outcome(db, study.id, None, why)
         move_result(db, result.id, ResultState.WITHDRAWN, why)
+        close_review(db, study.id, why)
         drop_deliveries(db, deliveries.of_result(db, result.id), "The result is withdrawn.")
         self.take_back(db, study)
 
@@ -168,6 +207,31 @@ class Releases:
         (stored,) = result_files.store_datasets(self._spool, study.uid, [dataset])
         instance, identity_id = InstanceReference.to(dataset), identities.of_source_header(db, study.id).id
         return results.add_object(db, result.id, kind, instance, stored.file, identity_id, takes_back=True)
+
+
+def _propose(db: Transaction, study: Study, result: Result, current: Result) -> None:
+    """Keep a result from the destinations, and put it before the readers in place of the current one."""
+    analysis_requests.close(db, study.id)
+    if not reviews.has_record(db, result.id):
+        text = " ".join(("The study could not be analysed anew, so its result stands.", *result.reasons))
+        discard_held_result(db, study.id, text)
+        raise_alarm(db, Alarm.STUDY_FAILED, text, study_id=study.id)
+        return
+    close_review(db, study.id, "There is a newer analysis.")
+    clear_alarm(db, Alarm.STUDY_FAILED, study.id)
+    move_result(db, result.id, ResultState.PROPOSED, "The new analysis is not sent, and waits for a reader.")
+    _offer_for_review(db, study, result)
+    if current.verified:
+        text = f"It was analysed again after it was signed: {result.findings.get('headline')}"
+        raise_alarm(db, Alarm.READER_NEEDED, text, study_id=study.id)
+
+
+def _offer_for_review(db: Transaction, study: Study, result: Result) -> None:
+    """Put a result on the worklist. Among equal advice, one with anything to look at goes first."""
+    if reviews.has_record(db, result.id):
+        findings = result.findings
+        urgency = 2 * (findings.get("advice") or {}).get("urgency", 0) + int(not Outcome.of(findings).clear)
+        reviews.add(db, study.id, result.id, urgent=study.priority > 0, urgency=urgency)
 
 
 def _queue_again(db: Transaction, delivery: Delivery) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from dicom_node.ledger import attempts, jobs, results
+from dicom_node.ledger import attempts, jobs, results, reviews
+from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.deliveries import Delivery
 from dicom_node.ledger.states import (
@@ -11,14 +12,19 @@ from dicom_node.ledger.states import (
     DeliveryState,
     JobState,
     ResultState,
+    ReviewState,
 )
-from dicom_node.ledger.transitions import move_delivery, move_job, move_result
+from dicom_node.ledger.transitions import move_delivery, move_job, move_result, move_review
 
 
 def stop_analysis(
     db: Transaction, study_id: int, why: str, job_state: JobState = JobState.SUPERSEDED
 ) -> None:
-    """End the analysis in hand, and discard a result that has not been released."""
+    """End the analysis or the signing in hand, and discard a result that has not been released."""
+    if signing := jobs.signing(db, study_id):
+        attempts.end(db, signing.id, AttemptOutcome.STOPPED)
+        move_job(db, signing.id, job_state, why)
+        reopen_review(db, study_id, why)
     job, held = jobs.latest(db, study_id), results.held(db, study_id)
     if job and (job.state in (JobState.QUEUED, JobState.RUNNING) or (held and held.job_id == job.id)):
         retire_job(db, study_id, why, job_state)
@@ -37,6 +43,27 @@ def discard_held_result(db: Transaction, study_id: int, why: str) -> None:
     """Discard the result that waits for release, if there is one."""
     if held := results.held(db, study_id):
         move_result(db, held.id, ResultState.DISCARDED, f"A result that had not left was dropped. {why}")
+        reviews.forget_record(db, held.id)
+
+
+def reopen_review(db: Transaction, study_id: int, why: str) -> None:
+    """Give a review whose signing has come to nothing back to the readers, whole, and raise the alarm."""
+    review, text = reviews.live(db, study_id), f"The signed result was not sent. {why}"
+    assert review
+    reviews.set_failure(db, review.id, text)
+    move_review(db, review.id, ReviewState.OPEN, text)
+    raise_alarm(db, Alarm.SIGNING_FAILED, text, study_id=study_id)
+
+
+def close_review(db: Transaction, study_id: int, why: str) -> None:
+    """Take the study's review off the worklist, and discard the proposed result that it may be of."""
+    if proposed := results.proposed(db, study_id):
+        move_result(db, proposed.id, ResultState.DISCARDED, f"The newer analysis was dropped. {why}")
+        clear_alarm(db, Alarm.READER_NEEDED, study_id)
+    if review := reviews.live(db, study_id):
+        move_review(db, review.id, ReviewState.CLOSED, f"The review is closed. {why}")
+        reviews.let_go(db, review.id)
+        reviews.forget_record(db, review.result_id)
 
 
 def drop_deliveries(db: Transaction, candidates: Iterable[Delivery], why: str) -> None:

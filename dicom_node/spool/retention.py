@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from dicom_node.config.settings import Settings
-from dicom_node.ledger import alarms, audit, deletions, events, expiry, images, studies
+from dicom_node.ledger import alarms, audit, deletions, events, expiry, images, readings, studies
 from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.database import Ledger
 from dicom_node.spool.files import MB, Spool
@@ -44,6 +44,7 @@ class Retention:
                 studies.delete(db, study)
             audit.delete_before(db, db.now - self._audit_seconds)
             deletions.forget_before(db, db.now - max(self._keep_seconds, DAY_SECONDS))
+            readings.forget_before(db, db.now - max(self._keep_seconds, expiry.READING_SECONDS))
         if expired:
             self._ledger.erase_deleted()
         else:
