@@ -6,14 +6,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Lock
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
 from worker.intake.attributes import numbers, standardise_numbers, text_of
-from worker.intake.pixels import PixelError, TruncatedError, hounsfield_frames, is_compressed
+from worker.intake.pixels import (
+    AIR_HU,
+    DENSEST_HU,
+    PixelError,
+    TruncatedError,
+    is_compressed,
+    rescaled_frames,
+)
 from worker.intake.stack import Stack
 
+_PREVIEW_MATRIX = 128  # averaging down to this takes out the noise of any kernel
 _DECODERS = 4  # threads
 _BULK_DATA = 0x6000_0000  # overlays and pixels have tags from here on
 
@@ -34,8 +43,8 @@ class DecodedStack:
     """A stack's pixels in HU, before gaps are filled. Slice k of the stack is `images[slots[k]]`.
 
     `stack` is `candidate` with whatever its pixels have given away. `headers` gives each decoded slice's data
-    set and frame. `conflicts` are the slices with a copy that shows something else. `defects` are the slices
-    to leave out.
+    set and frame. `previews` are small, and keep the values below air that `images` clip. `conflicts` are
+    the slices with a copy that shows something else. `defects` are the slices to leave out.
     """
 
     candidate: Stack
@@ -43,6 +52,7 @@ class DecodedStack:
     images: NDArray[np.int16]
     slots: NDArray[np.intp]
     headers: dict[int, tuple[Dataset, int]] = field(default_factory=dict)
+    previews: dict[int, NDArray[np.int16]] = field(default_factory=dict)
     conflicts: set[int] = field(default_factory=set)
     defects: dict[int, Defect] = field(default_factory=dict)
 
@@ -82,6 +92,15 @@ def decode_stack(stack: Stack, datasets: Iterable[Dataset]) -> DecodedStack:
     return decoded
 
 
+def preview(image: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Average an image down to the few blocks on which its values are checked."""
+    small: NDArray = image
+    while max(small.shape) > _PREVIEW_MATRIX:  # halving is several times faster than any other ratio
+        rows, columns = (min(side, max(side // 2, _PREVIEW_MATRIX)) for side in small.shape)
+        small = cv2.resize(small, (columns, rows), interpolation=cv2.INTER_AREA)
+    return small.copy()
+
+
 def without_pixels(dataset: Dataset) -> Dataset:
     """Copy a data set without its pixel data and overlays."""
     header = dataset[:_BULK_DATA]
@@ -114,16 +133,19 @@ class _Decoder:
         try:
             if numbers(dataset, "Rows", 1) + numbers(dataset, "Columns", 1) != (stack.rows, stack.columns):
                 raise PixelError("its size differs from that of the other slices")
-            for frame, pixels in hounsfield_frames(dataset, frames):
+            for frame, pixels in rescaled_frames(dataset, frames):
                 self._keep(*frames[frame], pixels, header, frame)
         except PixelError as error:
             defect = Defect(str(error), hides_anatomy=not isinstance(error, TruncatedError))
             self.failures.update({k: defect for k, _ in frames.values()})
 
     def _keep(self, k: int, copy: int, pixels: NDArray[np.int16], header: Dataset, frame: int) -> None:
+        small = preview(pixels)
         with self._keeping:
             slot = self.decoded.pixels(k)
-            if k in self._kept_copy and not np.array_equal(slot, pixels):
+            if k in self._kept_copy and not np.array_equal(slot, pixels.clip(AIR_HU, DENSEST_HU)):
                 self.decoded.conflicts.add(k)
             if copy <= self._kept_copy.get(k, copy):
-                slot[:], self._kept_copy[k], self.decoded.headers[k] = pixels, copy, (header, frame)
+                pixels.clip(AIR_HU, DENSEST_HU, out=slot)
+                self._kept_copy[k] = copy
+                self.decoded.headers[k], self.decoded.previews[k] = (header, frame), small

@@ -16,6 +16,7 @@ from worker.intake.syntaxes import DECODABLE
 AIR_HU = -1024
 DENSEST_HU = 3071
 _EXTENDED_SCALE_HU = 31743  # the top of the widest scale that scanners offer for metal
+_WIDEST_HU = 2**14  # leaves 16 bits room for an intercept
 _UNDERSHOOT = 512  # how far below the value of air noise and streaks reach, in stored units
 
 
@@ -35,12 +36,20 @@ def is_compressed(dataset: Dataset) -> bool:
 def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
     """Decode the given frames, which count from 1, and yield each with its values in HU.
 
-    They come in stored order, since seeking to each would take quadratic time. Raises `PixelError`.
+    The values are clipped to the usual 12-bit scale. Raises `PixelError`.
+    """
+    return ((frame, hu.clip(AIR_HU, DENSEST_HU)) for frame, hu in rescaled_frames(dataset, frames))
+
+
+def rescaled_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
+    """Do as `hounsfield_frames` does, but keep values below air, which give a wrong rescale away.
+
+    Frames come in stored order, since seeking to each would take quadratic time.
     """
     wanted, layout = set(frames), _pixel_layout(dataset)
     for frame, stored in enumerate(_decode(dataset, layout, max(wanted, default=0)), 1):
         if frame in wanted:
-            yield frame, _to_hounsfield(stored, layout["bits_stored"], dataset, frame)
+            yield frame, _rescale(stored, layout["bits_stored"], dataset, frame)
 
 
 def _pixel_layout(dataset: Dataset) -> dict[str, Any]:
@@ -96,8 +105,8 @@ def _decode(dataset: Dataset, layout: dict[str, Any], count: int) -> Iterator[ND
         raise PixelError("its pixel data is truncated or damaged, and cannot be decoded") from error
 
 
-def _to_hounsfield(stored: NDArray, bits: int, dataset: Dataset, frame: int) -> NDArray[np.int16]:
-    """Rescale a frame to HU, clipped to the usual 12-bit scale, with padding turned into air."""
+def _rescale(stored: NDArray, bits: int, dataset: Dataset, frame: int) -> NDArray[np.int16]:
+    """Rescale a frame to HU. Padding that could pass for tissue is turned into air."""
     transform = functional_group(dataset, frame, "PixelValueTransformationSequence")
     slope = _number(transform, "RescaleSlope", 1.0)
     intercept = _number(transform, "RescaleIntercept", 0.0 if stored.dtype.kind == "i" else None)
@@ -105,14 +114,15 @@ def _to_hounsfield(stored: NDArray, bits: int, dataset: Dataset, frame: int) -> 
         raise PixelError("its RescaleSlope or RescaleIntercept gives no Hounsfield units")
     stored = _correct_sign(stored, bits, slope, intercept)
 
-    if slope == 1 and intercept.is_integer() and abs(intercept) <= DENSEST_HU and stored.dtype == np.int16:
-        hu = stored.clip(AIR_HU - int(intercept), DENSEST_HU - int(intercept))  # nearly every scanner
+    is_plain = slope == 1 and intercept.is_integer() and abs(intercept) <= DENSEST_HU
+    if is_plain and stored.dtype in (np.int16, np.uint16):  # nearly every scanner
+        hu = stored.clip(max(-_WIDEST_HU, np.iinfo(stored.dtype).min), _WIDEST_HU).view(np.int16)
         hu += int(intercept)
     else:
         exact = stored.astype(np.float32)
         exact *= slope
         exact += intercept
-        hu = np.rint(exact.clip(AIR_HU, DENSEST_HU, out=exact), out=exact).astype(np.int16)
+        hu = np.rint(exact.clip(-_WIDEST_HU, _WIDEST_HU, out=exact), out=exact).astype(np.int16)
     if (padding := _padding(dataset, stored.dtype)) and max(p * slope + intercept for p in padding) > AIR_HU:
         hu[_connected_to_corners((stored >= padding[0]) & (stored <= padding[-1]))] = AIR_HU
     return hu

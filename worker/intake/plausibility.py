@@ -14,23 +14,14 @@ from scipy import ndimage
 
 from worker.intake.decoding import DecodedStack, Defect
 from worker.intake.descriptions import Spectral
-from worker.intake.pixels import AIR_HU, DENSEST_HU
+from worker.intake.hounsfield import AIR_OR_LUNG_HU, hounsfield_fault, reconstruction_circle
+from worker.intake.pixels import AIR_HU
 from worker.intake.scan import LoadError
 from worker.intake.stack import MIN_SLICES, PROJECTION_REASON
 
 _SAMPLED_SLICES = 12
-_SMOOTHED_MATRIX = 128  # averaging down to this takes out the noise of any kernel
 _THUMBNAIL_MATRIX = 32
-
-_AIR_OR_LUNG_HU = -600  # aerated lung lies below this even in expiration
-_TRUE_AIR_HU = -940
-_FAT_HU = (-160, -55)  # from 70 kV to 140 kV
-_BELOW_FAT_HU = (-280, -175)  # no tissue lies here, only edges
-_EDGES_HU = (-385, -280)  # as wide a band, which edges fill as much
-_SOFT_TISSUE_HU = (-200, 200)  # fat, muscle, and organs with contrast
-_CORTICAL_BONE_HU = (700, DENSEST_HU)
-_MAX_BONE_SHARE = 0.2  # with the intercept lost, air passes for soft tissue, but the body passes for bone
-_MIN_SOFT_SHARE = 0.4  # of all that is denser than lung; real scans have 0.7 or more
+_THUMBNAIL_HU = (-1200, 500)  # shows air that reads too low, and gives metal no great weight
 
 # The mean difference between neighbouring thumbnails, against that of the slices around them.
 _BREAK_RATIO = 3.0  # measured: at most 1.9
@@ -56,7 +47,7 @@ def check_pixels(decoded: DecodedStack) -> DecodedStack:
     if len(decoded.usable) < MIN_SLICES:
         return decoded
     checked = replace(decoded, defects=dict(decoded.defects))
-    thumbnails = {k: thumbnail(decoded.pixels(k)) for k in decoded.usable}
+    thumbnails = {k: thumbnail(decoded.previews[k]) for k in decoded.usable}
     checked.defects |= {k: BLANK for k in decoded.usable if _is_blank(decoded.pixels(k))}
     if not checked.usable:
         raise LoadError("The images are blank, so they show no lung.")
@@ -64,6 +55,10 @@ def check_pixels(decoded: DecodedStack) -> DecodedStack:
         if np.array_equal(thumbnails[k], thumbnails[following]) and _is_repeat(decoded, k, following):
             checked.defects[following] = REPEATED
 
+    if not decoded.stack.projection and projection_share(checked) > _PROJECTION_SHARE:
+        checked.stack = replace(
+            decoded.stack, projection=True, reasons=(*decoded.stack.reasons, PROJECTION_REASON)
+        )
     runs = _drop_other_units(checked, thumbnails)
     if _is_disordered([thumbnails[k] for k in checked.usable]):
         raise LoadError("The slices do not resemble their neighbours, so their positions cannot be right.")
@@ -75,41 +70,8 @@ def check_pixels(decoded: DecodedStack) -> DecodedStack:
         for before, after in pairwise(runs)
         if before[-1] + 1 == after[0]
     ][:1]
-    if not decoded.stack.projection and projection_share(checked) > _PROJECTION_SHARE:
-        checked.stack = replace(checked.stack, projection=True)
-        reasons.append(PROJECTION_REASON)
     checked.stack = replace(checked.stack, reasons=(*checked.stack.reasons, *reasons))
     return checked
-
-
-def hounsfield_fault(images: Sequence[NDArray[np.int16]], usual_energy: bool = True) -> str | None:
-    """Say, as a clause, what shows that images of a body are not in Hounsfield units, if anything does.
-
-    Fat can read below -170 HU at a low virtual energy, so its place is checked only at a `usual_energy`.
-    """
-    values = np.concatenate([_shrink(image, _SMOOTHED_MATRIX).ravel() for image in images])
-    tissue = values[values > _AIR_OR_LUNG_HU]
-    if len(tissue) < 0.01 * len(values):
-        return "next to nothing in them is as dense as tissue"
-    unpadded = np.concatenate([image[::4, ::4].ravel() for image in images])
-    unpadded = unpadded[unpadded > AIR_HU]
-    if len(unpadded) and (darkest := np.quantile(unpadded, 0.001)) > _AIR_OR_LUNG_HU:
-        return f"the darkest parts read {darkest:.0f}, so they show no lung and no air"
-
-    def share(bounds: tuple[int, int]) -> float:
-        return np.count_nonzero((tissue >= bounds[0]) & (tissue <= bounds[1])) / len(tissue)
-
-    if share(_CORTICAL_BONE_HU) > _MAX_BONE_SHARE:
-        return f"{share(_CORTICAL_BONE_HU):.0%} of what is not air reads as dense as cortical bone"
-    if share(_SOFT_TISSUE_HU) < _MIN_SOFT_SHARE:
-        return f"tissue reads about {np.median(tissue):.0f}, where fat and muscle lie from -100 to 60"
-    if usual_energy and share(_BELOW_FAT_HU) > max(share(_FAT_HU) / 2, 3 * share(_EDGES_HU)):
-        return "fat reads far below -100"
-    # Thin patients have next to no fat, and small fields of view no free air: only both together tell.
-    air = values[(values > AIR_HU) & (values <= _AIR_OR_LUNG_HU)]
-    if len(air) and share(_FAT_HU) < 0.05 and (level := np.quantile(air, 0.15)) > _TRUE_AIR_HU:
-        return f"air reads about {level:.0f}, not -1000, and nothing reads as fat"
-    return None
 
 
 def projection_share(decoded: DecodedStack) -> float:
@@ -120,9 +82,11 @@ def projection_share(decoded: DecodedStack) -> float:
     return float(between) if between > _PROJECTION_RATIO * within else 0.0
 
 
-def thumbnail(image: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Shrink a slice to the outline of its air, soft tissue and bone, in which metal has no great weight."""
-    return _shrink(image, _THUMBNAIL_MATRIX).clip(max=500)
+def thumbnail(preview: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Shrink a slice's preview to the outline of its air, soft tissue and bone, whatever its padding."""
+    unpadded = np.where(reconstruction_circle(*preview.shape), preview.clip(*_THUMBNAIL_HU), AIR_HU)
+    rows, columns = (min(side, _THUMBNAIL_MATRIX) for side in preview.shape)
+    return cv2.resize(unpadded, (columns, rows), interpolation=cv2.INTER_AREA)
 
 
 def neighbour_differences(thumbnails: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
@@ -136,8 +100,15 @@ def neighbour_differences(thumbnails: Sequence[NDArray]) -> tuple[NDArray, NDArr
 def _drop_other_units(decoded: DecodedStack, thumbnails: dict[int, NDArray]) -> list[list[int]]:
     """Check the units of each unbroken run on its own, and return the runs that are left."""
     runs = _unbroken_runs(decoded, thumbnails)
-    usual_energy = decoded.stack.spectral is not Spectral.MONOENERGETIC
-    faults = [hounsfield_fault([decoded.pixels(k) for k in _sample(run)], usual_energy) for run in runs]
+    faults = [
+        hounsfield_fault(
+            [decoded.previews[k] for k in _sample(run)],
+            decoded.stack.field_of_view_mm,
+            usual_energy=decoded.stack.spectral is not Spectral.MONOENERGETIC,
+            projection=decoded.stack.projection,
+        )
+        for run in runs
+    ]
     if all(faults):
         _, fault = max(zip(runs, faults, strict=True), key=lambda pair: len(pair[0]))
         raise LoadError(
@@ -206,7 +177,7 @@ def _is_repeat(decoded: DecodedStack, k: int, following: int) -> bool:
 def _equal_shares(decoded: DecodedStack, k: int, following: int) -> tuple[float, float]:
     """Measure how often a tissue pixel equals that in the following slice, and that two columns on."""
     image, other = decoded.pixels(k)[::4], decoded.pixels(following)[::4]
-    tissue = image[:, :-2] > _AIR_OR_LUNG_HU
+    tissue = image[:, :-2] > AIR_OR_LUNG_HU
     count = int(np.count_nonzero(tissue)) or 1
     between, within = (np.count_nonzero(tissue & (image[:, :-2] == x)) for x in (other[:, :-2], image[:, 2:]))
     return float(between / count), float(within / count)
@@ -214,10 +185,3 @@ def _equal_shares(decoded: DecodedStack, k: int, following: int) -> tuple[float,
 
 def _sample(items: list) -> list:
     return items[:: max(1, len(items) // _SAMPLED_SLICES)]
-
-
-def _shrink(image: NDArray[np.int16], matrix: int) -> NDArray[np.int16]:
-    """Average an image down to blocks, from only some of its rows where there are plenty."""
-    rows = image[:: max(1, len(image) // (8 * matrix))]
-    size = min(matrix, rows.shape[1]), min(matrix, len(rows))
-    return cv2.resize(rows, size, interpolation=cv2.INTER_AREA)

@@ -8,7 +8,6 @@ from tests.worker.intake.encodings import parsed, store, to_bytes, values
 from worker.cad.volume import Volume
 from worker.intake.coverage import load_checked_scan, load_covering_series
 from worker.intake.header import ImageHeader
-from worker.intake.plausibility import hounsfield_fault
 from worker.intake.scan import LoadError
 from worker.intake.selection import select_series
 
@@ -46,43 +45,10 @@ def test_a_real_chest_passes_untouched(chest, files, stack):
     assert scan.stack == stack and (scan.volume.voxels == chest.voxels).all()
 
 
-WRONG_SCALES = {
-    "intercept lost": lambda hu: hu + 1024,
-    "intercept twice": lambda hu: hu - 1024,
-    "150 too high": lambda hu: hu + 150,
-    "120 too low": lambda hu: hu - 120,
-    "doubled": lambda hu: hu * 2,
-    "halved": lambda hu: hu // 2,
-    "inverted": lambda hu: 2047 - hu,
-    "8 bits in a lung window": lambda hu: (hu.clip(-1350, 150) + 1350) // 6,
-    "a soft-tissue window": lambda hu: hu.clip(-160, 240),
-    "bytes swapped": lambda hu: (hu + 1024).astype("i2").byteswap().astype(int) - 1024,
-}
-
-
-@pytest.mark.parametrize("name", WRONG_SCALES)
-@pytest.mark.parametrize("padding_stays", [False, True])
-def test_values_on_another_scale_are_found_out(lidc_0003, name, padding_stays):
-    hu = lidc_0003[1].voxels[::12].astype(int)
-    images = np.where((hu == -1024).all(axis=0) & padding_stays, -1024, WRONG_SCALES[name](hu))
-    assert hounsfield_fault(images.clip(-1024, 3071).astype(np.int16))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda hu: hu + 24,
-        lambda hu: hu - 24,
-        lambda hu: hu[:, 130:380, 130:380],
-        lambda hu: np.where(hu < -940, -1024, hu),
-        lambda hu: np.where((hu > -200) & (hu < 0), 30, hu),
-        lambda hu: hu + np.random.default_rng(0).normal(0, 250, hu.shape),
-        lambda hu: np.where(hu > -200, hu * 1.3, hu),
-    ],
-    ids=["24 high", "24 low", "heart only", "air masked", "no fat", "very low dose", "low kV"],
-)
-def test_what_real_scans_may_be_passes(lidc_0003, change):
-    assert not hounsfield_fault(change(lidc_0003[1].voxels[::12]).clip(-1024, 3071).astype(np.int16))
+@pytest.mark.parametrize("change", [lambda hu: hu - 120, lambda hu: hu * 2], ids=["too low", "doubled"])
+def test_a_part_with_another_rescale_is_dropped(files, stack, change):
+    scan = load_checked_scan(stack, changed(files, range(90, 140), change))
+    assert dropped(scan) == list(range(90, 140)) and "not Hounsfield units" in scan.stack.notes[0]
 
 
 DAMAGE = {
