@@ -1,18 +1,20 @@
 """Reading a study's patient and study attributes back from its files."""
 
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 
 from dicom_node.ledger import identities, images
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.studies import Study
-from dicom_node.spool.files import MB, Spool
+from dicom_node.spool.files import Spool
+from worker.protocol.dicom_file import read_header
 
 
 def source_header(db: Transaction, spool: Spool, study: Study) -> Dataset:
     """Return a header to copy the patient and the study from: a CT image's, another's, or the ledger's."""
     file = images.representative_file(db, study.id)
     if file and spool.path(file).exists():
-        return dcmread(spool.path(file), stop_before_pixels=True, defer_size=MB)
+        with spool.path(file).open("rb") as stream:
+            return read_header(stream).dataset
     header = Dataset()
     header.SpecificCharacterSet = "ISO_IR 192"
     for field, keyword in images.STUDY_ATTRIBUTES.items():

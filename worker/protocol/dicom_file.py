@@ -4,7 +4,6 @@ Every file from outside comes through here, whether by C-STORE, STOW-RS, an uplo
 """
 
 import io
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from pydicom.tag import BaseTag
 from pydicom.uid import UID
 from pydicom.valuerep import STR_VR
 
+from worker.protocol.inflating import InflatedStream
 from worker.protocol.part10 import NotDicom, UnreadableFile, locate_dataset
 
 __all__ = ["FileHeader", "NotDicom", "OverLimit", "UnreadableFile", "read_header", "read_object"]
@@ -32,8 +32,10 @@ MAX_ITEMS = 100_000
 MAX_ELEMENTS = 500_000
 MAX_TOP_LEVEL_ELEMENTS = 20_000
 MAX_VALUES = 500_000
-MAX_INFLATED_BYTES = 64 * MB
-MAX_PIXEL_BYTES = 2048 * MB
+MAX_INFLATED_BYTES = MAX_PIXEL_BYTES = 2048 * MB
+# CT deflates about 2 to 1, and zeros 230 to 1 or more. A small object may pack as it likes.
+MAX_INFLATION = 100
+ANY_RATIO_BYTES = 64 * MB
 
 # DVH Data and Contour Data rightly hold millions of numbers. Nothing may convert them.
 UNCOUNTED_TAGS = frozenset({0x3004_0058, 0x3006_0050})
@@ -72,9 +74,7 @@ class FileHeader:
     is_partial: bool
 
 
-def read_header(
-    file: BinaryIO, syntax: UID | None = None, max_inflated_bytes: int = MAX_INFLATED_BYTES
-) -> FileHeader:
+def read_header(file: BinaryIO, syntax: UID | None = None) -> FileHeader:
     """Read a file's header or, given `syntax`, that of the data set at which `file` stands.
 
     The dataset's `file_meta` holds the transfer syntax and nothing else. Raises `UnreadableFile`.
@@ -84,7 +84,7 @@ def read_header(
         # A private syntax is read as the standard's compressed ones are.
         known = syntax.is_transfer_syntax
         encoding = (syntax.is_implicit_VR, syntax.is_little_endian) if known else (False, True)
-        stream = _inflate(file, max_inflated_bytes) if known and syntax.is_deflated else file
+        stream = _inflate(file) if known and syntax.is_deflated else file
         dataset, stop = _read_small(stream, *encoding) or _read_large(stream, *encoding)
         stream.seek(stop.end)
     dataset.file_meta = FileMetaDataset()
@@ -92,9 +92,9 @@ def read_header(
     return FileHeader(dataset, syntax, stream, stop.pixel_offset, stop.pixel_length, stop.is_partial)
 
 
-def read_object(file: BinaryIO, max_inflated_bytes: int = MAX_INFLATED_BYTES) -> Dataset:
+def read_object(file: BinaryIO) -> Dataset:
     """Read a file's header and its pixel data, but nothing that follows. Raises `UnreadableFile`."""
-    header = read_header(file, max_inflated_bytes=max_inflated_bytes)
+    header = read_header(file)
     if header.is_partial:
         raise OverLimit(HEADER_TOO_LARGE)
     if header.pixel_offset is not None:
@@ -297,11 +297,11 @@ class _MeteredReader:
         return self._stream.seek(offset, whence)
 
 
-def _inflate(file: BinaryIO, max_bytes: int) -> BinaryIO:
-    inflater, inflated = zlib.decompressobj(-zlib.MAX_WBITS), io.BytesIO()
-    while not inflater.eof and (chunk := file.read(4096)):  # deflate packs up to 1,000 to 1
-        inflated.write(inflater.decompress(chunk, max_bytes + 1 - inflated.tell()))
-        if inflated.tell() > max_bytes:
-            raise OverLimit(f"it inflates to more than the limit of {max_bytes // MB:,} MB")
-    inflated.seek(0)
-    return inflated
+def _inflate(file: BinaryIO) -> BinaryIO:
+    stream = InflatedStream(file)
+    for deflated_bytes, inflated_bytes in stream.measure():
+        if inflated_bytes > MAX_INFLATED_BYTES:
+            raise OverLimit(f"it inflates to more than the limit of {MAX_INFLATED_BYTES // MB:,} MB")
+        if inflated_bytes > max(ANY_RATIO_BYTES, MAX_INFLATION * deflated_bytes):
+            raise OverLimit(f"it inflates to more than the limit of {MAX_INFLATION} times its size")
+    return cast(BinaryIO, stream)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, cast
 
-from worker.protocol.dicom_file import MB, OverLimit, UnreadableFile
+from worker.protocol.dicom_file import ANY_RATIO_BYTES, MB, OverLimit, UnreadableFile
 from worker.protocol.part10 import is_side_file
 
 MAX_MEMBERS = 50_000
@@ -13,7 +13,6 @@ MAX_UNPACKED_BYTES = 16384 * MB
 MAX_DIRECTORY_BYTES = 16 * MB  # room for each of the members to have a path of 250 characters
 # CT packs about 2 to 1, a drawn phantom 200 to 1, and zeros 1,000 to 1. A small archive may pack as it likes.
 MAX_RATIO = 500
-ANY_RATIO_BYTES = 64 * MB
 
 _SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")  # of a member, and of an empty archive
 _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile inflates the others without a limit
