@@ -3,8 +3,8 @@
 python -m benchmarks.field_cases SCAN [CASE...]
 
 SCAN is a folder with one uncompressed series, such as DATA/scans/LIDC-IDRI-0003. The node runs in this
-process and gets its files by STOW-RS. Nodules are searched for once in each distinct volume. Exits with 1 if
-an answer is wrong, or the two differ.
+process and gets its files once by STOW-RS and once by C-STORE from DCMTK. Nodules are searched for once in
+each distinct volume. Exits with 1 if an answer is wrong, or any two differ.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import io
 import math
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,8 +22,9 @@ from pydicom import dcmread
 
 from tests.rig import destination
 from tests.worker.intake import doors
+from tests.worker.intake.cases import Case
 from tests.worker.intake.encodings import to_bytes
-from tests.worker.intake.field_cases import CASES, Case
+from tests.worker.intake.field_cases import CASES
 from worker import pipeline
 from worker.intake.scan import Scan
 
@@ -57,11 +58,11 @@ def through_analyze(files: Sequence[bytes]) -> Findings:
         return doors.through_analyze(files, Path(folder))
 
 
-def through_service(files: Sequence[bytes]) -> tuple[Findings, list[str]]:
+def through_service(files: Sequence[bytes], send: Callable[..., None]) -> tuple[Findings, list[str]]:
     """Return the findings that the node releases for these files, and the modalities that reach the PACS."""
     with TemporaryDirectory() as folder:
         pacs = destination(objects=["sr", "seg", "pr"])
-        findings, objects = doors.through_service(files, Path(folder), destinations=[pacs])
+        findings, objects = doors.through_service(files, Path(folder), send, destinations=[pacs])
     return findings, sorted({each.Modality for each in objects})
 
 
@@ -74,19 +75,23 @@ def same_nodules(one: Findings, other: Findings) -> bool:
 
 
 def judge(case: Case, clean: Sequence[bytes], references: dict[int, Findings]) -> tuple[str, ...]:
-    """Run one case through both, and return its cells of the table."""
+    """Run one case through each door, and return its cells of the table."""
     files = case.files(clean)
-    local, (served, modalities) = through_analyze(files), through_service(files)
+    local = through_analyze(files)
+    by_stow, modalities = through_service(files, doors.stow)
+    by_c_store, _ = through_service(files, doors.c_store)
     right = local["status"] == case.status and case.words in " ".join(local["reasons"] + local["notes"])
     if case.like:
         like = case.like(list(clean))
         if len(like) not in references:
             references[len(like)] = through_analyze(like)
         right = right and same_nodules(local, references[len(like)])
-    agree = same_nodules(local, served) and all(
-        local[key] == served[key] for key in ("status", "series_uid", "reasons")
+    agree = (
+        same_nodules(local, served)
+        and all(local[key] == served[key] for key in ("status", "series_uid", "reasons"))
+        for served in (by_stow, by_c_store)
     )
-    answers = ("yes" if each else "NO" for each in (right, agree))
+    answers = ("yes" if each else "NO" for each in (right, *agree))
     return local["status"], str(len(local["nodules"])), " ".join(modalities), *answers
 
 
@@ -97,13 +102,15 @@ def main(scan: Path, names: Sequence[str]) -> int:
     images = sorted(map(dcmread, scan.glob("*.dcm")), key=lambda image: image.ImagePositionPatient[2])
     clean = [to_bytes(image) for image in images]
     references: dict[int, Findings] = {}
-    print("| Case | Status | Nodules | In the PACS | Right | Both agree |\n|---|---|---|---|---|---|")
+    print(
+        "| Case | Status | Nodules | In the PACS | Right | STOW-RS | C-STORE |\n|---|---|---|---|---|---|---|"
+    )
     passed = []
     for name in names or CASES:
         cells = judge(CASES[name], clean, references)
         print(f"| {name.replace('_', ' ')} | {' | '.join(cells)} |", flush=True)
         passed.append("NO" not in cells)
-    print(f"\n{sum(passed)} of {len(passed)} are right in both.")
+    print(f"\n{sum(passed)} of {len(passed)} are right through every door.")
     return 0 if all(passed) else 1
 
 

@@ -192,5 +192,6 @@ class Rig:
         return bool(job)
 
     def _fetch(self, stack):
-        rows = self.rows("SELECT file FROM images WHERE series_uid = ? AND file NOT NULL", stack.series_uid)
+        sql = "SELECT file FROM images WHERE series_uid = ? AND file NOT NULL"
+        rows = [row for series_uid in stack.series_uids for row in self.rows(sql, series_uid)]
         return (dcmread(self.node.spool.path(row["file"])) for row in rows)

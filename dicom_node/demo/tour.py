@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from pydicom import Dataset
@@ -114,7 +114,7 @@ def _images(folder: Path | None, console: Console) -> Iterator[Dataset]:
     if not found.studies:
         raise UserError(f"There is no DICOM study in {folder}.")
     for study in found.studies:
-        for path, _ in chain.from_iterable(study.files.values()):
+        for path in study.every_file:
             try:
                 yield files.read_file(path)
             except files.FileError as error:

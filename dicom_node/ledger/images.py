@@ -68,6 +68,11 @@ def replace_copy(db: Transaction, image_id: int, header: ImageHeader, copy: Stor
     db.update("images", image_id, header=header.to_json(), **vars(copy))
 
 
+def replace_header(db: Transaction, image_id: int, header: ImageHeader) -> None:
+    """Record what has become known about an image."""
+    db.update("images", image_id, header=header.to_json())
+
+
 def with_uid(db: Transaction, study_id: int, sop_uid: str) -> Image | None:
     """Return the study's image with this SOP Instance UID, if it has one."""
     return db.record(Image, "SELECT * FROM images WHERE study_id = ? AND uid = ?", study_id, sop_uid)

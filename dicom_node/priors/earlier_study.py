@@ -165,7 +165,7 @@ class EarlierStudy:
             study = studies.with_uid(db, self._uid)
             headers = images.headers(db, study.id, with_files=True) if study else []
         stacks = select_series(headers).stacks if headers else ()
-        return [stack for stack in stacks if stack.series_uid not in incomplete]
+        return [stack for stack in stacks if set(stack.series_uids).isdisjoint(incomplete)]
 
 
 def _is_long_and_thin(stack: Stack) -> bool:

@@ -5,7 +5,9 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
+from pydicom import Dataset
 from pydicom.uid import UID
 
 from dicom_node.config.settings import Settings
@@ -15,8 +17,10 @@ from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.ledger import events, refusals, studies
 from dicom_node.ledger.database import Ledger, LedgerUnavailable
 from dicom_node.receive.moves import Moves
-from dicom_node.schedule.arrivals import Arrival, record_sent_in_own_right, register
+from dicom_node.schedule.arrivals import Arrival, PixelsNeeded, record_sent_in_own_right, register
 from dicom_node.spool.files import MB, Incoming, Spool
+from worker.intake.copies import compare_copies
+from worker.protocol.dicom_file import read_object
 from worker.protocol.identity import is_ours
 
 log = logging.getLogger(__name__)
@@ -102,15 +106,25 @@ class Reception:
 
     def commit(self, offers: Sequence[Offer]) -> None:
         """Make the admitted objects durable, and record them all at once."""
-        admitted = [offer for offer in offers if offer.file]
+        unrecorded = [
+            (offer, Arrival(offer.read, offer.file, offer.sender))
+            for offer in offers
+            if offer.read and offer.file
+        ]
+        unneeded: list[str] = []
         try:
-            duplicates = self._record(admitted) if admitted else []
+            self._spool.sync([arrival.file for _, arrival in unrecorded])
+            while unrecorded:
+                duplicates, undecided = self._record(unrecorded)
+                unneeded += duplicates
+                unrecorded = [(offer, arrival) for offer, arrival, _ in undecided]  # if comparing fails
+                unrecorded = [(offer, self._compare(arrival, known)) for offer, arrival, known in undecided]
         except Exception as error:
-            duplicates = [offer.file for offer in admitted if offer.file]
-            for offer in admitted:
+            for offer, arrival in unrecorded:
                 offer.refusal = _refusal_for_error(error)
+                unneeded.append(arrival.file)
         with suppress(OSError):
-            self._spool.remove(duplicates)
+            self._spool.remove(unneeded)
         if refused := [(offer.sender, offer.refusal) for offer in offers if offer.refusal]:
             self.record_refusals(refused)
 
@@ -125,21 +139,30 @@ class Reception:
                     if study := studies.with_uid(db, study_uid):
                         events.add(db, study.id, "image-refused", f"An image was refused: {refusal.reason}.")
 
-    def _record(self, offers: Sequence[Offer]) -> list[str]:
-        """Enter the objects in the ledger, and return the files that turned out not to be needed."""
-        self._spool.sync([offer.file for offer in offers if offer.file])
-        duplicates = []
+    def _record(
+        self, offers: Sequence[tuple[Offer, Arrival]]
+    ) -> tuple[list[str], list[tuple[Offer, Arrival, PixelsNeeded]]]:
+        """Enter the objects in the ledger. Returns the files that are not needed, and what has to wait."""
+        duplicates, undecided = [], []
         with self.ledger.write() as db:
-            for offer in offers:
-                assert offer.read and offer.file
+            for offer, arrival in offers:
                 try:
-                    arrival = Arrival(offer.read, offer.file, offer.sender)
-                    unneeded = register(db, self._spool, arrival, self._settings)
+                    if unneeded := register(db, self._spool, arrival, self._settings):
+                        duplicates.append(unneeded)
+                except PixelsNeeded as known:
+                    undecided.append((offer, arrival, known))
                 except Refusal as refusal:
-                    offer.refusal, unneeded = refusal, offer.file
-                if unneeded:
-                    duplicates.append(unneeded)
-        return duplicates
+                    offer.refusal = refusal
+                    duplicates.append(arrival.file)
+        return duplicates, undecided
+
+    def _compare(self, arrival: Arrival, known: PixelsNeeded) -> Arrival:
+        def read(name: str) -> Dataset:
+            with self._spool.path(name).open("rb") as file:
+                return read_object(file)
+
+        readers = partial(read, known.file), partial(read, arrival.file)
+        return replace(arrival, compared=compare_copies(known.kept, arrival.read.header, *readers))
 
 
 def _refusal_for_error(error: Exception) -> Refusal:

@@ -1,6 +1,6 @@
 """Enters an image in the ledger: as new, as one that we already have, or as one that contradicts it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydicom import uid
 
@@ -19,13 +19,14 @@ from dicom_node.ledger.transitions import move_study
 from dicom_node.schedule import identity, stopping
 from dicom_node.schedule.waits import Waits, next_pace
 from dicom_node.spool.files import Spool
+from worker.intake.copies import Copy
 from worker.intake.header import ImageHeader, text_of
 from worker.intake.patient import identity_of
-from worker.protocol.findings import AnalysisStatus
 
 URGENT = 1
 MAX_IDENTITIES = 50  # different sets of patient details in one study
 AS_PRIOR = "Fetched as the prior of another study. It gets no result of its own."
+_DIFFERENCES = {Copy.MOVED: "another position or series", Copy.DIFFERENT: "other pixel values"}
 _SYNTAXES_WITH_EQUAL_PIXEL_BYTES = {
     uid.ImplicitVRLittleEndian,
     uid.ExplicitVRLittleEndian,
@@ -35,26 +36,36 @@ _SYNTAXES_WITH_EQUAL_PIXEL_BYTES = {
 
 @dataclass(frozen=True)
 class Arrival:
-    """An image whose header has been read and whose file is in the spool."""
+    """An image whose header has been read and whose file is in the spool.
+
+    `compared` is how it stands to the copy that the node has, once `PixelsNeeded` has asked for that.
+    """
 
     read: Reading
     file: str
     sender: Sender
+    compared: Copy | None = None
+
+
+class PixelsNeeded(Exception):
+    """An image is known in other bytes. Decoding both is slow, so it is done with the ledger unlocked."""
+
+    def __init__(self, kept: ImageHeader, file: str) -> None:
+        self.kept, self.file = kept, file
 
 
 def register(db: Transaction, spool: Spool, arrival: Arrival, settings: Settings) -> str | None:
     """Record one received image. If it is a duplicate, return the file of the copy that is not kept.
 
-    Raises `Refusal` if it contradicts a known image, or its study is full.
+    Raises `Refusal` if it contradicts a known image, or its study is full, and `PixelsNeeded`.
     """
     header, sender = arrival.read.header, arrival.sender
     study = studies.with_uid(db, header.study_uid) or _add_study(db, arrival)
     if study.files_removed_at is not None:
         images.restore_headers(db, study.id)
-    if not sender.prior:
-        _record_activity(db, study, arrival, settings)
     if known := images.with_uid(db, study.id, header.sop_uid):
-        return _register_duplicate(db, spool, study, known, arrival)
+        return _register_duplicate(db, spool, study, known, arrival, settings)
+    _record_activity(db, study, arrival, settings)
     if study.frame_count + max(len(header.frames), 1) > (limit := settings.limits.images_per_study):
         reason = f"the study has reached the limit of {limit:,} images"
         raise Refusal(StoreStatus.CANNOT_UNDERSTAND, reason, header)
@@ -98,6 +109,8 @@ def _add_study(db: Transaction, arrival: Arrival) -> Study:
 def _record_activity(db: Transaction, study: Study, arrival: Arrival, settings: Settings) -> None:
     """Record that the sender is still at work, which even a known image shows, and ask for a review."""
     sender, pace = arrival.sender, study.pace_seconds
+    if sender.prior:
+        return
     record_sent_in_own_right(db, study, sender.name)
     if series.exists(db, study.id, arrival.read.header.series_uid):
         pace = next_pace(pace, db.now - study.last_image_at)
@@ -109,32 +122,31 @@ def _record_activity(db: Transaction, study: Study, arrival: Arrival, settings: 
 
 
 def _register_duplicate(
-    db: Transaction, spool: Spool, study: Study, known: Image, arrival: Arrival
+    db: Transaction, spool: Spool, study: Study, known: Image, arrival: Arrival, settings: Settings
 ) -> str | None:
     first, read = ImageHeader.from_json(known.header), arrival.read
-    comparable = {known.syntax, read.syntax} <= _SYNTAXES_WITH_EQUAL_PIXEL_BYTES
-    same_bytes = known.pixel_crc == read.pixel_crc
-    if not first.same_place(read.header):
-        raise _contradiction(db, study, read.header, "another position or series")
-    if comparable and not same_bytes:
-        raise _contradiction(db, study, read.header, "other pixel values")
+    kept_file = known.file if known.file and spool.path(known.file).exists() else None
+    compared = arrival.compared or _compare_unread(known, first, read, kept_file)
+    _record_activity(db, study, arrival, settings)
+    if compared in _DIFFERENCES:
+        if kept_file and not arrival.sender.prior:
+            images.replace_header(db, known.id, replace(first, disputed=True))
+        raise _contradiction(db, study, read.header, _DIFFERENCES[compared])
     known_identities = identities.of_study(db, study.id)
     old = next(each for each in known_identities if each.id == known.identity_id)
     new = identity_of(read.dataset)
     corrected = new.corrects(old)
-    # An encoding that could not be decoded gives way to another.
-    fell_short = study.outcome in (AnalysisStatus.NOT_ANALYSED, AnalysisStatus.PARTLY_ANALYSED)
-    try_other_encoding = fell_short and not same_bytes and not arrival.sender.prior
-    if not (corrected or try_other_encoding) and known.file and spool.path(known.file).exists():
-        encoding = "" if same_bytes else " in another encoding"
+    is_better = compared is Copy.BETTER and not arrival.sender.prior
+    if kept_file and not (corrected or is_better):
+        encoding = " in another encoding" if arrival.compared else ""
         text = f"Images were sent again{encoding}; the first copies are kept."
         events.add_once(db, study.id, "sent-again", text)
         return arrival.file
 
     copy = _stored_copy(db, study, arrival, known_identities)
-    images.replace_copy(db, known.id, read.header, copy)
-    if try_other_encoding:
-        stopping.retire_job(db, study.id, "An image came again in another encoding, which is used instead.")
+    images.replace_copy(db, known.id, replace(read.header, disputed=first.disputed), copy)
+    if is_better:
+        stopping.retire_job(db, study.id, "An image came again in a better encoding, which is used instead.")
     if copy.identity_id != old.id:
         identities.count_image(db, old.id, -1)
         identities.count_image(db, copy.identity_id)
@@ -142,6 +154,20 @@ def _register_duplicate(
             identity.record_correction(db, study.id, old, new)
         identity.reassess(db, study.id, corrected=corrected, retrieved=arrival.sender.prior)
     return known.file
+
+
+def _compare_unread(known: Image, first: ImageHeader, read: Reading, kept_file: str | None) -> Copy:
+    """Compare two copies by their headers and checksums. Raises `PixelsNeeded` if only pixels can tell."""
+    if not first.same_place(read.header):
+        return Copy.MOVED
+    pairs = zip(first.frames, read.header.frames, strict=True)
+    same_rescale = all(old.rescale in (None, new.rescale) for old, new in pairs)
+    if same_rescale and known.pixel_crc == read.pixel_crc:
+        return Copy.SAME
+    if kept_file:
+        raise PixelsNeeded(first, kept_file)
+    comparable = same_rescale and {known.syntax, read.syntax} <= _SYNTAXES_WITH_EQUAL_PIXEL_BYTES
+    return Copy.DIFFERENT if comparable else Copy.SAME
 
 
 def _stored_copy(db: Transaction, study: Study, arrival: Arrival, known: list[StudyIdentity]) -> StoredCopy:

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from worker.intake.selection import worth_trying
-from worker.intake.stack import Stack
+from worker.intake.stack import DEFLATED_NOTE, EXPIRATION_NOTE, Stack
+from worker.protocol.findings import AnalysisStatus
 from worker.protocol.serialisation import JsonRecord
 
 # More slices shift the resampling grid, which moves every measurement a little.
@@ -30,6 +31,12 @@ class JobInputs(JsonRecord):
         present = {stack.fingerprint: stack for stack in stacks}
         analysed = present.get(self.used or self.offered[0])
         return analysed is not None and not worth_trying(stacks, self.offered, analysed, self.fell_short)
+
+
+def ended_search(findings: dict[str, Any], covers_lungs: bool) -> bool:
+    """Tell whether an analysis saw the lungs so well that it would have loaded no further candidate."""
+    is_inflated = {DEFLATED_NOTE, EXPIRATION_NOTE}.isdisjoint(findings.get("notes", ()))
+    return covers_lungs and findings["status"] == AnalysisStatus.ANALYSED and is_inflated
 
 
 def same_answer(before: dict[str, Any], after: dict[str, Any]) -> bool:

@@ -14,7 +14,7 @@ from dicom_node.ledger.jobs import Job
 from dicom_node.ledger.states import AttemptOutcome, JobState, ResultState
 from dicom_node.ledger.transitions import move_job
 from dicom_node.schedule import releases, signing, stopping
-from dicom_node.schedule.job_inputs import JobInputs, same_answer
+from dicom_node.schedule.job_inputs import JobInputs, ended_search, same_answer
 from dicom_node.spool import result_files
 from dicom_node.spool.files import Incoming, Spool
 from dicom_node.spool.result_files import StoredObject
@@ -187,7 +187,7 @@ def _record_result(
     stacks = json.loads(job.stacks)
     source = Stack.from_json(stacks[report.stack or 0])
     stack = None if report.stack is None else source
-    whole = report.covers_lungs and report.findings["status"] == AnalysisStatus.ANALYSED
+    whole = ended_search(report.findings, report.covers_lungs)
     inputs = replace(
         JobInputs.from_json(job.inputs), used=stack.fingerprint if stack else None, fell_short=not whole
     )

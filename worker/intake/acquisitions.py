@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from worker.intake.stack import MIN_SLICES, ImageFrame, axes, depths_mm, grid_indices
 
-_SAME_DEPTH_MM = 0.02
+_SAME_DEPTH_MM = 0.06  # a copy's position may have been rounded to one decimal
 _SAME_LINE_MM = 0.5  # in-plane offset that rounding of positions can explain
 _SAME_COSINE = 0.002  # moves the far corner of a 500 mm image by 1 mm
 _WIDEST_GAP_MM = 300.0  # longer than a lung: the two sides are different parts of the body
 _FEW_REPEATS = 3  # stray copies; more is a second acquisition
 
-_MIN_EXTENSION_MM = 5.0  # an acquisition that reaches no farther than this past another adds nothing
+MIN_EXTENSION_MM = 5.0  # an acquisition that reaches no farther than this past another adds nothing
 
 Images = list[ImageFrame]
 
@@ -30,7 +30,7 @@ class Acquisition(NamedTuple):
 def split_into_acquisitions(images: Sequence[ImageFrame]) -> list[Acquisition]:
     """Group the images of one series by acquisition, and offer those that overlap as a joined one too."""
     acquisitions: list[Acquisition] = []
-    for aligned in _split(sorted(images, key=_instance_order), _split_by_plane, _split_by_origin):
+    for aligned in split_into_lines(images):
         parts = _split(
             aligned,
             _split_by_acquisition,
@@ -47,6 +47,20 @@ def split_into_acquisitions(images: Sequence[ImageFrame]) -> list[Acquisition]:
             alike[frame.phase, frame.kernel, frame.image_type].append(part)
         acquisitions += (joined for group in alike.values() for joined in _join_overlapping(group))
     return acquisitions
+
+
+def split_into_lines(images: Sequence[ImageFrame]) -> list[Images]:
+    """Group images that have the same matrix and plane, and whose corners lie on one line."""
+    return _split(sorted(images, key=_instance_order), _split_by_plane, _split_by_origin)
+
+
+def join_in_overlap(lower: Images, upper: Images) -> tuple[Images, float]:
+    """Join two ascending runs in the middle of their overlap. Returns the images and the seam's height."""
+    below, above = depths_mm(lower), depths_mm(upper)
+    last = max(int(np.count_nonzero(below <= (above[0] + below[-1]) / 2)), 1) - 1
+    step = (above[-1] - above[0]) / max(len(above) - 1, 1)
+    first = int(np.count_nonzero(above <= below[last] + 0.45 * step))
+    return lower[: last + 1] + upper[first:], lower[last].frame.position_mm[2]
 
 
 def _split(images: Images, *splits: Callable[[Images], list[Images]]) -> list[Images]:
@@ -224,14 +238,12 @@ def _join_overlapping(parts: list[Images]) -> Iterator[Acquisition]:
     chain, seams, last_start = ascending[0], [], depth(ascending[0][0])
     for part in ascending[1:]:
         start, end, reach = depth(part[0]), depth(part[-1]), depth(chain[-1])
-        if end < reach + _MIN_EXTENSION_MM:
+        if end < reach + MIN_EXTENSION_MM:
             continue
         step = (end - start) / (len(part) - 1)
-        if last_start + _MIN_EXTENSION_MM < start < reach + step / 2:
-            chain = [image for image in chain if depth(image) <= (start + reach) / 2]
-            seams.append(chain[-1].frame.position_mm[2])
-            seam = depth(chain[-1]) + 0.45 * step
-            chain += [image for image in part if depth(image) > seam]
+        if last_start + MIN_EXTENSION_MM < start < reach + step / 2:
+            chain, seam = join_in_overlap(chain, part)
+            seams.append(seam)
         elif start > reach or not seams:
             if seams:
                 yield Acquisition(chain, tuple(seams))

@@ -14,15 +14,13 @@ from worker.intake.descriptions import names_expiration
 from worker.intake.plausibility import check_pixels
 from worker.intake.scan import END_UNUSABLE, LoadError, Scan, assemble_scan
 from worker.intake.selection import rank_stack
-from worker.intake.stack import Stack
+from worker.intake.stack import DEFLATED_NOTE, EXPIRATION_NOTE, Stack
 
 CLEARLY_MORE_LUNG = 1.15  # a less preferred series must show this much more; breaths differ too
 _SMALLEST_ADULT_LUNGS_ML = 1000  # less may be a pocket of lung on a neck or an abdomen
 _DEFLATED_HU = -740  # median of the aerated lung; measured: -931 to -759 on a held breath
 _NEAR_END_MM = 6.0  # lung this close to the last usable slice may go on in those that were dropped
 
-_EXPIRATION = "The series is described as expiratory. Deflated lung can hide nodules and changes their size."
-_DEFLATED = "The lungs are unusually dense, as in expiration or diffuse disease, which can hide nodules."
 _CUT_OFF = {
     "top": "The top of the lungs lies above the images and was not analysed.",
     "bottom": "The base of the lungs lies below the images and was not analysed.",
@@ -69,7 +67,8 @@ class _Loaded:
             return self.is_whole or (ours.projection < theirs.projection and not less_lung)
         if self.is_whole:
             return ours < theirs or (more_lung and earlier.is_deflated)
-        return more_lung or (ours < theirs and not less_lung)
+        cut_less = ours <= theirs and set(self.lungs.cut_off) < set(earlier.lungs.cut_off)
+        return more_lung or ((ours < theirs or cut_less) and not less_lung)
 
 
 def load_covering_series(
@@ -121,7 +120,7 @@ def _with_cautions(loaded: _Loaded) -> Scan:
     """Add what only the lungs can show."""
     stack = loaded.scan.stack
     if (described := names_expiration(stack.description)) or loaded.is_deflated:
-        stack = replace(stack, notes=(*stack.notes, _EXPIRATION if described else _DEFLATED))
+        stack = replace(stack, notes=(*stack.notes, EXPIRATION_NOTE if described else DEFLATED_NOTE))
     if END_UNUSABLE not in stack.reasons and _lung_reaches_dropped_end(loaded.scan, loaded.lungs):
         stack = replace(stack, reasons=(*stack.reasons, END_UNUSABLE))
     return replace(loaded.scan, stack=stack)
@@ -137,7 +136,7 @@ def _lung_reaches_dropped_end(scan: Scan, lungs: Lungs) -> bool:
 
 
 def unsearched_regions(
-    lungs: Lungs, airless: Iterable[Side], small_lung: Side | None = None
+    lungs: Lungs, airless: Iterable[Side], lost_lobe_side: Side | None = None
 ) -> tuple[str, ...]:
     """Describe, in a sentence each, the parts of the lungs that could not be searched."""
     return (
@@ -148,8 +147,9 @@ def unsearched_regions(
             for side in airless
         ),
         *(
-            f"The {side} lung is much smaller than is usual. A lobe may have collapsed or been removed, "
-            "and a tumour in a collapsed lobe would not be seen."
-            for side in filter(None, [small_lung])
+            f"A lobe of the {side} lung may have collapsed or been removed: the lung or one of its lobes is "
+            "much smaller than is usual, or a fissure is missing. A tumour in a collapsed lobe would not be "
+            "seen."
+            for side in filter(None, [lost_lobe_side])
         ),
     )

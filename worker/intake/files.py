@@ -1,13 +1,11 @@
 """The studies in folders, files and ZIP archives on disk."""
 
-import hashlib
-import math
 import os
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations
 from pathlib import Path
 from typing import BinaryIO
@@ -15,11 +13,10 @@ from zipfile import ZipFile, ZipInfo
 
 from pydicom import Dataset
 
+from worker.intake.copies import Copy, compare_copies
 from worker.intake.decoding import without_pixels
 from worker.intake.header import HeaderError, ImageHeader
-from worker.intake.limits import MAX_FILE_BYTES
 from worker.intake.patient import Identity, identity_of
-from worker.intake.pixels import PixelError, hounsfield_frames
 from worker.intake.stack import Stack
 from worker.protocol import zip_archive
 from worker.protocol.dicom_file import UnreadableFile, read_header, read_object
@@ -41,11 +38,15 @@ class LocalFile:
 
 @dataclass
 class LocalStudy:
-    """One study's files on disk, by series and instance UID. `source` is one header, without pixels."""
+    """One study's files on disk, and of those the `files` that are used, by instance UID.
+
+    `source` is one header, without pixels.
+    """
 
     uid: str
     source: Dataset
-    files: dict[tuple[str, str], list[tuple[LocalFile, ImageHeader]]] = field(default_factory=dict)
+    every_file: list[LocalFile] = field(default_factory=list)
+    files: dict[str, tuple[LocalFile, ImageHeader]] = field(default_factory=dict)
     identities: set[Identity] = field(default_factory=set)
 
     @property
@@ -55,39 +56,27 @@ class LocalStudy:
 
     @property
     def headers(self) -> list[ImageHeader]:
-        """The header of every file, copies included."""
-        return [header for copies in self.files.values() for _, header in copies]
+        """The header of every image."""
+        return [header for _, header in self.files.values()]
+
+    def add(self, file: LocalFile, header: ImageHeader) -> None:
+        """Enter a file. Of several copies of an image the first is kept, unless a later one is better."""
+        self.every_file.append(file)
+        if header.sop_uid in self.files:
+            kept_file, kept = self.files[header.sop_uid]
+            copy = compare_copies(kept, header, partial(read_file, kept_file), partial(read_file, file))
+            if copy is not Copy.BETTER:
+                file, header = kept_file, kept
+            header = replace(header, disputed=kept.disputed or copy in (Copy.MOVED, Copy.DIFFERENT))
+        self.files[header.sop_uid] = file, header
 
     def fetch(self, stack: Stack) -> Iterator[Dataset]:
-        """Read the stack's images one at a time. Of several copies, take the first that can be decoded."""
+        """Read the stack's images one at a time."""
         for sop_uid in stack.instances:
-            *copies, last = self._copies(stack, sop_uid)
             try:
-                yield read_file(next(filter(_digest, copies), last))
+                yield read_file(self.files[sop_uid][0])
             except UnreadableFile:
                 continue  # decoding counts what is missing
-
-    def count_conflicting_copies(self, stack: Stack) -> int:
-        """Count the images that have a copy which shows something else, lossy compression aside."""
-        count = 0
-        for sop_uid in stack.instances:
-            (_, first), *others = copies = self.files[stack.series_uid, sop_uid]
-            exact = [path for path, header in copies if not header.lossy]
-            moved = not all(first.same_place(header) for _, header in others)
-            count += moved or (len(exact) > 1 and len(set(map(_digest, exact)) - {None}) > 1)
-        return count
-
-    def _copies(self, stack: Stack, sop_uid: str) -> list[LocalFile]:
-        """List an image's files that lie where the stack has it, lossless first."""
-        copies = sorted(self.files[stack.series_uid, sop_uid], key=lambda copy: copy[1].lossy)
-        if len(copies) > 1:
-            place = next(s.position_mm for s in stack.slices if sop_uid in (s.sop_uid, *dict(s.copies)))
-            chosen = min(
-                (h for _, h in copies if h.frames),
-                key=lambda h: min(math.dist(f.position_mm, place) for f in h.frames),
-            )
-            copies = [(path, header) for path, header in copies if header.same_place(chosen)]
-        return [path for path, _ in copies]
 
 
 @dataclass(frozen=True)
@@ -122,8 +111,7 @@ def find_studies(
             skipped[Path(str(file))] = str(error)
             continue
         studies[header.study_uid].identities.add(replace(identity_of(dataset), accession=""))
-        files = studies[header.study_uid].files
-        files.setdefault((header.series_uid, header.sop_uid), []).append((file, header))
+        studies[header.study_uid].add(file, header)
     return FolderContents(tuple(studies.values()), skipped)
 
 
@@ -135,9 +123,7 @@ def read_file(file: LocalFile, pixels: bool = True) -> Dataset:
         if file.member
         else file.path.open("rb") as stream,
     ):
-        if pixels:
-            return read_object(stream, MAX_FILE_BYTES)
-        return read_header(stream, max_inflated_bytes=MAX_FILE_BYTES).dataset
+        return read_object(stream) if pixels else read_header(stream).dataset
 
 
 @contextmanager
@@ -199,16 +185,3 @@ def _walk(root: Path, skipped: dict[Path, str]) -> Iterator[Path]:
         children.sort()
         paths = (Path(folder, name) for name in sorted(names))
         yield from (path for path in paths if not is_side_file(str(path.relative_to(root))))
-
-
-def _digest(file: LocalFile) -> bytes | None:
-    """Hash the decoded image, which is equal across lossless syntaxes. None if it cannot be decoded."""
-    digest = hashlib.sha256()
-    try:
-        dataset = read_file(file)
-        frames = (frame.number for frame in ImageHeader.from_dataset(dataset).frames)
-        for _, pixels in hounsfield_frames(dataset, frames):
-            digest.update(pixels.tobytes())
-    except (UnreadableFile, HeaderError, PixelError):
-        return None
-    return digest.digest()

@@ -42,7 +42,10 @@ def is_uid(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Frame:
-    """Where one frame lies. `number` counts from 1; `spacing_mm` is between rows, then between columns."""
+    """Where one frame lies. `number` counts from 1; `spacing_mm` is between rows, then between columns.
+
+    `rescale` holds the slope and the intercept, as far as they are stated.
+    """
 
     number: int
     position_mm: tuple[float, ...]
@@ -54,6 +57,7 @@ class Frame:
     rescale_type: str = ""
     acquisition: int | None = None
     phase: int | None = None
+    rescale: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,8 @@ class ImageHeader(JsonRecord):
 
     `frames` leaves out any frame without usable geometry, and is empty past the limit on frames;
     `geometry_fault` is a clause that names the attribute to blame. `unreadable` are the keywords of other
-    attributes that bear on the result and hold something that cannot be read.
+    attributes that bear on the result and hold something that cannot be read. `disputed` means that another
+    image came with the same instance UID and other content.
     """
 
     sop_uid: str
@@ -90,6 +95,8 @@ class ImageHeader(JsonRecord):
     geometry_fault: str = ""
     unreadable: tuple[str, ...] = ()
     energy_kev: float | None = None  # of a virtual monoenergetic image
+    frame_of_reference_uid: str = ""
+    disputed: bool = False
 
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> "ImageHeader":
@@ -129,6 +136,7 @@ class ImageHeader(JsonRecord):
             energy_kev=next(iter(numbers(energy, "MonoenergeticEnergyEquivalent", 1)), None)
             if energy
             else None,
+            frame_of_reference_uid=text_of(dataset, "FrameOfReferenceUID"),
         )
 
     def same_place(self, other: "ImageHeader") -> bool:
@@ -195,6 +203,7 @@ def _frame(dataset: Dataset, number: int, image_type: tuple[str, ...]) -> Frame 
     if not 0 < min(spacing) <= max(spacing) <= _FARTHEST_MM:
         return "its PixelSpacing is out of range"
     measures, content = group("PixelMeasuresSequence"), group("FrameContentSequence")
+    transform = group("PixelValueTransformationSequence")
     (thickness,) = numbers(measures, "SliceThickness", 1) or (0.0,)
     return Frame(
         number=number,
@@ -204,9 +213,10 @@ def _frame(dataset: Dataset, number: int, image_type: tuple[str, ...]) -> Frame 
         thickness_mm=thickness if 0 < thickness < _FARTHEST_MM else None,
         image_type=_texts(group("CTImageFrameTypeSequence"), "FrameType") or image_type,
         kernel=text_of(group("CTReconstructionSequence"), "ConvolutionKernel"),
-        rescale_type=text_of(group("PixelValueTransformationSequence"), "RescaleType").upper(),
+        rescale_type=text_of(transform, "RescaleType").upper(),
         acquisition=_integer(content, "FrameAcquisitionNumber") or _integer(dataset, "AcquisitionNumber"),
         phase=_integer(content, "TemporalPositionIndex") or _integer(dataset, "TemporalPositionIdentifier"),
+        rescale=numbers(transform, "RescaleSlope", 1) + numbers(transform, "RescaleIntercept", 1),
     )
 
 

@@ -13,7 +13,7 @@ from worker.intake import descriptions
 from worker.intake.descriptions import Spectral
 from worker.intake.header import ImageHeader
 from worker.intake.rules import MAX_THICKNESS_MM, Rules
-from worker.intake.series import CT_CLASSES, SeriesStacks, is_ct, stacks_of_series
+from worker.intake.series import CT_CLASSES, SeriesStacks, is_ct, stacks_across_series, stacks_of_series
 from worker.intake.stack import MIN_SLICES, ROUNDING_MM, Stack
 from worker.protocol.serialisation import JsonRecord
 
@@ -25,6 +25,8 @@ _HEAD_LENGTH_MM = 260.0
 _HEAD_FIELD_OF_VIEW_MM = 300.0
 _THIN_ENOUGH_MM = 1.25  # thinner slices add noise and no nodules
 _NAMED_SERIES = 6
+
+JOINED = "Chosen: it is joined with other series that hold the rest of the scan."
 
 
 class Verdict(StrEnum):
@@ -63,7 +65,7 @@ class SeriesSelection(JsonRecord):
 
     def candidates(self, series_uid: str | None = None) -> tuple[Stack, ...]:
         """List every stack that an analysis may try, in order; only those of `series_uid` if one is named."""
-        return tuple(stack for stack in self.stacks if series_uid in (None, stack.series_uid))
+        return tuple(stack for stack in self.stacks if not series_uid or stack.series_uids == (series_uid,))
 
 
 class StackRank(NamedTuple):
@@ -110,13 +112,13 @@ def rank_stack(stack: Stack) -> StackRank:
 
 
 def worth_trying(stacks: Sequence[Stack], tried: Collection[str], analysed: Stack, fell_short: bool) -> bool:
-    """Tell whether stacks that have arrived since an analysis could give a better one.
+    """Tell whether an analysis would have loaded one of the stacks that have arrived since it began.
 
-    `tried` are the fingerprints of those that it was offered. If it `fell_short` of the whole lungs any new
-    stack may help; otherwise only one that ranks clearly better than the one `analysed`.
+    `stacks` are in order of preference, and `tried` are the fingerprints of those that it was offered. If it
+    `fell_short` of the whole lungs it would have loaded them all, and otherwise those before `analysed`.
     """
-    untried = (stack for stack in stacks if stack.fingerprint not in tried)
-    return any(fell_short or rank_stack(stack) < rank_stack(analysed) for stack in untried)
+    loaded = stacks if fell_short else stacks[: stacks.index(analysed)]
+    return any(stack.fingerprint not in tried for stack in loaded)
 
 
 def select_series(
@@ -128,13 +130,13 @@ def select_series(
 ) -> SeriesSelection:
     """Choose the series of one study to analyse: the one rule for both the node and `analyze`.
 
-    The order of `headers` makes no difference. `callers` are the AE titles or users that sent the study, and
-    `today` is the day it arrived.
+    `headers` has one for each instance UID, in any order. `callers` are the AE titles or users that sent the
+    study, and `today` is the day it arrived.
     """
     rules = rules or Rules()
-    given = sorted(set(headers), key=lambda h: (h.sop_uid, h.lossy, repr(h)))
+    given = sorted({header.sop_uid: header for header in headers}.values(), key=lambda h: h.sop_uid)
     series: defaultdict[str, list[ImageHeader]] = defaultdict(list)
-    for header in {(h.series_uid, h.sop_uid): h for h in reversed(given)}.values():
+    for header in reversed(given):
         series[header.series_uid].append(header)
     groups = sorted(series.values(), key=lambda group: (group[0].series_number or 0, group[0].series_uid))
 
@@ -158,7 +160,8 @@ def select_series(
     offers = [stacks_of_series(group, rules) for group in groups]
     had_stacks = any(o.stacks for o in offers)
     offers = [SeriesStacks(exclusion=why) if why else o for why, o in zip(unwanted, offers, strict=True)]
-    stacks = sorted((stack for o in offers for stack in o.stacks), key=_sort_key)
+    whole = [stack for o in offers for stack in o.stacks]
+    stacks = sorted(whole + stacks_across_series(offers, rules), key=_sort_key)
     wanted_slices = any(
         not why and is_ct(group[0]) and (not had_stacks or sum(len(h.frames) for h in group) > 2)
         for why, group in zip(unwanted, groups, strict=True)
@@ -166,7 +169,7 @@ def select_series(
     if wanted_slices and (why := rules.patient_exclusion(ct)):
         return refuse(Verdict.CANNOT_ANALYSE, why)
     outcomes = tuple(_explain_choice(group, o, stacks) for group, o in zip(groups, offers, strict=True))
-    clashes = _duplicate_uid_notes(given)
+    clashes = _disputed_uid_notes(given)
     if stacks:
         return SeriesSelection(
             Verdict.ANALYSE, tuple(replace(s, notes=s.notes + clashes) for s in stacks), (), outcomes
@@ -199,15 +202,15 @@ def _exclusion_reasons(
 
 def _sort_key(stack: Stack) -> tuple[object, ...]:
     misnamed = descriptions.names_projection(stack.description)
-    earliest = stack.acquisition or 0, stack.series_number or 0
+    earliest = stack.series_number or 0, stack.acquisition or 0  # as a rule, also the first to arrive
     return (
         rank_stack(stack),
         misnamed,
         stack.joined,  # one breath-hold is better, if it proves to hold the whole lungs
-        -round(stack.length_mm / 50),
         *earliest,
         stack.series_uid,
         stack.slices[0].sop_uid,
+        stack.other_series_uids,
     )
 
 
@@ -224,12 +227,10 @@ def _is_head_or_limb(ct: Sequence[ImageHeader]) -> bool:
     return max(heights) - min(heights) <= _HEAD_LENGTH_MM and max(widths) <= _HEAD_FIELD_OF_VIEW_MM
 
 
-def _duplicate_uid_notes(headers: Sequence[ImageHeader]) -> tuple[str, ...]:
-    first: dict[str, ImageHeader] = {}
-    count = len({h.sop_uid for h in headers if not first.setdefault(h.sop_uid, h).same_place(h)})
-    if not count:
+def _disputed_uid_notes(headers: Sequence[ImageHeader]) -> tuple[str, ...]:
+    if not (count := sum(header.disputed for header in headers)):
         return ()
-    return (f"Images in different positions or series share an instance UID ({count} in this study).",)
+    return (f"Images with different content share an instance UID ({count} in this study).",)
 
 
 def _name(header: ImageHeader) -> str:
@@ -239,6 +240,8 @@ def _name(header: ImageHeader) -> str:
 def _explain_choice(
     group: Sequence[ImageHeader], offered: SeriesStacks, ranked: Sequence[Stack]
 ) -> SeriesOutcome:
+    if ranked and ranked[0].other_series_uids and group[0].series_uid in ranked[0].series_uids:
+        return _outcome(group, JOINED, True)
     if not offered.stacks:
         return _outcome(group, f"Not used: {offered.exclusion}.")
     best = ranked[0]

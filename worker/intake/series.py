@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pydicom import uid
 
 from worker.intake import descriptions, limits
-from worker.intake.acquisitions import split_into_acquisitions
+from worker.intake.acquisitions import Acquisition, split_into_acquisitions
 from worker.intake.header import ImageHeader
+from worker.intake.joining import join_series
 from worker.intake.rules import Rules
 from worker.intake.stack import MIN_SLICES, ROUNDING_MM, THICK_MM, ImageFrame, Stack, assemble_stack
 
@@ -21,10 +22,14 @@ _NO_GEOMETRY = "position, orientation or pixel spacing is missing or invalid"
 
 @dataclass(frozen=True)
 class SeriesStacks:
-    """The stacks that one series offers or, if there are none, a clause that says why."""
+    """The stacks that one series offers or, if there are none, a clause that says why.
+
+    `acquisitions` include those that are too short to stand alone.
+    """
 
     stacks: tuple[Stack, ...] = ()
     exclusion: str = ""
+    acquisitions: Sequence[Acquisition] = ()
 
 
 def is_ct(header: ImageHeader) -> bool:
@@ -53,16 +58,28 @@ def stacks_of_series(headers: Sequence[ImageHeader], rules: Rules) -> SeriesStac
     total = left_out.total() + len(usable)
     stacks = []
     numbers = {header.instance_number for header in headers}
-    for images, seams_mm in split_into_acquisitions(usable) if usable else ():
+    acquisitions = split_into_acquisitions(usable) if usable else []
+    for images, seams_mm in acquisitions:
         stack = _stack(images, numbers, rules)
         if isinstance(stack, str):
             left_out[stack] += len(images)
         else:
             stacks.append(_note_seams(stack, seams_mm) if seams_mm else stack)
     if not stacks:
-        return SeriesStacks(exclusion=left_out.most_common(1)[0][0])
+        return SeriesStacks(exclusion=left_out.most_common(1)[0][0], acquisitions=acquisitions)
     fault = min((header.geometry_fault for header in headers if header.geometry_fault), default="")
-    return SeriesStacks(tuple(_note_unused_images(stack, total, len(stacks) > 1, fault) for stack in stacks))
+    noted = tuple(_note_unused_images(stack, total, len(stacks) > 1, fault) for stack in stacks)
+    return SeriesStacks(noted, acquisitions=acquisitions)
+
+
+def stacks_across_series(offers: Sequence[SeriesStacks], rules: Rules) -> list[Stack]:
+    """Build the stacks that are divided between series, from what each series of a study offers."""
+    stacks, acquisitions = [], [each for offer in offers for each in offer.acquisitions]
+    numbers = {image.header.instance_number for each in acquisitions for image in each.images}
+    for images, seams_mm in join_series(acquisitions):
+        if isinstance(stack := _stack(images, numbers, rules), Stack):
+            stacks.append(_note_series(_note_seams(stack, seams_mm) if seams_mm else stack, images))
+    return stacks
 
 
 def _object_exclusion(header: ImageHeader) -> str | None:
@@ -131,6 +148,25 @@ def _note_seams(stack: Stack, seams_mm: Sequence[float]) -> Stack:
         f"Acquisitions that overlap were joined {where}, where breathing may have hidden or doubled a nodule."
     )
     return replace(stack, joined=True, notes=(*stack.notes, note))
+
+
+def _note_series(stack: Stack, images: Sequence[ImageFrame]) -> Stack:
+    """Say which series were joined, and whether their positions can be trusted to meet."""
+    numbers = {image.header.series_uid: image.header.series_number for image in images}
+    named = sorted({number for number in numbers.values() if number is not None})
+    which = f"{len(numbers)} series"
+    if len(named) == len(numbers) <= 3:
+        which = f"Series {', '.join(map(str, named[:-1]))} and {named[-1]}"
+    note = f"{which} were joined into one volume. A nodule at a join may be hidden, doubled or mis-sized."
+    # An anonymiser may give each slice a frame of its own, which says nothing either way.
+    frames = {image.header.frame_of_reference_uid for image in images} - {""}
+    reasons = stack.reasons
+    if 1 < len(frames) <= len(numbers):
+        reasons += (
+            "The joined series have different frames of reference, so lung at a join may be missing.",
+        )
+    kernel = max((stack.kernel, *(image.frame.kernel for image in images)), key=descriptions.is_very_sharp)
+    return replace(stack, joined=True, kernel=kernel, reasons=reasons, notes=(*stack.notes, note))
 
 
 def _note_unused_images(stack: Stack, total: int, several: bool, geometry_fault: str) -> Stack:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,6 +27,10 @@ _NAMED_GAPS = 3
 PROJECTION_REASON = (
     "The images appear to be intensity projections (MIP or MinIP), which hide nodules and distort their size."
 )
+EXPIRATION_NOTE = (
+    "The series is described as expiratory. Deflated lung can hide nodules and changes their size."
+)
+DEFLATED_NOTE = "The lungs are unusually dense, as in expiration or diffuse disease, which can hide nodules."
 _SPECTRAL_NOTES = {
     Spectral.MONOENERGETIC: "The images are virtual monoenergetic ones, so attenuation may be unusual.",
     Spectral.MATERIAL_REMOVED: (
@@ -65,7 +70,8 @@ class Stack(JsonRecord):
     Slices ascend along the normal of `orientation`, and the grid runs evenly from the first to the last.
     `reasons` say what is missing, and make any analysis of this stack a partial one. `notes` are cautions.
     `regular` means evenly spaced, with no gap in position or in instance numbers. `joined` means that it
-    is made of acquisitions that overlap.
+    is made of acquisitions that overlap, or of several series; most slices are then of `series_uid`.
+    `disputed` counts the images of which another copy shows something else.
     """
 
     study_uid: str
@@ -88,6 +94,13 @@ class Stack(JsonRecord):
     projection: bool = False
     spectral: Spectral = Spectral.CONVENTIONAL
     joined: bool = False
+    other_series_uids: tuple[str, ...] = ()
+    disputed: int = 0
+
+    @property
+    def series_uids(self) -> tuple[str, ...]:
+        """The series whose images it is made of."""
+        return self.series_uid, *self.other_series_uids
 
     @property
     def instances(self) -> tuple[str, ...]:
@@ -154,7 +167,8 @@ class Stack(JsonRecord):
         lengths = [*self.pixel_spacing_mm, *(x for s in self.slices for x in s.position_mm)]
         hundredths = [round(100 * x) for x in (*self.orientation, *lengths)]
         facts = self.series_uid, self.acquisition, self.rows, self.columns, hundredths
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+        doubts = (*self.other_series_uids, self.disputed) if self.disputed else self.other_series_uids
+        return hashlib.sha256(repr(facts + doubts).encode()).hexdigest()[:32]
 
     def keeping(self, indices: Sequence[int]) -> "Stack":
         """Reduce the stack to the slices at ascending `indices`, and name the gaps that this opens."""
@@ -232,7 +246,15 @@ def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int 
     for keyword in sorted({keyword for image in images for keyword in image.header.unreadable}):
         notes.append(f"The value of {keyword} cannot be read, and was not used.")
 
-    header, frame, _ = images[0]
+    if disputed := len(
+        {each.header.sop_uid for i in images for each in (i, *i.copies) if each.header.disputed}
+    ):
+        reasons.append(
+            f"For {disputed} of the images, files with the same UID differ; only one of each was analysed."
+        )
+
+    series_uid, *others = dict(Counter(image.header.series_uid for image in images).most_common())
+    header, frame, _ = next(image for image in images if image.header.series_uid == series_uid)
     # Scanners' own images can inherit any words from the protocol, so there the pixels decide.
     projection = "ORIGINAL" not in frame.image_type and descriptions.names_projection(
         header.series_description
@@ -270,6 +292,8 @@ def assemble_stack(images: Sequence[ImageFrame], series_numbers: Collection[int 
         notes=tuple(notes),
         projection=projection,
         spectral=spectral,
+        other_series_uids=tuple(others),
+        disputed=disputed,
     )
 
 
@@ -283,14 +307,16 @@ def _places(depths: NDArray[np.float64]) -> NDArray[np.float64]:
 def _skipped_numbers(
     images: Sequence[ImageFrame], series_numbers: Collection[int | None]
 ) -> NDArray[np.int64]:
-    """Count, for each step, the instance numbers between its two images that the series lacks."""
-    known = np.array(sorted({n for n in series_numbers if n is not None}), np.int64)
-    lacking_below = known - np.arange(len(known))
-    lacking = dict(zip(known.tolist(), lacking_below.tolist(), strict=True))
-    numbers = (image.header.instance_number for image in images)
-    return np.array(
-        [0 if a is None or b is None else abs(lacking[a] - lacking[b]) for a, b in pairwise(numbers)]
-    )
+    """Count, for each step within a series, the instance numbers between its images that the series lacks."""
+    known = sorted({number for number in series_numbers if number is not None})
+    lacking_below = {number: number - rank for rank, number in enumerate(known)}
+
+    def skipped(one: ImageHeader, other: ImageHeader) -> int:
+        if one.instance_number is None or other.instance_number is None or one.series_uid != other.series_uid:
+            return 0
+        return abs(lacking_below[one.instance_number] - lacking_below[other.instance_number])
+
+    return np.array([skipped(a.header, b.header) for a, b in pairwise(images)])
 
 
 def _describe_gaps(positions: Sequence[Sequence[float]], before: NDArray[np.intp]) -> str:

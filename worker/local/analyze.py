@@ -14,7 +14,6 @@ from rich.console import Console
 from worker.intake.files import LocalStudy, find_studies
 from worker.intake.scan import Scan
 from worker.intake.selection import SeriesSelection, Verdict, select_series
-from worker.intake.stack import Stack
 from worker.local.terminal import StatusLine, print_result, print_skipped, printable
 from worker.priors.on_disk import priors_on_disk
 from worker.protocol.findings import AnalysisStatus
@@ -133,7 +132,7 @@ def _analysed(
 
     by_uid = {each.uid: each for each in (*(others.studies if others else ()), study)}
     analysis = analyse(
-        [_with_conflicts(stack, study) for stack in selection.candidates()],
+        selection.candidates(),
         lambda stack: by_uid[stack.study_uid].fetch(stack),
         options,
         progress,
@@ -169,13 +168,6 @@ def _notice(study: LocalStudy, findings: Findings) -> _Result:
     from worker.results.notice import build_notice
 
     return replace(_page(study, findings), objects=build_notice(findings, study.source))
-
-
-def _with_conflicts(stack: Stack, study: LocalStudy) -> Stack:
-    if not (count := study.count_conflicting_copies(stack)):
-        return stack
-    reason = f"For {count} of the images, files with the same UID differ; only one of each was analysed."
-    return replace(stack, reasons=(*stack.reasons, reason))
 
 
 def _clear(folder: Path) -> None:

@@ -95,7 +95,7 @@ def print_result(
     if scan:
         line(f"Analysed: {wording.series(scan)}", "dim")
         for series in selection.series:
-            if not series.chosen and series.series_uid != findings.series_uid:
+            if not series.chosen and series.series_uid not in scan.stack.series_uids:
                 line(
                     f"Series {series.number or series.series_uid} {series.description}: {series.reason}",
                     "dim",

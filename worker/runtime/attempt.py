@@ -98,7 +98,8 @@ def warm_up(config: WorkerConfig) -> None:
 
 def _fetch(node: NodeClient, job: Assignment, stack: Stack) -> Iterable[Dataset]:
     try:
-        yield from node.series(job, stack.study_uid, stack.series_uid)
+        for series_uid in stack.series_uids:
+            yield from node.series(job, stack.study_uid, series_uid)
     except RequestRefused:
         if stack.study_uid == job.study_uid:  # a prior that has been deleted since is only missed
             raise

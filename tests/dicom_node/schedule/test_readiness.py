@@ -132,11 +132,11 @@ def test_any_order_and_any_pauses_end_with_one_current_result_from_the_thin_seri
     assert all(row["reason"] for row in rows)
 
 
-def test_only_a_clearly_better_series_replaces_a_result(rig):
+def test_only_a_series_that_analyze_would_prefer_replaces_a_result(rig):
     first = series(number=7)
     rig.send(first)
     rig.wait(6)
-    rig.send(series(uid_of(first), number=1) + series(uid_of(first), spacing_mm=5))
+    rig.send(series(uid_of(first), number=8) + series(uid_of(first), spacing_mm=5))
     rig.wait(200)
     assert rig.jobs == ["done"]
     assert rig.rows("SELECT number FROM series WHERE chosen") == [{"number": 7}]

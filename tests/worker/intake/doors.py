@@ -1,12 +1,21 @@
 """Hand the same files to `analyze` and to the node, and collect what each makes of them."""
 
+import io
 import json
+import os
+import subprocess
+import threading
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from dicom_node.receive.scp import Scp
+from tests.peers import dcmtk, free_port
 from tests.rig import Rig
 from tests.web import Web
 from worker import pipeline
 from worker.local.analyze import run
-from worker.protocol import multipart
+from worker.protocol import multipart, zip_archive
 from worker.protocol.options import Options
 
 
@@ -28,6 +37,32 @@ def upload(rig, files):
 def stow(rig, files):
     content_type, body = multipart.join((multipart.DICOM, [content]) for content in files)
     Web(rig).admin.post("/dicom-web/studies", content=b"".join(body), headers={"Content-Type": content_type})
+
+
+def c_store(rig, files):
+    """By DCMTK, to the node's real listener. As from a workstation, a disc is unpacked first."""
+    port = free_port()
+    dicom = rig.settings.dicom.model_copy(update={"port": port})
+    scp = Scp(rig.settings.model_copy(update={"dicom": dicom}), rig.node.reception)
+    threading.Thread(target=scp.serve).start()
+    try:
+        with TemporaryDirectory() as folder:
+            paths = []
+            for content in (each for file in files for each in _unpacked(file)):
+                paths.append(Path(folder, f"{len(paths):05}"))
+                paths[-1].write_bytes(content)
+            options = "--read-file", "--no-halt", "--decompress-never", "--call", "PULMONODE"
+            command = [dcmtk("dcmsend"), *options, "127.0.0.1", str(port), *paths]
+            subprocess.run(command, capture_output=True, env=os.environ | {"TCP_NODELAY": "1"})
+    finally:
+        scp.stop(1)
+
+
+def _unpacked(content):
+    if not zip_archive.is_zip(io.BytesIO(content)):
+        return [content]
+    with zipfile.ZipFile(io.BytesIO(content)) as disc:
+        return [disc.read(member) for member in zip_archive.members(disc)]
 
 
 def through_service(files, folder, send=stow, **settings):

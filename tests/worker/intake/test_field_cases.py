@@ -11,8 +11,9 @@ import pytest
 
 from dicom_node.demo.phantom import datasets, thorax
 from tests.worker.intake import doors
+from tests.worker.intake.cases import ANALYSED, PARTLY, REFUSED
 from tests.worker.intake.encodings import parsed, to_bytes
-from tests.worker.intake.field_cases import ANALYSED, CASES, PARTLY, REFUSED
+from tests.worker.intake.field_cases import CASES
 from tests.worker.intake.headers import loaded
 from worker import pipeline
 from worker.cad.anatomy.lungs import NoLungsError
@@ -89,7 +90,8 @@ def test_both_give_the_right_answer(name, clean, outcome):
     assert outcome(doors.stow, files)[:3] == (status, volume, reasons)
 
 
+@pytest.mark.parametrize("door", [doors.upload, doors.c_store])
 @pytest.mark.parametrize("name", ["no_file_headers", "a_zipped_disc", "a_truncated_file"])
-def test_the_upload_takes_the_same_files(name, clean, outcome):
+def test_the_other_doors_take_the_same_files(name, door, clean, outcome):
     files = CASES[name].files(clean)
-    assert outcome(doors.upload, files)[:3] == outcome(analyze, files)[:3]
+    assert outcome(door, files)[:3] == outcome(analyze, files)[:3]

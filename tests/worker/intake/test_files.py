@@ -12,10 +12,10 @@ from dicom_node.demo.phantom import datasets
 from tests.needs import real_data
 from tests.worker.intake.headers import as_jpeg, save
 from worker.cad.volume import Volume
-from worker.intake import files
 from worker.intake.files import find_studies
 from worker.intake.scan import load_scan
 from worker.intake.selection import Verdict, select_series
+from worker.protocol import dicom_file
 
 VOLUME = Volume.upright(np.arange(6 * 32 * 32, dtype=np.int16).reshape(6, 32, 32) % 999, (0, 0, 0), 1)
 
@@ -80,14 +80,17 @@ def test_a_zip_archive_is_read_in_place_beside_loose_files(tmp_path):
     assert [len(each.headers) for each in find_studies(tmp_path / "disc", first).studies] == [6]
 
 
-def test_a_file_that_inflates_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 100_000)
+@pytest.mark.parametrize(
+    ("limit", "words"), [("MAX_INFLATED_BYTES", "MB"), ("ANY_RATIO_BYTES", "times its size")]
+)
+def test_a_file_that_inflates_past_the_limit_is_refused(tmp_path, monkeypatch, limit, words):
+    monkeypatch.setattr(dicom_file, limit, 100_000)
     small, large = datasets(VOLUME)[:2]
-    large.PixelData = bytes(200_000)
+    large.PixelData = bytes(2_000_000)
     for image in (small, large):
         image.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     ((path, reason),) = find_studies(save([small, large], tmp_path)).skipped.items()
-    assert path.name == "0001.dcm" and "more than the limit" in reason
+    assert path.name == "0001.dcm" and "more than the limit" in reason and words in reason
 
 
 def test_transcoded_and_truncated_copies_change_nothing(tmp_path):
@@ -95,7 +98,7 @@ def test_transcoded_and_truncated_copies_change_nothing(tmp_path):
     cut.write_bytes(cut.read_bytes()[:-100])
     save([as_jpeg(image, uid.JPEGLSLossless) for image in datasets(VOLUME)], tmp_path / "b")
     study, stack = only_stack(tmp_path)
-    assert study.count_conflicting_copies(stack) == 0
+    assert not stack.reasons
     assert (load_scan(stack, study.fetch(stack)).volume.voxels == VOLUME.voxels).all()
 
 
@@ -104,7 +107,7 @@ def test_a_copy_that_differs_is_disputed(tmp_path, change):
     save(datasets(VOLUME), tmp_path / "a")
     save(datasets(VOLUME, **change)[5:], tmp_path / "b")
     study, stack = only_stack(tmp_path)
-    assert study.count_conflicting_copies(stack) == 1
+    assert stack.disputed == 1 and "same UID differ" in stack.reasons[0] and len(study.headers) == 6
 
 
 THICK = Verdict.CANNOT_ANALYSE, "8 mm thick"

@@ -246,12 +246,11 @@ def test_a_lossy_copy_beside_the_original_is_passed_over():
     assert set(best(series(lossy=True) + original).instances) == uids(original)
 
 
-def test_one_uid_in_two_places_is_reported():
+def test_a_disputed_image_is_reported():
     headers = series()
-    moved = replace(series(length=0, start=77)[0], sop_uid=headers[5].sop_uid)
-    elsewhere = replace(headers[9], series_uid="1.2.9")
-    for clash in (moved, elsewhere):
-        assert "share an instance UID" in best([*headers, clash]).notes[-1]
+    assert "same UID differ" in best([replace(headers[0], disputed=True), *headers[1:]]).reasons[0]
+    scout = series(1, length=0, image_type=LOCALIZER, disputed=True)
+    assert "share an instance UID" in best(headers + scout).notes[-1]
 
 
 def test_the_fingerprint_follows_geometry_alone():

@@ -87,7 +87,7 @@ def _nodule_groups(
             segmentation.SOPClassUID,
             segmentation.SOPInstanceUID,
             nodule.number,
-            source_series=sr.SourceSeriesForSegmentation(scan.stack.series_uid),
+            source_series=sr.SourceSeriesForSegmentation(image_of(image)[0].series_uid),
         )
         lengths = [number(name, axis.length_mm, codes.MM) for name, axis in axes]
         yield container(codes.MEASUREMENT_GROUP, [*identity, *segment, *lengths, *sizes], "1411")

@@ -31,7 +31,9 @@ def presentation_state(common: CommonAttributes, findings: Findings, scan: Scan)
     state.ContentDescription = short_text(common.headline)
     state.ContentCreatorName = ""
     state.ReferencedSeriesSequence = [
-        item(SeriesInstanceUID=stack.series_uid, ReferencedImageSequence=_images(scan.sources))
+        item(SeriesInstanceUID=uid, ReferencedImageSequence=_images(sources))
+        for uid in stack.series_uids
+        if (sources := [each for each in scan.sources if image_of(each)[0].series_uid == uid])
     ]
     state.DisplayedAreaSelectionSequence = [
         item(
