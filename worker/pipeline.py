@@ -1,6 +1,7 @@
 """The whole analysis of one study, from its candidate series to its findings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,9 +16,10 @@ from worker.cad.detection.operating_point import is_reported
 from worker.cad.measurement.describe import describe_nodules
 from worker.cad.methods import METHODS
 from worker.cad.networks import COMMON, SHIPPED, Models
-from worker.cad.registration.match import AnalysedScan
+from worker.cad.registration.match import AnalysedScan, pixel_checksum
 from worker.guidelines import advise, choose_guideline
 from worker.intake.coverage import NoUsableSeries, load_covering_series, unsearched_regions
+from worker.intake.header import text_of
 from worker.intake.order import order_texts
 from worker.intake.scan import Scan
 from worker.intake.stack import Stack
@@ -25,7 +27,10 @@ from worker.priors.comparison import compare_with_prior
 from worker.priors.selection import PriorCandidates
 from worker.protocol.findings import AnalysisStatus
 from worker.protocol.options import Options
-from worker.results.findings import Findings
+from worker.results.findings import Findings, Scanner
+from worker.review.record import Record
+
+_SCANNER_KEYWORDS = ("Manufacturer", "ManufacturerModelName", "StationName")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,7 @@ class Analysis:
     """The findings of one study, with what is needed to build its result objects.
 
     `marks` include those too weak to report. `source` is an image's header, if any could be read.
+    `examined` is what the scan showed before it was compared.
     """
 
     findings: Findings
@@ -40,6 +46,7 @@ class Analysis:
     scan: Scan | None = None
     lungs: Lungs | None = None
     marks: Sequence[Mark] = ()
+    examined: AnalysedScan | None = None
 
     @property
     def covers_lungs(self) -> bool:
@@ -69,7 +76,7 @@ def analyse(
     nodules, comparison = now.nodules, None
     if priors:
         report("Comparing with the prior")
-        alike = partial(examine, options=options)
+        alike = partial(_recall_or_examine, options=options, records=priors.records)
         nodules, comparison = compare_with_prior(scan, now, priors, fetch, alike, models_for(options), method)
 
     reasons = stack.reasons + unsearched_regions(lungs, now.airless, now.small_lung)
@@ -98,8 +105,9 @@ def analyse(
         method=options.method,
         comparison=comparison,
         model_digest=models_for(options).digest,
+        scanner=Scanner(*(text_of(source, keyword) for keyword in _SCANNER_KEYWORDS)),
     )
-    return Analysis(findings, source, scan, lungs, now.marks)
+    return Analysis(findings, source, scan, lungs, now.marks, now)
 
 
 def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
@@ -122,6 +130,7 @@ def examine(scan: Scan, lungs: Lungs, options: Options) -> AnalysedScan:
         nodules,
         with_diffuse(opacities, diffuse),
         None if survey.airless else lobes.lost_lobe_side,
+        lobes,
     )
 
 
@@ -135,6 +144,19 @@ def warm_up(options: Options) -> None:
     METHODS[options.method].warm_up(models_for(options))
     for name in COMMON:
         models_for(options)[name]
+
+
+def _recall_or_examine(
+    scan: Scan, lungs: Lungs, options: Options, records: Mapping[str, str]
+) -> AnalysedScan:
+    """Take a prior's findings from its record, if examining it again would only repeat them."""
+    with suppress(KeyError, ValueError):  # it has none, or one that cannot be read
+        record = Record.from_json(records[scan.stack.study_uid])
+        if record.would_repeat(scan.stack, pixel_checksum(lungs), options, models_for(options).digest):
+            return AnalysedScan.restored(
+                record.examination, scan.volume, ~scan.blank, scan.stack.thickness_mm, lungs
+            )
+    return examine(scan, lungs, options)
 
 
 def _is_imaged(mark: Mark, scan: Scan) -> bool:

@@ -14,6 +14,7 @@ from worker.protocol.worker_config import WorkerConfig
 from worker.runtime import process_tuning
 from worker.runtime.attempt import presence, run_next_job, warm_up
 from worker.runtime.node_client import NodeClient, NodeUnavailable
+from worker.runtime.review_lane import ReviewLane
 
 log = logging.getLogger("worker.tasks")
 
@@ -27,6 +28,8 @@ def run(config: WorkerConfig) -> int:
     app = config.broker.celery()
     process_tuning.defer_garbage_collection()
     gc.freeze()  # what is imported by now need never be walked again
+    lane = ReviewLane(config)
+    lane.ensure_running()
 
     @app.task(name=WAKE_TASK)
     def wake() -> None:
@@ -39,13 +42,14 @@ def run(config: WorkerConfig) -> int:
         threading.Thread(target=warm_up, args=(config,), daemon=True).start()
 
     class Announcer(bootsteps.StartStopStep):
-        """Tells the node that we are here, so that it can show its workers."""
+        """Tells the node that we are here, so that it can show its workers, and tends the review lane."""
 
         requires = ("celery.worker.components:Timer",)
 
         def start(self, worker: Any) -> None:
             _announce(config)
             worker.timer.call_repeatedly(PRESENCE_SECONDS, _announce, (config,))
+            worker.timer.call_repeatedly(PRESENCE_SECONDS, lane.ensure_running)
 
     app.steps["worker"].add(Announcer)
     worker = app.Worker(

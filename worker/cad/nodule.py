@@ -9,6 +9,7 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from worker.cad.verdicts import Confirmation, EarlierVerdict
 from worker.cad.volume import Point, Volume
 
 MASS_MM = 30.0  # Fleischner Society glossary: a lesion over 30 mm is a mass
@@ -286,6 +287,8 @@ class Nodule:
     location: Location
     character: Characteristics
     history: History | None = None
+    confirmation: Confirmation | None = None
+    earlier_verdict: EarlierVerdict | None = None
 
     @property
     def certainty(self) -> Certainty:
@@ -322,8 +325,8 @@ class Nodule:
 
     @property
     def is_mass(self) -> bool:
-        """Whether the lesion is too large to be called a nodule."""
-        return self.measurements.long_axis.length_mm > MASS_MM
+        """Whether the lesion is too large to be called a nodule, in any plane."""
+        return round(self.measurements.longest_diameter_mm, 1) > MASS_MM
 
 
 @dataclass(frozen=True)
@@ -356,3 +359,4 @@ class Opacity:
     volume_ml: float
     extent: Volume
     lobes: tuple[Lobe, ...] = ()
+    is_confirmed: bool = False  # by a reader

@@ -1,8 +1,19 @@
 """What a guideline says about a study and about each of its nodules."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 from worker.protocol.options import Guideline
+
+
+class Priority(IntEnum):
+    """How soon a study needs attention, whatever its guideline."""
+
+    ROUTINE = 0
+    FOLLOW_UP = 1
+    OPACITY = 2
+    WORK_UP = 3
+    MASS = 4
 
 
 @dataclass(frozen=True)
@@ -38,8 +49,8 @@ class Alternative:
 class NoduleAdvice:
     """What the guideline says about one nodule.
 
-    `action` begins "If confirmed". `counted` is false for a mark too uncertain to bear on the study.
-    `options` are the downgrades and upgrades that the nodule's form lets the reader make.
+    `action` begins "If confirmed" until it is. `counted` is false for a mark too uncertain to bear on the
+    study. `options` are the downgrades and upgrades that the nodule's form lets the reader make.
     """
 
     number: int
@@ -61,7 +72,8 @@ class Advice:
     nodule that fired it. `applies` is false where the patient's age, or a mass, lies outside the guideline.
     `caveats` belong beside the action; `scope` says whom the guideline is for. `nodules` follows the order
     of the findings. `reason` is a sentence on why this guideline was applied. `if_rejected` is the advice
-    without the mark or the opacity that sets it. `urgency` orders the advice of one guideline.
+    without the mark or the opacity that sets it. `urgency` orders the advice of one guideline, and
+    `priority` that of all. `modifier` is Lung-RADS's S.
     """
 
     guideline: Guideline
@@ -76,3 +88,5 @@ class Advice:
     reason: str = ""
     if_rejected: Alternative | None = None
     urgency: int = 0
+    priority: Priority = Priority.ROUTINE
+    modifier: str | None = None

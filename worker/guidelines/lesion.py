@@ -54,7 +54,7 @@ class Lesion:
     is_settled: bool = False
     change: Change | None = None
     benign: Benign | None = None
-    is_large: bool = False  # `ALWAYS_COUNTED_MM` or more in some plane
+    is_large: bool = False  # `ALWAYS_COUNTED_MM` or more in some plane, with no reader's word on its calcium
 
     @classmethod
     def of(cls, nodule: Nodule) -> Self:
@@ -64,6 +64,12 @@ class Lesion:
         clears = size.texture is Texture.SOLID and not nodule.is_mass and nodule.change is not Change.GROWING
         course = tuple(_visit(each, each.size, size) for each in course_of(nodule.observations) if each.size)
         old = len(course) - len(references)
+        benign, said = (
+            Benign.CALCIFIED if nodule.character.calcified and clears else None,
+            nodule.confirmation,
+        )
+        if said and (said.fat or said.lymph_node) and size.texture is Texture.SOLID and not nodule.is_mass:
+            benign = Benign.FAT if said.fat else Benign.LYMPH_NODE
         return cls(
             size,
             visits=course[old:],
@@ -71,8 +77,8 @@ class Lesion:
             is_new=any(not each.size for each in nodule.observations),
             is_settled=has_settled and nodule.change in (Change.STABLE, Change.SHRINKING),
             change=nodule.change,
-            benign=Benign.CALCIFIED if nodule.character.calcified and clears else None,
-            is_large=_is_large(nodule),
+            benign=benign,
+            is_large=_is_large(nodule) and not (said and "calcified" in said.corrected),
         )
 
     @property

@@ -21,7 +21,7 @@ from worker.guidelines.lesion import (
     rounded,
 )
 
-SCOPE = "For lung cancer screening. 4X and S are the radiologist's to add."
+SCOPE = "For lung cancer screening. 4X and S are the radiologist's call."
 MIN_AGE_YEARS = 18
 FOLLOWED_UP = 2  # the least urgency that calls for an earlier scan
 WORKED_UP = 4  # the least urgency that outranks an opacity
@@ -40,6 +40,7 @@ ACTIONS = {
     "0": "review the lung that was not analysed before giving a category",
     "4A": "low-dose CT at 3 months; PET/CT is an option for a solid part of 8 mm or more",
     "4B": "diagnostic work-up: chest CT, PET/CT or tissue sampling",
+    "4X": "diagnostic work-up: chest CT, PET/CT or tissue sampling",
 }
 _STEP_DOWN = {"3": ("2", SIX_MONTHS), "4A": ("3", THREE_MONTHS)}  # to which category, after how many days
 

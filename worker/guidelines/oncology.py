@@ -15,7 +15,7 @@ _BY_CHANGE = {
     Change.STABLE: (2, "Stable", "report the size to the treating team, who set the follow-up"),
     None: (
         3,
-        "Lesion, not compared",
+        "Growth unknown",
         f"report it to the treating team as a possible tumour or metastasis; {_UNLESS}",
     ),
     Change.INDETERMINATE: (4, "Indeterminate change", "compare the scans by eye, and tell the treating team"),

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from worker.cad.nodule import MASS_MM, Certainty, Change, Form, Nodule, Opacity, OpacityKind, Texture, Zone
+from worker.cad.nodule import Certainty, Change, Form, Nodule, Opacity, OpacityKind, Texture, Zone
 from worker.guidelines import brock, bts, caveats, fleischner, lung_rads, oncology
-from worker.guidelines.advice import Advice, Alternative, NoduleAdvice, RiskRange
+from worker.guidelines.advice import Advice, Alternative, NoduleAdvice, Priority, RiskRange
 from worker.guidelines.lesion import Lesion, Ruling, is_counted
 from worker.guidelines.reader_options import alternative, reader_options
 from worker.protocol.options import Guideline
@@ -21,10 +21,11 @@ _RULES = {
 _ADULT_YEARS = 18
 _SMOOTH = 1.5  # on LIDC's scale of 1 to 5; above it, spiculation that is not flagged counts as unknown
 _MASS = Ruling(99, "Mass", "lesion over 30 mm, beyond the rules for nodules", "prompt diagnostic work-up")
-_OPACITY_ACTIONS = {  # the most pressing first
-    OpacityKind.INDETERMINATE: "review the opacity, which may be tumour, collapse or infection",
-    OpacityKind.CONSOLIDATION: "review the consolidation, which can hide or mimic a tumour",
-    OpacityKind.EFFUSION: "review the effusion and the lung beneath it",
+_SUSPICIOUS = Ruling(98, "Suspicious", "", "diagnostic work-up: PET/CT or tissue sampling")
+_OPACITIES = {  # the most pressing first
+    OpacityKind.INDETERMINATE: "the opacity, which may be tumour, collapse or infection",
+    OpacityKind.CONSOLIDATION: "the consolidation, which can hide or mimic a tumour",
+    OpacityKind.EFFUSION: "the effusion and the lung beneath it",
 }
 
 
@@ -38,13 +39,17 @@ def advise(
     age_years: float | None = None,
     sex: str = "",
     thickness_mm: float | None = None,
+    family_history: bool | None = None,
+    emphysema: bool | None = None,
+    has_other_finding: bool = False,
 ) -> Advice:
     """Apply a guideline to a study's nodules and opacities.
 
     `reason` says why this guideline applies, and `partial` that some lung was not analysed. `sex` is F, M or
-    empty.
+    empty. The last three are known only from a reader.
     """
-    study = _Study(Guideline(guideline), tuple(nodules), tuple(opacities), partial, age_years, sex)
+    patient = age_years, sex, family_history, emphysema
+    study = _Study(Guideline(guideline), tuple(nodules), tuple(opacities), partial, *patient)
     rules, verdict = _RULES[study.guideline], study.verdict()
     return Advice(
         guideline=study.guideline,
@@ -64,6 +69,8 @@ def advise(
         reason=reason,
         if_rejected=study.if_rejected(verdict),
         urgency=verdict.ruling.urgency,
+        priority=study.priority(verdict),
+        modifier="S" if has_other_finding and study.guideline is Guideline.LUNG_RADS else None,
     )
 
 
@@ -91,6 +98,8 @@ class _Study:
     is_partial: bool
     age_years: float | None
     sex: str
+    family_history: bool | None
+    emphysema: bool | None
 
     @property
     def is_too_young(self) -> bool:
@@ -102,7 +111,7 @@ class _Study:
         ruling = self._rulings[driver.number] if driver else rules.NO_NODULE
         if self.opacities and ruling.urgency < rules.WORKED_UP:
             return self._by_opacity()
-        if self.is_too_young and ruling is not _MASS:
+        if self.is_too_young and ruling.urgency < _SUSPICIOUS.urgency:
             outside = self._outside
             return _Verdict(outside._replace(action=f"{outside.rule}: manage any nodule case by case"), None)
         if is_lung_rads and ruling.urgency < lung_rads.INCOMPLETE.urgency:
@@ -119,17 +128,28 @@ class _Study:
                 Ruling(rules.FOLLOWED_UP - 1, "", "part of the lung was not analysed", action), None
             )
         if driver:
-            return _Verdict(ruling, ruling.category, driver, condition=f"{_name(driver)} is confirmed")
+            return _Verdict(ruling, ruling.category, driver, condition=_condition(driver))
         if self.nodules:
             category = ruling.category if is_lung_rads else "No likely nodule"
             ruling = ruling._replace(rule="only small, possible marks were found")
             return _Verdict(ruling, category, condition="no mark is confirmed")
         return _Verdict(ruling, ruling.category)
 
+    def priority(self, verdict: _Verdict) -> Priority:
+        rules, urgency = _RULES[self.guideline], verdict.ruling.urgency
+        if any(each.is_mass for each in self.nodules):
+            return Priority.MASS
+        if urgency >= rules.WORKED_UP:
+            return Priority.WORK_UP
+        if self.opacities:
+            return Priority.OPACITY
+        is_followed = urgency >= rules.FOLLOWED_UP or self.is_partial or (self.is_too_young and self.nodules)
+        return Priority.FOLLOW_UP if is_followed else Priority.ROUTINE
+
     def if_rejected(self, verdict: _Verdict) -> Alternative | None:
-        if verdict.driver:
+        if verdict.driver and not verdict.driver.confirmation:
             rest = replace(self, nodules=tuple(each for each in self.nodules if each is not verdict.driver))
-        elif verdict.opacity:
+        elif verdict.opacity and not verdict.opacity.is_confirmed:
             rest = replace(
                 self, opacities=tuple(each for each in self.opacities if each is not verdict.opacity)
             )
@@ -137,7 +157,7 @@ class _Study:
             return None
         then = rest.verdict()
         condition = f"{_name(verdict.driver) if verdict.driver else 'the opacity'} is rejected"
-        condition += f" and {then.condition}" if then.driver else ""
+        condition += f" and {then.condition}" if then.driver and then.condition else ""
         is_same = then.ruling.action == verdict.ruling.action and then.category == verdict.category
         return alternative(
             self.guideline, condition, then.category, "the same advice" if is_same else then.ruling.action
@@ -150,14 +170,15 @@ class _Study:
         is_modelled = is_adult and not (
             nodule.is_mass or lesion.benign or self.guideline is Guideline.ONCOLOGY
         )
+        rule = partial(self._ruling, nodule)
         return NoduleAdvice(
             number=nodule.number,
             category=ruling.category,
             rule=_sentence(ruling.rule),
-            action=f"If confirmed: {ruling.action}.",
+            action=_sentence(ruling.action) if nodule.confirmation else f"If confirmed: {ruling.action}.",
             counted=is_counted(nodule),
             brock=self._risk(nodule) if is_modelled else None,
-            options=reader_options(self.guideline, nodule, lesion, partial(self._ruling, nodule)),
+            options=() if nodule.confirmation else reader_options(self.guideline, nodule, lesion, rule),
         )
 
     def outranked(self, verdict: _Verdict) -> Iterator[str]:
@@ -166,14 +187,16 @@ class _Study:
             yield "The study was only partly analysed; the rest of the lung may change this advice."
         if self.opacities and not verdict.opacity:
             yield _sentence(f"also {self._by_opacity().ruling.action}")
-        has_mass = self.guideline is not Guideline.ONCOLOGY and any(each.is_mass for each in self.nodules)
-        if has_mass and verdict.ruling is not _MASS and verdict.category != "4B":
-            yield "A mass, if confirmed, needs diagnostic work-up whatever the category."
+        masses = [each for each in self.nodules if each.is_mass and self.guideline is not Guideline.ONCOLOGY]
+        if masses and verdict.ruling is not _MASS and verdict.category not in ("4B", "4X"):
+            mass = "A mass" if any(each.confirmation for each in masses) else "A mass, if confirmed,"
+            yield f"{mass} needs diagnostic work-up whatever the category."
         if self._has_many_new and verdict.driver:
             yield "More than six new nodules suggest infection: consider category 0, with CT at 1-3 months."
         nodule = self._most_urgent(filter(is_counted, self.nodules))
         if nodule and not verdict.driver and self._needs_action(nodule):
-            yield f"Also, if {_name(nodule)} is confirmed: {self._rulings[nodule.number].action}."
+            which = f"for {_name(nodule)}" if nodule.confirmation else f"if {_condition(nodule)}"
+            yield f"Also, {which}: {self._rulings[nodule.number].action}."
 
     def uncounted_but_urgent(self, verdict: _Verdict) -> Iterator[str]:
         """Name the possible mark that would raise the advice, for a reader who takes the category alone."""
@@ -188,7 +211,8 @@ class _Study:
 
     @cached_property
     def _rulings(self) -> dict[int, Ruling]:
-        return {each.number: self._ruling(each, self._lesions[each.number]) for each in self.nodules}
+        by_rule = ((each, self._ruling(each, self._lesions[each.number])) for each in self.nodules)
+        return {each.number: self._as_called(each, ruling) for each, ruling in by_rule}
 
     @cached_property
     def _suspects(self) -> list[Nodule]:
@@ -219,16 +243,24 @@ class _Study:
         return max(nodules, key=key, default=None)
 
     def _by_opacity(self) -> _Verdict:
-        opacity = min(
-            self.opacities, key=lambda each: (list(_OPACITY_ACTIONS).index(each.kind), -each.volume_ml)
-        )
+        opacity = min(self.opacities, key=lambda each: (list(_OPACITIES).index(each.kind), -each.volume_ml))
         what = "indeterminate opacity" if opacity.kind is OpacityKind.INDETERMINATE else opacity.kind
         rule = f"{what} of {opacity.volume_ml:.0f} ml on the {opacity.side}, beyond the rules for nodules"
-        category, action = "Opacity", _OPACITY_ACTIONS[opacity.kind]
+        category = "Opacity"
+        action = f"{'investigate' if opacity.is_confirmed else 'review'} {_OPACITIES[opacity.kind]}"
         if self.guideline is Guideline.LUNG_RADS and not self.is_too_young:
             category, action = "0", f"{action}; {lung_rads.INFECTION_ACTION}"
         ruling = Ruling(_RULES[self.guideline].WORKED_UP - 1, category, rule, action)
         return _Verdict(ruling, category, opacity=opacity)
+
+    def _as_called(self, nodule: Nodule, ruling: Ruling) -> Ruling:
+        """Raise the ruling on a nodule that the reader finds suspicious, whatever its size."""
+        if not (nodule.confirmation and nodule.confirmation.suspicious) or ruling is _MASS:
+            return ruling
+        rule = f"{ruling.rule}; the reader finds it suspicious"
+        if self.guideline is Guideline.LUNG_RADS and not self.is_too_young:
+            return lung_rads.in_category("4X", rule)
+        return _SUSPICIOUS._replace(rule=rule)
 
     def _ruling(self, nodule: Nodule, lesion: Lesion) -> Ruling:
         if self.guideline is Guideline.ONCOLOGY:
@@ -237,7 +269,7 @@ class _Study:
             return _MASS if nodule.is_mass else self._outside
         if self.guideline is Guideline.LUNG_RADS:
             return lung_rads.ruling(lesion)
-        if lesion.size.long_axis_mm > MASS_MM:
+        if nodule.is_mass:
             return _MASS
         if self.guideline is Guideline.BTS:
             return bts.ruling(lesion, self._risk(nodule))
@@ -255,12 +287,15 @@ class _Study:
         is_upper = {lobe.is_upper for lobe in nodule.location.lobes}
         is_spiculated = Form.SPICULATION in nodule.character.form
         is_smooth = nodule.character.ratings.get("spiculation", _SMOOTH + 1) <= _SMOOTH
+        is_smooth |= nodule.confirmation is not None and nodule.confirmation.spiculated is False
         return brock.risk(
             nodule.measurements.long_axis.length_mm,
             nodule.character.texture,
             counts=(1 + likely, 1 + len(others)),
             age_years=self.age_years,
             female={"F": True, "M": False}.get(self.sex),
+            family_history=self.family_history,
+            emphysema=self.emphysema,
             upper_lobe=all(is_upper) if len(is_upper) == 1 else None,
             spiculated=is_spiculated if is_spiculated or is_smooth else None,
             assume_upper_lobe=any(is_upper) if is_upper else nodule.location.zone is Zone.UPPER,
@@ -269,6 +304,10 @@ class _Study:
 
 def _name(nodule: Nodule) -> str:
     return f"{'mass' if nodule.is_mass else 'nodule'} {nodule.number}"
+
+
+def _condition(nodule: Nodule) -> str:
+    return "" if nodule.confirmation else f"{_name(nodule)} is confirmed"
 
 
 def _sentence(clause: str) -> str:

@@ -10,7 +10,6 @@ from pydicom import Dataset
 
 from worker import __version__
 from worker.cad.anatomy.lungs import Lungs
-from worker.cad.measurement.describe import number_by_priority
 from worker.cad.measurement.growth import MIN_INTERVAL_DAYS
 from worker.cad.methods import METHODS
 from worker.cad.methods.method import Method
@@ -18,13 +17,14 @@ from worker.cad.networks import Models
 from worker.cad.nodule import Change, Nodule, Observation
 from worker.cad.registration.match import AnalysedScan, find_histories, match_nodules
 from worker.cad.registration.register import Registration, RegistrationError, register
+from worker.cad.volume import point
 from worker.guidelines.lesion import is_counted
 from worker.intake.coverage import NoUsableSeries, load_covering_series
 from worker.intake.header import date_of, text_of
 from worker.intake.scan import Scan
 from worker.intake.stack import ROUNDING_MM, Stack
-from worker.priors import timeline
-from worker.priors.outcome import Comparison
+from worker.priors import earlier_review, timeline
+from worker.priors.outcome import Comparison, PriorDetail
 from worker.priors.reported import ReportedNodule
 from worker.priors.selection import SAME_VISIT_DAYS, PriorCandidates, interval_days, patient_mismatch
 from worker.protocol.findings import PriorStatus
@@ -107,35 +107,45 @@ class _Comparer:
 
     def _compare(self, prior: _Earlier, studies: Sequence[str]) -> tuple[tuple[Nodule, ...], Comparison]:
         stack, analysed = prior.scan.stack, self.examine(prior.scan, prior.lungs)
-        matched, absent = match_nodules(self.current, analysed, self.models, self.method, prior.registration)
-        own_result = [each for each in self.priors.reported if each.study_uid == stack.study_uid]
+        own_result = tuple(each for each in self.priors.reported if each.study_uid == stack.study_uid)
+        analysed = earlier_review.with_verdicts(analysed, own_result, self.models, self.method)
+        found, absent = match_nodules(self.current, analysed, self.models, self.method, prior.registration)
+        matched = [earlier_review.inherit(each, own_result, prior.scan.volume) for each in found]
         reported = [timeline.find_reported(nodule, own_result) for nodule in matched]
-        nodules = timeline.with_tracking(matched, reported, stack.series_uid)
+        tracked = timeline.with_tracking(matched, reported, stack.series_uid)
         seen = [
             self._recall(nodule, same, prior)
             + timeline.observe(
                 nodule.history, stack.study_uid, prior.day, prior.days, same.category if same else None
             )
-            for nodule, same in zip(nodules, reported, strict=True)
+            for nodule, same in zip(tracked, reported, strict=True)
         ]
         for study_uid in studies:
-            if study_uid != stack.study_uid and prior.day and _adds_sizes(study_uid, nodules, seen):
-                self._measure(study_uid, nodules, seen)
-        nodules = [
-            timeline.with_observations(*each, stack.study_uid) for each in zip(nodules, seen, strict=True)
+            if study_uid != stack.study_uid and prior.day and _adds_sizes(study_uid, tracked, seen):
+                self._measure(study_uid, tracked, seen)
+        followed = [
+            timeline.with_observations(*each, stack.study_uid) for each in zip(tracked, seen, strict=True)
         ]
+        nodules, still_rejected = earlier_review.split_rejected(followed, self.current.nodules)
         others = {each.study_uid: each.day for n in nodules for each in n.observations}
         others.pop(stack.study_uid, None)
-        cautions = self.priors.reason, *_cautions(self.scan, prior, nodules), *self._passed_over()
-        return number_by_priority(nodules), Comparison(
+        cautions = (
+            self.priors.reason,
+            *_cautions(self.scan, prior, nodules),
+            *earlier_review.cautions(nodules, own_result),
+            *self._passed_over(),
+        )
+        return nodules, Comparison(
             PriorStatus.COMPARED,
             scan=prior.scan,
             day=prior.day,
             days=prior.days,
             cautions=tuple(filter(None, cautions)),
-            absent=absent,
+            absent=earlier_review.missed(absent, own_result, prior.scan.volume),
             other_days=tuple(sorted(filter(None, others.values()))),
             both_clear=_is_clear(self.scan, self.current) and _is_clear(prior.scan, analysed),
+            still_rejected=still_rejected,
+            detail=_detail(analysed, prior, own_result),
         )
 
     def _recall(self, nodule: Nodule, reported: ReportedNodule | None, prior: _Earlier) -> list[Observation]:
@@ -212,6 +222,12 @@ def _adds_sizes(study_uid: str, nodules: Sequence[Nodule], seen: Sequence[Sequen
         is_counted(nodule) and nodule.change is not Change.NEW and not is_known
         for nodule, is_known in zip(nodules, known, strict=True)
     )
+
+
+def _detail(analysed: AnalysedScan, prior: _Earlier, own_result: tuple[ReportedNodule, ...]) -> PriorDetail:
+    back = prior.registration.inverse()
+    places_mm = tuple(point(back.transform(each.measurements.center_mm)[0]) for each in analysed.nodules)
+    return PriorDetail(analysed.examination(), places_mm, prior.registration.anchors_mm, own_result)
 
 
 def _is_clear(scan: Scan, analysed: AnalysedScan) -> bool:

@@ -33,6 +33,7 @@ class PriorCandidates(JsonRecord):
 
     `stacks` are of the latest study first, and within a study the best first. If there are none, `otherwise`
     and `reason` say why; if there are, `reason` is a caution. `passed_over` are sentences on unused studies.
+    `records` are the node's records of earlier analyses, which a worker adds so as not to repeat them.
     """
 
     stacks: tuple[Stack, ...] = ()
@@ -41,6 +42,7 @@ class PriorCandidates(JsonRecord):
     reported: tuple[ReportedNodule, ...] = ()
     passed_over: tuple[str, ...] = ()
     study_dates: dict[str, date] = field(default_factory=dict)  # by UID, of the studies in `stacks`
+    records: dict[str, str] = field(default_factory=dict, repr=False)  # by study UID
 
 
 class OfferedStacks(NamedTuple):

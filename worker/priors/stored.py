@@ -10,6 +10,21 @@ def history_json(nodule: Nodule) -> list[dict[str, Any]]:
     return [_observation_json(each) for each in nodule.observations]
 
 
+def earlier_verdict_json(nodule: Nodule) -> dict[str, Any] | None:
+    """Give the `earlier_verdict` of a nodule in `findings.json`, with the evidence that its reader had."""
+    if not (verdict := nodule.earlier_verdict):
+        return None
+    return {
+        "verdict": "accepted" if verdict.is_confirmed else "rejected",
+        "date": verdict.day.isoformat(),
+        "confidence": verdict.confidence,
+        "texture": verdict.texture,
+        "mean_diameter_mm": verdict.mean_diameter_mm,
+        "solid_part_mm": verdict.solid_part_mm,
+        "volume_mm3": verdict.volume_mm3,
+    }
+
+
 def _observation_json(observation: Observation) -> dict[str, Any]:
     size = observation.size
     return {

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 
-from worker.cad.measurement import growth
+from worker.cad.measurement import growth, resize
 from worker.cad.nodule import Change, History, Nodule, Observation, Size, Texture
+from worker.cad.volume import Volume
 from worker.priors.reported import ReportedNodule, ReportedSize
 from worker.priors.selection import SAME_VISIT_DAYS
 from worker.priors.tracking import tracking_uid
@@ -24,11 +25,39 @@ def observe(
 
 def find_reported(nodule: Nodule, reported: Iterable[ReportedNodule]) -> ReportedNodule | None:
     """Find a nodule's counterpart in the prior among those of the prior's own result."""
-    if not nodule.before:
-        return None
-    center, reach_mm = nodule.before.measurements.center_mm, nodule.before.size.mean_diameter_mm / 2 + 1
+    return reported_at(nodule.before, reported) if nodule.before else None
+
+
+def reported_at(nodule: Nodule, reported: Iterable[ReportedNodule]) -> ReportedNodule | None:
+    """Find a nodule of the prior among those of the prior's own result."""
+    center, reach_mm = nodule.measurements.center_mm, nodule.size.mean_diameter_mm / 2 + 1
     nearest = min(reported, key=lambda each: math.dist(each.center_mm, center), default=None)
     return nearest if nearest and math.dist(nearest.center_mm, center) < reach_mm else None
+
+
+def as_signed(before: Nodule, reported: Iterable[ReportedNodule], grid: Volume) -> Nodule:
+    """Give a nodule of the prior the size and texture that its reader set, if one did."""
+    same = reported_at(before, reported)
+    if not (same and same.corrected and (size := reported_size(same.corrected))):
+        return before
+    before = resize.with_size(before, grid, (size.long_axis_mm, same.corrected.short_axis_mm))
+    solid_mm = size.solid_long_axis_mm, max(size.solid_short_axis_mm, 0.1)
+    before = resize.with_texture(before, grid, size.texture, solid_mm)
+    return replace(before, measurements=replace(before.measurements, volume_mm3=size.volume_mm3))
+
+
+def with_signed_prior(nodule: Nodule, reported: Iterable[ReportedNodule], prior_grid: Volume) -> Nodule:
+    """Set a nodule beside the size that a reader gave it in the prior.
+
+    The change was measured between two automatic outlines. It stands only if the reader's size agrees.
+    """
+    if not (nodule.history and nodule.before):
+        return nodule
+    if (before := as_signed(nodule.before, reported, prior_grid)) is nodule.before:
+        return nodule
+    by_size = growth.classify_change(before.size, nodule.size, nodule.history.error)
+    change = by_size if by_size is nodule.change else Change.INDETERMINATE
+    return replace(nodule, history=replace(nodule.history, change=change, before=before))
 
 
 def with_tracking(
@@ -38,7 +67,7 @@ def with_tracking(
     tracked, taken = [], set()
     for nodule, same in zip(nodules, reported, strict=True):
         if nodule.history and nodule.before:
-            uid = same.tracking_uid if same else tracking_uid(prior_series_uid, nodule.before)
+            uid = (same and same.tracking_uid) or tracking_uid(prior_series_uid, nodule.before)
             if uid not in taken:  # one lesion then can be two marks now
                 nodule = replace(nodule, history=replace(nodule.history, tracking_uid=uid))
             taken.add(uid)
@@ -57,7 +86,7 @@ def recall(
     for entry in reported.history:
         if not entry.study_date:
             continue
-        size, change, error = _size(entry), Change.NEW, 1.0
+        size, change, error = reported_size(entry), Change.NEW, 1.0
         if size:
             error = max(growth.volume_error(size, nodule.size, thickness_mm), entry.error)
             change = growth.classify_change(size, nodule.size, error)
@@ -88,7 +117,7 @@ def with_observations(nodule: Nodule, observations: Iterable[Observation], prior
     return replace(nodule, history=history)
 
 
-def _size(entry: ReportedSize) -> Size | None:
+def reported_size(entry: ReportedSize) -> Size | None:
     """Rebuild a size. The short axes come from the means, which the guidelines read, to round only once."""
     if not entry.texture:
         return None

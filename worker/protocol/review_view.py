@@ -33,11 +33,16 @@ class Grid(ReviewModel):
 
 
 class Geometry(ReviewModel):
-    """The scans of a record. Each of `anchors_mm` is one place in the current scan, and then in the prior."""
+    """The scans of a record. Each of `anchors_mm` is one place in the current scan, and then in the prior.
+
+    `age_years` and `sex` are the patient's, as far as the images say.
+    """
 
     current: Grid
     prior: Grid | None
     anchors_mm: list[tuple[PatientPoint, PatientPoint]]
+    age_years: float | None
+    sex: str
 
 
 class Mask(ReviewModel):

@@ -43,11 +43,11 @@ def build_result_objects(
         raise ValueError("the result of an analysis needs its scan and its lungs")
     common, omissions = CommonAttributes.for_result(findings, source, predecessor), Omissions()
     outlines = state = selection = groups = pages = None
-    if ResultType.SEG in result_types and findings.nodules:
+    if ResultType.SEG in result_types and (findings.nodules or common.follows(ResultType.SEG)):
         outlines = omissions.attempt("The segmentation", segmentation, common, findings.nodules, scan)
     if ResultType.PR in result_types:
         state = omissions.attempt("The presentation state", presentation_state, common, findings, scan)
-    if ResultType.KO in result_types and findings.has_marks:
+    if ResultType.KO in result_types and (findings.has_marks or common.follows(ResultType.KO)):
         selection = omissions.attempt("The key images", key_images, common, findings, scan)
     if ResultType.SR in result_types:
         groups = omissions.attempt(
@@ -70,6 +70,7 @@ def build_result_objects(
         reports = omissions.attempt("The structured report", structured_reports, *arguments)
     ordered = [outlines, *(reports or ()), state, selection, *(captures or ()), document]
     objects = [each for each in ordered if each is not None]
-    if omissions.errors and not objects:
+    lacks_report = findings.signature and ResultType.SR in result_types and not reports
+    if omissions.errors and (lacks_report or not objects):
         raise omissions.errors[0]
     return objects

@@ -1,5 +1,6 @@
 """The outcome for one study."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
 from string import ascii_uppercase
@@ -8,10 +9,21 @@ from worker.cad.nodule import Change, Nodule, Opacity
 from worker.guidelines.advice import Advice
 from worker.priors.outcome import Comparison
 from worker.protocol.findings import AnalysisStatus
+from worker.protocol.review import Signature
+from worker.results.verdicts import Verdicts
 
 SMALL_MM = 4  # no guideline acts on a mark below this mean diameter, unless it grows
 LARGE_MM = 8  # from here a mark bears on the advice even if it is only possible
 PICTURED_NODULES, PICTURED_OPACITIES = 10, 4
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """The scanner that made a series, as its images name it."""
+
+    manufacturer: str
+    model: str
+    station: str
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,8 @@ class Findings:
 
     `reasons` say why the study was not, or only partly, analysed; `notes` are cautions. `method` and
     `model_digest` name the detection method and the weights, if they ran. `comparison` is None if no prior
-    was asked for. `withdrawn` marks the notice that takes an earlier result back.
+    was asked for. `withdrawn` marks the notice that takes an earlier result back. `verdicts` are a
+    reader's, which the nodules, the opacities and the advice already follow.
     """
 
     status: AnalysisStatus
@@ -35,6 +48,8 @@ class Findings:
     opacities: tuple[Opacity, ...] = ()
     model_digest: str | None = None
     withdrawn: bool = False
+    scanner: Scanner | None = None
+    verdicts: Verdicts | None = None
 
     def __post_init__(self) -> None:
         if (self.status is AnalysisStatus.ANALYSED) == bool(self.reasons):
@@ -53,9 +68,24 @@ class Findings:
         return bool(self.nodules or self.opacities)
 
     @property
-    def is_clear(self) -> bool:
-        """Whether the result may reassure: the lungs were analysed whole, and nothing was marked."""
+    def has_clear_lungs(self) -> bool:
+        """Whether the lungs were analysed whole, and nothing in them is marked."""
         return self.status is AnalysisStatus.ANALYSED and not self.has_marks
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the result may reassure: the lungs are clear, and no reader has found anything else."""
+        return self.has_clear_lungs and not self.other_finding
+
+    @property
+    def signature(self) -> Signature | None:
+        """Who has verified the findings, if anyone has."""
+        return self.verdicts.signature if self.verdicts else None
+
+    @property
+    def other_finding(self) -> str:
+        """A reader's words on a significant finding that is no nodule."""
+        return self.verdicts.review.other_finding if self.verdicts else ""
 
     @property
     def driver(self) -> Nodule | None:
@@ -86,8 +116,7 @@ class Findings:
     @property
     def lettered_opacities(self) -> dict[str, Opacity]:
         """The opacities by their letters, A, B and so on, which no reader can take for a nodule's number."""
-        letters = (first + second for first, second in product(("", *ascii_uppercase), ascii_uppercase))
-        return dict(zip(letters, self.opacities, strict=False))
+        return dict(zip(letters(), self.opacities, strict=False))
 
     @property
     def pictured_opacities(self) -> dict[str, Opacity]:
@@ -95,5 +124,11 @@ class Findings:
         return dict(islice(self.lettered_opacities.items(), PICTURED_OPACITIES))
 
 
+def letters() -> Iterator[str]:
+    """Give the letters that name opacities, in order."""
+    return (first + second for first, second in product(("", *ascii_uppercase), ascii_uppercase))
+
+
 def _is_small(nodule: Nodule) -> bool:
-    return round(nodule.measurements.mean_diameter_mm, 1) < SMALL_MM and nodule.change is not Change.GROWING
+    is_pressing = nodule.change is Change.GROWING or (nodule.confirmation and nodule.confirmation.suspicious)
+    return round(nodule.measurements.mean_diameter_mm, 1) < SMALL_MM and not is_pressing

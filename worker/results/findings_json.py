@@ -5,14 +5,15 @@ from typing import Any
 
 from worker import __version__
 from worker.cad.measurement.growth import doubling_time, size_difference
-from worker.cad.nodule import Location, Nodule, Opacity
+from worker.cad.nodule import Characteristics, Location, Nodule, Opacity
 from worker.guidelines.advice import Advice, NoduleAdvice
 from worker.intake.scan import Scan
 from worker.priors.outcome import Comparison
-from worker.priors.stored import history_json
+from worker.priors.stored import earlier_verdict_json, history_json
 from worker.priors.tracking import tracking_uid
 from worker.results.findings import Findings
 from worker.results.placement import image_number, image_of, key_image
+from worker.results.review_json import confirmation_json, review_json
 from worker.results.text import changes, lesions, wording
 from worker.results.text.report_text import report_text
 
@@ -36,9 +37,12 @@ def findings_json(findings: Findings, scan: Scan | None = None) -> dict[str, Any
         "software_version": __version__,
         "method": findings.method,
         "model_digest": findings.model_digest,
+        "scanner": findings.scanner and asdict(findings.scanner),
+        "verified": findings.signature is not None,
+        "review": findings.verdicts and review_json(findings.verdicts),
         "report_text": asdict(report_text(findings, scan)),
         "advice": findings.advice and _study_advice(findings.advice),
-        "comparison": findings.comparison and _comparison(findings, findings.comparison),
+        "comparison": findings.comparison and _comparison(findings, findings.comparison, scan),
         "nodules": [
             _nodule(each, scan, wording.advice_for(findings, each)) | _history(findings, each)
             for each in findings.nodules
@@ -47,7 +51,7 @@ def findings_json(findings: Findings, scan: Scan | None = None) -> dict[str, Any
     }
 
 
-def _comparison(findings: Findings, comparison: Comparison) -> dict[str, Any]:
+def _comparison(findings: Findings, comparison: Comparison, scan: Scan | None) -> dict[str, Any]:
     prior = comparison.scan
     return {
         "status": comparison.status.value,
@@ -61,12 +65,15 @@ def _comparison(findings: Findings, comparison: Comparison) -> dict[str, Any]:
         "cautions": list(comparison.cautions),
         "gone": [_prior_nodule(each.before, prior) for each in comparison.absent if each.gone],
         "not_shown": [_prior_nodule(each.before, prior) for each in comparison.absent if not each.gone],
+        "still_rejected": [
+            _prior_nodule(each, scan) | _history(findings, each) for each in comparison.still_rejected
+        ],
     }
 
 
 def _history(findings: Findings, nodule: Nodule) -> dict[str, Any]:
     found: dict[str, Any] = {"tracking_uid": str(tracking_uid(findings.series_uid or "", nodule))}
-    found["history"] = history_json(nodule)
+    found |= {"history": history_json(nodule), "earlier_verdict": earlier_verdict_json(nodule)}
     if not (nodule.history and findings.comparison):
         return found
     found |= {"change": nodule.change and nodule.change.value, "prior": None}
@@ -113,12 +120,17 @@ def _nodule(nodule: Nodule, scan: Scan | None, advice: NoduleAdvice | None) -> d
         "form": [form.value for form in character.form],
         "calcified": bool(character.calcified),
         "ratings": {name: _rounded(rating, 1) for name, rating in character.ratings.items()},
-        "radiologist_suspicion": {
-            "expected": _rounded(character.suspicion, 1),
-            "degrees": [_rounded(chance, 3) for chance in character.suspicion_degrees],
-        },
+        "radiologist_suspicion": _suspicion(character),
         "advice": advice and _nodule_advice(advice),
+        **confirmation_json(nodule),
     }
+
+
+def _suspicion(character: Characteristics) -> dict[str, Any] | None:
+    if not character.suspicion_degrees:  # a ball that a reader has placed
+        return None
+    degrees = [_rounded(chance, 3) for chance in character.suspicion_degrees]
+    return {"expected": _rounded(character.suspicion, 1), "degrees": degrees}
 
 
 def _opacity(letter: str, opacity: Opacity, scan: Scan | None) -> dict[str, Any]:
@@ -157,6 +169,8 @@ def _study_advice(advice: Advice) -> dict[str, Any]:
         "guideline": advice.guideline.value,
         "applies": advice.applies,
         "category": advice.category,
+        "modifier": advice.modifier,
+        "urgency": int(advice.priority),
         "action": advice.action,
         "rule": advice.rule,
         "driver": advice.driver,

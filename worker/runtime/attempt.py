@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 
 from pydicom import Dataset
@@ -18,7 +19,9 @@ from worker.protocol.options import Options
 from worker.protocol.worker_config import WorkerConfig
 from worker.results.build import build_result_objects
 from worker.results.findings_json import findings_json
+from worker.review.record import Record
 from worker.runtime.node_client import LeaseLost, NodeClient, RequestRefused
+from worker.runtime.signing import sign_job
 from worker.runtime.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
@@ -57,9 +60,12 @@ def analyse_job(
     options: Options,
     progress: Callable[[str], object],
 ) -> tuple[JobResult, list[Dataset]]:
-    """Analyse a job's images, and build the report and the DICOM objects that go back to the node."""
+    """Analyse a job's images or sign its review, and build the report and the objects for the node."""
+    if job.signing:
+        return sign_job(job, job.signing, fetch, progress)
     stacks = [Stack.from_json(text) for text in job.stacks]
     priors = PriorCandidates.from_json(job.priors) if job.priors else None
+    priors = priors and replace(priors, records=job.prior_records)
     analysis = pipeline.analyse(stacks, fetch, options, progress, priors)
     if analysis.source is None:
         raise FileNotFoundError("the node sent none of the images")
@@ -71,10 +77,15 @@ def analyse_job(
     scan = analysis.scan
     # What only the pixels showed to be lacking, a later image or series may yet make good.
     as_offered = scan is not None and scan.stack.reasons == scan.candidate.reasons
+    covers_lungs, record = analysis.covers_lungs and as_offered, None
+    if scan and analysis.examined:
+        examination = analysis.examined.examination(with_lobes=True)
+        record = Record.of(analysis.findings, examination, scan, options, covers_lungs).to_json()
     report = JobResult(
         findings=findings_json(analysis.findings, scan),
         stack=stacks.index(scan.candidate) if scan else None,
-        covers_lungs=analysis.covers_lungs and as_offered,
+        covers_lungs=covers_lungs,
+        record=record,
     )
     return report, objects
 

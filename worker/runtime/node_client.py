@@ -2,19 +2,22 @@
 
 import io
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import httpx
+from pydantic import BaseModel
 from pydicom import Dataset
 
 from worker.protocol import multipart
 from worker.protocol.dicom_file import UnreadableFile, read_object
-from worker.protocol.job import Assignment, Failure, JobInterrupted, JobResult, Message, Presence, Progress
+from worker.protocol.job import Assignment, Failure, JobInterrupted, JobResult, Presence, Progress
+from worker.protocol.review import ClickAnswer, ClickTask
 from worker.protocol.tls import Tls
 from worker.protocol.worker_config import NodeAddress
 
 RETRY_WINDOW_SECONDS = 60  # long enough for the node to restart
+CLICK_WAIT_SECONDS = 60  # the node answers sooner, with a click or without
 TIMEOUT = httpx.Timeout(30, connect=5)
 
 
@@ -86,16 +89,34 @@ class NodeClient:
                 _checked(self._http.post("/work/result", content=body, headers=headers))
                 return
 
+    def next_click(self, presence: Presence) -> tuple[ClickTask, list[bytes]] | None:
+        """Wait for a reader's click, and give it with the voxels of its regions. None if none has come."""
+        response = self._post("/work/clicks", self._token, presence, timeout_seconds=CLICK_WAIT_SECONDS)
+        if not response.content:
+            return None
+        splitter = multipart.Splitter(response.headers["Content-Type"], io.BytesIO)
+        task, *parts = (each.getvalue() for each in splitter.feed(response.content))
+        return ClickTask.model_validate_json(task), parts
+
+    def answer_click(self, task: ClickTask, answer: ClickAnswer) -> None:
+        """Hand in what a click has found. Raises `LeaseLost` if nobody waits for it any longer."""
+        self._post("/work/clicks/answer", self._token, answer, headers={"X-Click-Ticket": task.ticket})
+
     def close(self) -> None:
         """Close the connections to the node."""
         self._http.close()
 
-    def _post(self, path: str, secret: str, message: Message, timeout_seconds: float = 30) -> httpx.Response:
-        body = message.model_dump(mode="json")
+    def _post(
+        self,
+        path: str,
+        secret: str,
+        message: BaseModel,
+        timeout_seconds: float = 30,
+        headers: Mapping[str, str] = {},
+    ) -> httpx.Response:
+        body, headers = message.model_dump(mode="json"), {**headers, **_bearer(secret)}
         try:
-            return _checked(
-                self._http.post(path, json=body, headers=_bearer(secret), timeout=timeout_seconds)
-            )
+            return _checked(self._http.post(path, json=body, headers=headers, timeout=timeout_seconds))
         except httpx.HTTPError as error:
             raise NodeUnavailable(f"cannot reach the node: {error}") from error
 

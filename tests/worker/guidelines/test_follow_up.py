@@ -164,7 +164,7 @@ def test_bts_asks_for_no_definitive_management_within_measurement_error(course):
 def test_oncology_states_the_change_since_the_baseline_and_the_prior():
     advices = at_each_visit("oncology", {0: 20, 90: 14, 180: 14, 270: 18})
     assert [advice.category for advice in advices] == [
-        "Lesion, not compared",
+        "Growth unknown",
         "Shrinking",
         "Stable",
         "Growing",

@@ -10,8 +10,9 @@ from worker.cad.detection.detect import Mark
 from worker.cad.measurement.characterise import find_solid_part, is_calcified, rate, settle_texture
 from worker.cad.measurement.form import inner_form, lymph_node_form
 from worker.cad.measurement.ground_glass import with_ground_glass
-from worker.cad.measurement.measure import locate, measure, measure_solid_part, subtract_outline
-from worker.cad.measurement.outline import LARGEST_OUTLINED_MM, SoftOutline, outline, outline_of_mass
+from worker.cad.measurement.measure import locate, measure, measure_solid_part
+from worker.cad.measurement.outline import SoftOutline, outline, outline_of_mass
+from worker.cad.measurement.overlap import subtract_outline
 from worker.cad.methods import DEFAULT
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
@@ -30,11 +31,10 @@ class Described(NamedTuple):
 
 def describe_mark(scan: Volume, mark: Mark, models: Models, method: Method = DEFAULT) -> Described:
     """Outline, measure and characterise one mark."""
-    if mark.extent and mark.diameter_mm > LARGEST_OUTLINED_MM:
-        rated = outline_of_mass(scan, mark.extent, mark.center_mm, mark.diameter_mm, models["outline"])
-    else:
-        rated = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
+    rated = outline(scan, mark.center_mm, mark.diameter_mm, models["outline"])
     ratings, degrees = rate(rated, models["ratings"])
+    if mark.extent:
+        rated = outline_of_mass(scan, mark.extent, rated)
     voxels, measurements = measure(scan, rated)
     solid = find_solid_part(scan, voxels, ratings["texture"], measurements)
     texture, shape = settle_texture(ratings["texture"], measurements, solid), rated

@@ -10,7 +10,7 @@ from worker.cad.anatomy.lungs import LABELS, Lungs
 from worker.cad.isosurface import longest_contour, surface_points
 from worker.cad.measurement.outline import FINEST_MM, SoftOutline, inner_half
 from worker.cad.morphology import bounding_box, dilated
-from worker.cad.nodule import Axis, Location, Measurements, Outline, Side, SolidPart, Zone
+from worker.cad.nodule import MASS_MM, Axis, Location, Measurements, Outline, Side, SolidPart, Zone
 from worker.cad.resample import AIR_HU, bounds_mm, onto
 from worker.cad.volume import Volume, point
 
@@ -90,7 +90,9 @@ def _longest_axis(shape: SoftOutline, long_axis: Axis, slice_spacing_mm: float) 
     share = shape.share.voxels
     surface = shape.share.to_patient(surface_points(share, share.max() / 2))
     longest = Axis(*map(point, _farthest_pair(surface[ConvexHull(surface, qhull_options="QJ").vertices])))
-    margin_mm = max(CLEARLY_LONGER_MM, CLEARLY_LONGER_SHARE * long_axis.length_mm, slice_spacing_mm)
+    margin_mm = max(CLEARLY_LONGER_MM, slice_spacing_mm)
+    if not long_axis.length_mm <= MASS_MM < longest.length_mm:  # there, a little more makes it a mass
+        margin_mm = max(margin_mm, CLEARLY_LONGER_SHARE * long_axis.length_mm)
     return longest if longest.length_mm >= long_axis.length_mm + margin_mm else None
 
 
@@ -104,22 +106,6 @@ def _core_hu(shape: SoftOutline) -> float:
     solid = shape.inside & (shape.hu > SOLID_HU)
     has_hole = not solid[shape.core].all() and solid.sum() > MOSTLY_SOLID_SHARE * shape.inside.sum()
     return float(np.median(shape.hu[inner_half(solid) if has_hole else shape.core]))
-
-
-def subtract_outline(outline: Outline, other: Outline) -> Outline | None:
-    """Give what another outline leaves of this one; None if less than half, so that both are one lesion."""
-    if any(a.stop <= b.start or b.stop <= a.start for a, b in zip(outline.box, other.box, strict=True)):
-        return outline
-    mask = outline.mask.copy()
-    indices = np.argwhere(other.mask) + other.corner - outline.corner
-    mask[tuple(indices[((indices >= 0) & (indices < mask.shape)).all(axis=1)].T)] = False
-    return Outline(outline.corner, mask) if mask.sum() > outline.mask.sum() / 2 else None
-
-
-def outlines_overlap(outline: Outline, other: Outline) -> bool:
-    """Tell whether two outlines share a voxel."""
-    rest = subtract_outline(outline, other)
-    return rest is None or bool(rest.mask.sum() < outline.mask.sum())
 
 
 def section_axes(grid: Volume, slice_index: int, values: NDArray, level: float) -> tuple[Axis, Axis]:

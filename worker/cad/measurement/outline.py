@@ -1,6 +1,6 @@
 """A nodule's outline, as LIDC's readers would draw it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ VOXELS_ACROSS = 12  # the patch is scaled so that a nodule fills half of it
 FINEST_MM = 0.8
 COARSEST_TRAINED_MM = 2.5
 LARGEST_OUTLINED_MM = 45  # above it the network leaves a rim along the chest wall and takes in haze
+MIN_OUTLINED_SHARE = 0.8  # of a mass's traced volume
 VIEWS = ((), (0, 1, 2), (1,), (0, 2))  # axes to mirror
 
 
@@ -83,12 +84,11 @@ def outline(scan: Volume, center_mm: ArrayLike, diameter_mm: float, network: Net
     )
 
 
-def outline_of_mass(
-    scan: Volume, extent: Volume, center_mm: ArrayLike, diameter_mm: float, network: Network
-) -> SoftOutline:
-    """Outline a mass larger than any that readers outlined: by its coarse extent, rated by the network."""
-    seen = _predict(scan, center_mm, spacing_for(diameter_mm), network, VIEWS)
-    return replace(seen, share=onto(extent, seen.share, 0))
+def outline_of_mass(scan: Volume, extent: Volume, seen: SoftOutline) -> SoftOutline:
+    """Outline a mass by its traced `extent` if it is too large for the network, or `seen` is only a part."""
+    traced = SoftOutline(extent, onto(scan, extent, AIR_HU, smooth=True).voxels, seen.ratings)
+    is_whole = seen.volume_mm3 >= MIN_OUTLINED_SHARE * traced.volume_mm3
+    return seen if is_whole and traced.diameter_mm <= LARGEST_OUTLINED_MM else traced
 
 
 def _predict(

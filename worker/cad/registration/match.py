@@ -1,8 +1,10 @@
 """Each nodule's counterpart in a prior scan, and the prior's nodules that have none."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +13,11 @@ from scipy.spatial import distance
 from worker.cad.anatomy.lobes import LobeMap, find_lobes
 from worker.cad.anatomy.lungs import Lungs
 from worker.cad.detection.detect import Mark, mark_at
+from worker.cad.examination import Candidate, Examination
 from worker.cad.measurement import growth
 from worker.cad.measurement.describe import describe_nodules, number_by_priority
-from worker.cad.measurement.measure import outlines_overlap
+from worker.cad.measurement.lung_outline import outline_lungs
+from worker.cad.measurement.overlap import outlines_overlap
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
 from worker.cad.nodule import AbsentNodule, Change, History, Nodule, Opacity, Side
@@ -33,6 +37,7 @@ class AnalysedScan:
     """One scan with what was found in it.
 
     `marks` include those too weak to be among `nodules`. `imaged` is false for slices that fill a gap.
+    `lobes` spares dividing the lungs again.
     """
 
     scan: Volume
@@ -44,6 +49,35 @@ class AnalysedScan:
     nodules: tuple[Nodule, ...]
     opacities: tuple[Opacity, ...] = ()
     small_lung: Side | None = None
+    lobes: LobeMap | None = None
+
+    @classmethod
+    def restored(
+        cls, found: Examination, scan: Volume, imaged: NDArray[np.bool_], thickness_mm: float, lungs: Lungs
+    ) -> Self:
+        """Join a scan with what an earlier analysis found in it."""
+        marks = [Mark(c.center_mm, c.diameter_mm, c.confidence, c.extent) for c in found.candidates]
+        findings = found.nodules, found.opacities, found.small_lung
+        return cls(scan, imaged, thickness_mm, lungs, found.airless, marks, *findings)
+
+    def examination(self, with_lobes: bool = False) -> Examination:
+        """Give what was found, without the scan."""
+        lungs = self.lungs
+        return Examination(
+            outline_lungs(lungs, self.lobes if with_lobes else None),
+            pixel_checksum(lungs),
+            tuple(Candidate(m.center_mm, m.diameter_mm, m.confidence, m.extent) for m in self.marks),
+            self.nodules,
+            self.opacities,
+            tuple(self.airless),
+            self.small_lung,
+        )
+
+    def lobe_map(self, models: Models) -> LobeMap:
+        """Give the scan's lobes, as far as they have been worked out."""
+        return self.lobes or find_lobes(
+            self.scan, self.lungs.without_slices(self.scan, ~self.imaged), models["lobes"]
+        )
 
     def shows(self, place_mm: Point, radius_mm: float) -> bool:
         """Tell whether a nodule there would lie in imaged slices, and in lung that holds air."""
@@ -53,6 +87,11 @@ class AnalysedScan:
             return False
         around = place_mm + np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * (radius_mm + 4)
         return bool(self.lungs.labels.at(around).any() and self.scan.holds(place_mm))
+
+
+def pixel_checksum(lungs: Lungs) -> int:
+    """Tell a scan's pixels from any others, by the coarse copy in which its lungs were found."""
+    return zlib.crc32(np.ascontiguousarray(lungs.hu).data)
 
 
 def match_nodules(
@@ -73,7 +112,7 @@ def match_nodules(
         replace(each, history=history) for each, history in zip(current.nodules, histories, strict=True)
     ]
     inverse, absent = registration.inverse(), []
-    lobes = find_lobes(current.scan, current.lungs, models["lobes"])
+    lobes = current.lobe_map(models)
     for before in prior.nodules:
         if any(history.before is before for history in histories):
             continue
@@ -97,7 +136,7 @@ def find_histories(
 ) -> list[History]:
     """Say, for each current nodule in order, what one earlier scan shows at its place."""
     pairs, histories = _pairs(current.nodules, earlier.nodules, registration), []
-    lobes = find_lobes(earlier.scan, earlier.lungs, models["lobes"])
+    lobes = earlier.lobe_map(models)
     for index, nodule in enumerate(current.nodules):
         if index in pairs:
             histories.append(_history(nodule, earlier.nodules[pairs[index]], current, earlier, registration))
@@ -159,7 +198,8 @@ def _second_look(
     nearest = min(near, key=lambda each: math.dist(each.center_mm, place), default=None)
     mark = nearest or mark_at(moving.scan, place, models)
     is_marked = mark.confidence >= MIN_CONFIDENCE
-    if seen.share <= (MIN_SHARE_WITH_MARK if is_marked else MIN_SHARE_WITHOUT_MARK):
+    is_confirmed = nodule.earlier_verdict is not None and nodule.earlier_verdict.is_confirmed
+    if seen.share <= (MIN_SHARE_WITH_MARK if is_marked or is_confirmed else MIN_SHARE_WITHOUT_MARK):
         return place, True, None
     if not is_marked:  # the detector has no opinion of its size either
         mark = replace(mark, diameter_mm=2 * radius_mm)

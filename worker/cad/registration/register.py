@@ -54,7 +54,7 @@ class Registration:
 
     def __init__(self, fixed_mm: NDArray, moving_mm: NDArray, agreement: float) -> None:
         self.agreement = agreement
-        self._anchors_mm = fixed_mm, moving_mm
+        self.anchors_mm = fixed_mm, moving_mm
         self._forward = _spline(fixed_mm, moving_mm - fixed_mm)
 
     def transform(self, points_mm: ArrayLike) -> NDArray[np.float64]:
@@ -64,11 +64,11 @@ class Registration:
 
     def inverse(self) -> "Registration":
         """Give the map from the moving scan to the fixed one."""
-        return Registration(self._anchors_mm[1], self._anchors_mm[0], self.agreement)
+        return Registration(self.anchors_mm[1], self.anchors_mm[0], self.agreement)
 
     def anchor_distance_mm(self, point_mm: ArrayLike) -> float:
         """Give how far a place of the fixed scan lies from the nearest block that matched."""
-        return float(np.linalg.norm(self._anchors_mm[0] - point_mm, axis=1).min())
+        return float(np.linalg.norm(self.anchors_mm[0] - point_mm, axis=1).min())
 
 
 def register(fixed: Lungs, moving: Lungs) -> Registration:

@@ -41,6 +41,7 @@ ARTIFICIAL_INTELLIGENCE = _dcm("123110", "Artificial Intelligence")
 
 # The study
 DEVICE = _dcm("121007", "Device")
+PERSON = _dcm("121006", "Person")
 PROCEDURE_REPORTED = _dcm("121058", "Procedure reported")
 CT = CodedConcept("25045-6", "LN", "CT unspecified body region")
 IMAGING_MEASUREMENTS = _dcm("126010", "Imaging Measurements")
@@ -60,8 +61,9 @@ IMPRESSION = _dcm("121073", "Impression")
 LUNG_RADS = _radlex("RID50134", "Lung-RADS assessment")
 LUNG_RADS_CATEGORIES = {
     category: _radlex(f"RID{50135 + index}", f"Lung-RADS {category}")
-    for index, category in enumerate(("0", "1", "2", "3", "4A", "4B"))
+    for index, category in enumerate(("0", "1", "2", "3", "4A", "4B", "4X"))
 }
+LUNG_RADS_S = _radlex("RID50710", "Lung-RADS S")
 
 # A nodule
 MEASUREMENT_GROUP = _dcm("125007", "Measurement Group")
@@ -80,6 +82,7 @@ OPACITIES = {
     OpacityKind.CONSOLIDATION: _private("CONSOLIDATION", "Consolidation or collapse"),
     OpacityKind.INDETERMINATE: _dcm("112033", "Abnormal opacity"),
 }
+READING = _private("READING", "What the reader did")
 CERTAINTY = _private("CERTAINTY", "Likely or possible")
 CERTAINTIES = {certainty: _private(certainty.name, certainty.capitalize()) for certainty in Certainty}
 FORM = _private("FORM", "Feature of form")

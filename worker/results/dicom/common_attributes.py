@@ -55,13 +55,25 @@ class CommonAttributes:
     issued: datetime
     predecessor: Predecessor | None = None
     model_digest: str | None = None
+    is_verified: bool = False
 
     @classmethod
     def for_result(cls, findings: Findings, source: Dataset, predecessor: Predecessor | None = None) -> Self:
         """Gather the attributes for these findings from one source header."""
-        headline = wording.headline(findings)
+        headline, issued, is_verified = (
+            wording.headline(findings),
+            local_time(source),
+            bool(findings.signature),
+        )
         return cls(
-            source, subject_of(source), headline, local_time(source), predecessor, findings.model_digest
+            source, subject_of(source), headline, issued, predecessor, findings.model_digest, is_verified
+        )
+
+    def follows(self, result_type: ResultType) -> bool:
+        """Tell whether the result that this one replaces has an object of this type."""
+        series = series_uid(str(self.subject.StudyInstanceUID), result_type)
+        return any(
+            each.series_uid == series for each in (self.predecessor.objects if self.predecessor else ())
         )
 
     def front_numbers(self, count: int) -> range:

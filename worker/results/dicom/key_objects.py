@@ -21,14 +21,17 @@ _NON_IMAGE_CLASSES = {
 
 
 def key_images(common: CommonAttributes, findings: Findings, scan: Scan) -> Dataset:
-    """Build the document that selects the key image of each nodule, then of each opacity."""
+    """Build the document that selects the key image of each nodule, then of each opacity.
+
+    With neither, it selects the first image, since a selection cannot be empty and must replace the last.
+    """
     document = common.new_instance(ResultType.KO)
     labels = [
         *map(lesions.label, findings.nodules),
         *starmap(lesions.opacity_label, findings.lettered_opacities.items()),
     ]
     marks: list[Nodule | Opacity] = [*findings.nodules, *findings.opacities]
-    selected = [image_of(key_image(scan, each)) for each in marks]
+    selected = [image_of(key_image(scan, each)) for each in marks] or [image_of(scan.sources[0])]
     fill_selection(document, common, codes.OF_INTEREST, "; ".join([common.headline, *labels]), selected)
     return document
 

@@ -78,7 +78,7 @@ def _nodule_groups(
         *_character(nodule),
         *_place(nodule.location, image),
         *_history(findings, nodule),
-        *_advice(wording.advice_for(findings, nodule)),
+        *_advice(wording.advice_for(findings, nodule), nodule.confirmation is not None),
     ]
     yield container(codes.MEASUREMENT_GROUP, content, "1501")
 
@@ -147,13 +147,19 @@ def _drawn_axis(
 def _character(nodule: Nodule) -> Iterator[sr.ContentItem]:
     character, measured = nodule.character, nodule.measurements
     yield number(codes.SOLID_PART, character.solid_part_mm, codes.MM)
-    yield number(codes.CONFIDENCE, lesions.confidence_percent(nodule), codes.PERCENT)
-    yield number(codes.SUSPICION, character.suspicion, codes.NO_UNITS)
-    yield from (number(name, character.ratings[key], codes.NO_UNITS) for key, name in codes.RATINGS.items())
+    if not nodule.confirmation:
+        yield number(codes.CONFIDENCE, lesions.confidence_percent(nodule), codes.PERCENT)
+        yield number(codes.SUSPICION, character.suspicion, codes.NO_UNITS)
+        yield from (
+            number(name, character.ratings[key], codes.NO_UNITS) for key, name in codes.RATINGS.items()
+        )
     yield number(codes.LONGEST_DIAMETER, measured.longest_diameter_mm, codes.MM)
     yield number(codes.CORE_ATTENUATION, lesions.attenuation_hu(nodule), codes.HU, digits=0)
-    yield text(codes.SUSPICION_DEGREES, lesions.degrees(nodule))
-    yield code(codes.CERTAINTY, codes.CERTAINTIES[nodule.certainty])
+    if nodule.confirmation:  # a reader does not sign for the detector's guesses
+        yield text(codes.READING, lesions.reading(nodule))
+    else:
+        yield text(codes.SUSPICION_DEGREES, lesions.degrees(nodule))
+        yield code(codes.CERTAINTY, codes.CERTAINTIES[nodule.certainty])
     yield code(codes.TEXTURE, codes.TEXTURES[character.texture])
     yield from (code(codes.FORM, codes.FORMS[form]) for form in character.form)
     yield code(codes.CALCIFICATION, codes.ANSWERS[character.calcified])
@@ -186,8 +192,8 @@ def _history(findings: Findings, nodule: Nodule) -> Iterator[sr.ContentItem]:
     )
 
 
-def _advice(advice: NoduleAdvice | None) -> Iterator[sr.ContentItem]:
+def _advice(advice: NoduleAdvice | None, is_confirmed: bool) -> Iterator[sr.ContentItem]:
     if advice:
         yield text(codes.ASSESSMENT_CATEGORY, advice.category)
-        yield text(codes.FOLLOW_UP, f"{advice.action} {wording.nodule_basis(advice)}")
+        yield text(codes.FOLLOW_UP, f"{advice.action} {wording.nodule_basis(advice, is_confirmed)}")
         yield from (text(codes.ALTERNATIVE, option.action) for option in advice.options)

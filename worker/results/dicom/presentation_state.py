@@ -97,8 +97,9 @@ def _layer(name: str, order: int, colour: tuple[int, int, int], label: str) -> D
 
 def _outcome(common: CommonAttributes) -> Dataset:
     """Write the outcome on every image, or one without a ring would look searched and found clear."""
+    status = "verified" if common.is_verified else "unverified"
     text = item(
-        UnformattedTextValue=f"{PRODUCT} (unverified): {common.headline}",
+        UnformattedTextValue=f"{PRODUCT} ({status}): {common.headline}",
         BoundingBoxAnnotationUnits="DISPLAY",
         BoundingBoxTopLeftHandCorner=[0.1, 0.95],
         BoundingBoxBottomRightHandCorner=[0.9, 0.99],

@@ -38,7 +38,7 @@ def encapsulated_pdf(common: CommonAttributes, pages: Sequence[Image.Image]) -> 
     document.BurnedInAnnotation = "YES"
     document.DocumentTitle = title
     document.ConceptNameCodeSequence = [codes.IMAGING_REPORT]
-    document.VerificationFlag = "UNVERIFIED"
+    document.VerificationFlag = "VERIFIED" if common.is_verified else "UNVERIFIED"
     document.MIMETypeOfEncapsulatedDocument = "application/pdf"
     document.EncapsulatedDocumentLength = file.tell()
     document.EncapsulatedDocument = file.getvalue() + bytes(file.tell() % 2)

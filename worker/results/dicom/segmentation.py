@@ -22,9 +22,12 @@ from worker.results.text import lesions
 
 
 def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Scan) -> Dataset:
-    """Build the Segmentation of the nodules. Only frames that hold a nodule are written."""
+    """Build the Segmentation of the nodules. Only frames that hold a nodule are written.
+
+    Without nodules it has one empty frame, which a viewer shows in place of an earlier result's outlines.
+    """
     drawn = [sections(scan, nodule) for nodule in nodules]
-    used = [k for k, source in enumerate(scan.sources) if any(source in each for each in drawn)]
+    used = [k for k, source in enumerate(scan.sources) if any(source in each for each in drawn)] or [0]
     labels = np.zeros((len(used), scan.stack.rows, scan.stack.columns), np.min_scalar_type(len(nodules)))
     planes = {scan.sources[k]: plane for k, plane in zip(used, labels, strict=True)}
     for nodule, masks in zip(nodules, drawn, strict=True):
@@ -38,7 +41,7 @@ def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Sc
         templates,
         labels,
         hd.seg.SegmentationTypeValues.BINARY,
-        [_segment(scan, nodule) for nodule in nodules],
+        [_segment(scan, nodule) for nodule in nodules] or [_empty_segment()],
         series_instance_uid=new_uid(),
         series_number=1,
         sop_instance_uid=new_uid(),
@@ -47,6 +50,7 @@ def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Sc
         manufacturer_model_name=PRODUCT,
         software_versions=__version__,
         device_serial_number="0",
+        omit_empty_frames=bool(nodules),
         content_label="NODULES",
         content_description=short_text(common.headline),
     )
@@ -71,12 +75,13 @@ def cielab(rgb: tuple[int, int, int]) -> list[int]:
 
 def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
     identifier, uid = tracking(scan, nodule)
+    said, kinds = nodule.confirmation, hd.seg.SegmentAlgorithmTypeValues
     segment = hd.seg.SegmentDescription(
         nodule.number,
         lesions.name(nodule),
         codes.ABNORMAL_STRUCTURE,
         codes.MASS if nodule.is_mass else codes.NODULE,
-        hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        kinds.SEMIAUTOMATIC if said and (said.is_added or said.corrected) else kinds.AUTOMATIC,
         hd.AlgorithmIdentificationSequence(PRODUCT, codes.ARTIFICIAL_INTELLIGENCE, __version__),
         tracking_uid=uid,
         tracking_id=identifier,
@@ -87,6 +92,11 @@ def _segment(scan: Scan, nodule: Nodule) -> hd.seg.SegmentDescription:
     segment.SegmentDescription = lesions.label(nodule)
     segment.RecommendedDisplayCIELabValue = cielab(lesions.colour(nodule.number))
     return segment
+
+
+def _empty_segment() -> hd.seg.SegmentDescription:
+    kind = hd.seg.SegmentAlgorithmTypeValues.MANUAL
+    return hd.seg.SegmentDescription(1, "No nodule outlined", codes.ABNORMAL_STRUCTURE, codes.NODULE, kind)
 
 
 def _frame_of_reference(scan: Scan) -> str:

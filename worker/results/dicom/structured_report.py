@@ -10,7 +10,7 @@ from worker.intake.scan import Scan
 from worker.protocol.findings import AnalysisStatus
 from worker.protocol.identity import PRODUCT, InstanceReference, ResultType, derived_uid
 from worker.protocol.options import Guideline
-from worker.results.dicom import codes
+from worker.results.dicom import codes, verification
 from worker.results.dicom.common_attributes import CommonAttributes, item, short_text
 from worker.results.dicom.content_items import code, container, text
 from worker.results.findings import Findings
@@ -62,6 +62,7 @@ def _report(
     outcome = list(_outcome(common, findings, scan))
     content = [
         *sr.LanguageOfContentItemAndDescendants(sr.CodedConcept("en", "RFC5646", "English")),
+        *(verification.person_observer(findings.signature) if findings.signature else ()),
         *_device_observer(),
         sr.CodeContentItem(codes.PROCEDURE_REPORTED, codes.CT, sr.RelationshipTypeValues.HAS_CONCEPT_MOD),
     ]
@@ -74,12 +75,16 @@ def _report(
     report = common.new_instance(ResultType.SR)
     report.update(sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500"))
     report.ContentSequence = content
-    if not can_encode(common.subject, "".join(each.get("TextValue", "") for each in outcome)):
+    signature = findings.signature
+    texts = [each.get("TextValue", "") for each in outcome] + ([signature.organisation] if signature else [])
+    if not can_encode(common.subject, "".join(texts)):
         report.update(subject_of(common.source, in_utf_8=True))  # a reason may quote a series in any script
     report.CompletionFlag = "COMPLETE" if findings.status is AnalysisStatus.ANALYSED else "PARTIAL"
     report.CompletionFlagDescription = short_text(common.headline)
     report.VerificationFlag = "UNVERIFIED"
     report.PreliminaryFlag = "PRELIMINARY"
+    if signature:
+        verification.verify(report, signature)
     report.PerformedProcedureCodeSequence = []
     report.ReferencedPerformedProcedureStepSequence = []
     report.CodingSchemeIdentificationSequence = [
@@ -114,14 +119,18 @@ def _outcome(common: CommonAttributes, findings: Findings, scan: Scan | None) ->
     if comparison := findings.comparison:
         yield text(codes.COMPARISON, f"{changes.title(comparison)}. {changes.tally(findings, comparison)}")
         yield from (text(codes.COMPARISON, each) for each in changes.absences(comparison))
-        remarks += comparison.cautions
+        remarks += [*changes.returned(findings), changes.still_rejected(findings, scan), *comparison.cautions]
     if advice := findings.advice:
         yield text(codes.ASSESSMENT_CATEGORY, wording.advice_title(advice))
         if advice.guideline is Guideline.LUNG_RADS and advice.category in codes.LUNG_RADS_CATEGORIES:
             yield code(codes.LUNG_RADS, codes.LUNG_RADS_CATEGORIES[advice.category])
+        if advice.modifier:
+            yield code(codes.LUNG_RADS, codes.LUNG_RADS_S)
         yield text(codes.FOLLOW_UP, f"{advice.action} {wording.advice_basis(findings)}")
         if advice.if_rejected:
             yield text(codes.ALTERNATIVE, advice.if_rejected.action)
         remarks += [*advice.caveats, advice.reason, advice.scope]
-    remarks += [wording.SUSPICION_MEANS if findings.nodules else "", wording.DISCLAIMER]
+    if findings.nodules and not findings.signature:
+        remarks.append(wording.SUSPICION_MEANS)
+    remarks += [wording.invitation(findings), wording.disclaimer(findings)]
     yield from (text(codes.COMMENT, remark) for remark in remarks if remark)

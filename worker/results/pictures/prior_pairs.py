@@ -19,7 +19,7 @@ MOST_ABSENT = 3
 def then_and_now(findings: Findings, scan: Scan) -> list[PriorPair]:
     """Draw each pictured nodule, and the first few that are gone, in both scans."""
     comparison = findings.comparison
-    if not (comparison and (prior := comparison.scan)):
+    if not (comparison and comparison.has_pixels and (prior := comparison.scan)):
         return []
     pairs = []
     for nodule in findings.pictured_nodules:
@@ -44,9 +44,10 @@ def then_and_now(findings: Findings, scan: Scan) -> list[PriorPair]:
         before = absent.before
         facts = {
             "Then": f"{before.size.mean_diameter_mm:.1f} mm, {before.size.volume_mm3:.0f} mm³",
-            "Confidence then": lesions.confidence(before),
             "Now": "not seen",
         }
+        if not (findings.signature or before.earlier_verdict):
+            facts["Confidence then"] = lesions.confidence(before)
         views = _views(prior, before, scan, None, absent.place_mm, INK)
         pairs.append(PriorPair(None, "Gone", lesions.location(before).capitalize(), views, facts))
     return pairs

@@ -89,9 +89,11 @@ def _footer(page: Canvas, common: CommonAttributes, findings: Findings, page_num
     page.draw.line((LEFT, HEIGHT - 66, RIGHT, HEIGHT - 66), RULE)
     style = Style(14, MUTED)
     issued = f"Issued {common.issued:%Y-%m-%d %H:%M:%S %z}  ·  {wording.version(findings)}  ·  {page_number}"
-    page.text(LEFT, HEIGHT - 18, wording.DISCLAIMER, style)
+    page.text(LEFT, HEIGHT - 18, wording.disclaimer(findings), style)
     page.text(RIGHT, HEIGHT - 18, issued, style, align=1)
-    if findings.nodules:
+    if findings.signature:
+        page.text(LEFT, HEIGHT - 42, style.shorten(wording.signed(findings), 680), style)
+    elif findings.nodules:
         page.text(LEFT, HEIGHT - 42, wording.SUSPICION_MEANS, style)
     if earlier := common.predecessor:
         replaces = f"Replaces the result of {earlier.issued:%Y-%m-%d %H:%M:%S}. Older pages may follow."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from worker.cad.measurement.growth import doubling_time, size_difference
 from worker.cad.nodule import Change, Nodule, Observation, Texture
+from worker.intake.scan import Scan
 from worker.priors.outcome import Comparison
 from worker.protocol.findings import PriorStatus
 from worker.results.findings import Findings
@@ -39,7 +40,7 @@ def tally(findings: Findings, comparison: Comparison) -> str:
     if not parts:
         parts = [
             "No nodule in either scan"
-            if comparison.both_clear and findings.is_clear
+            if comparison.both_clear and findings.has_clear_lungs
             else "Nothing to compare"
         ]
     interval = "" if comparison.days is None else f" after {wording.counted(comparison.days, 'day', 'days')}"
@@ -56,9 +57,48 @@ def absences(comparison: Comparison, most: int | None = None) -> Iterator[str]:
         fate = "Gone" if each.gone else "Not shown by this scan"
         doubt = ", only a possible nodule then" if lesions.is_possible(before) else ""
         what = f"{before.size.texture}, {before.size.mean_diameter_mm:.1f} mm{doubt}"
-        yield f"{fate}: {lesions.location(before)}, {what}."
+        yield f"{fate}: {lesions.location(before)}, {what}." + (
+            " A reader had confirmed it, so check its place." if before.earlier_verdict else ""
+        )
     if most and (more := len(comparison.absent[most:])):
         yield f"The structured report lists {more} more."
+
+
+def still_rejected(findings: Findings, scan: Scan | None) -> str:
+    """Name the marks that are left out because a reader rejected them, unless a reader has seen them now."""
+    marks = findings.comparison.still_rejected if findings.comparison and not findings.verdicts else ()
+    places = [
+        f"{lesions.short_location(each)}, {each.size.mean_diameter_mm:.1f} mm"
+        + (f", image {lesions.image(each, scan)}" if scan else "")
+        for each in marks[:NAMED_ABSENT]
+    ]
+    if more := len(marks[NAMED_ABSENT:]):
+        places.append(f"and {more} more")
+    which = wording.counted(len(marks), "mark that has", "marks that have")
+    return (
+        f"Not reported: {which} not grown since a reader's rejection ({'; '.join(places)})." if marks else ""
+    )
+
+
+def earlier_verdict(nodule: Nodule, is_reported: bool = True) -> str:
+    """Tell what a reader said of a mark in an earlier study and, if it was rejected, why it is back."""
+    if not (verdict := nodule.earlier_verdict) or nodule.confirmation:
+        return ""
+    if verdict.is_confirmed:
+        return f"A reader confirmed it on {verdict.day}."
+    rejected = f"A reader rejected it on {verdict.day}, at {verdict.mean_diameter_mm:.1f} mm"
+    if not is_reported:
+        return f"{rejected}, and it has not grown."
+    why = "may have changed" if nodule.change is Change.INDETERMINATE else "looks different"
+    why = "has grown" if nodule.change is Change.GROWING else why
+    return f"{rejected}; it is marked again because it {why}."
+
+
+def returned(findings: Findings) -> Iterator[str]:
+    """Give a sentence for each mark that is reported although a reader once rejected it."""
+    for nodule in findings.nodules:
+        if nodule.earlier_verdict and not nodule.earlier_verdict.is_confirmed and not nodule.confirmation:
+            yield f"{lesions.name(nodule)}: {earlier_verdict(nodule)}"
 
 
 def other_baseline(nodule: Nodule, comparison: Comparison) -> Observation | None:
@@ -113,7 +153,8 @@ def sentence(nodule: Nodule, comparison: Comparison) -> str:
     if sizes and nodule.change is not Change.NEW:
         text += f" (previously {', '.join(sizes)})"
     time = doubling_time(nodule, comparison.days)
-    return f"{text}; volume doubling time {time.days:.0f} days." if time else f"{text}."
+    text += f"; volume doubling time {time.days:.0f} days." if time else "."
+    return f"{text} {earlier_verdict(nodule)}".rstrip()
 
 
 def _diameter(observation: Observation) -> str:

@@ -117,8 +117,12 @@ def axes(nodule: Nodule) -> str:
 
 def label(nodule: Nodule) -> str:
     """Describe a nodule briefly enough to stand beside it on an image."""
-    size = nodule.size
-    text = f"{name(nodule)}: {short_location(nodule)}, {size.texture}, {size.mean_diameter_mm:.1f} mm"
+    return f"{name(nodule)}: {summary(nodule)}"
+
+
+def summary(nodule: Nodule) -> str:
+    """Give a nodule's place, texture, size and change, as in "RUL, solid, 6.2 mm, new"."""
+    text = f"{short_location(nodule)}, {nodule.size.texture}, {nodule.size.mean_diameter_mm:.1f} mm"
     return f"{text}, {change(nodule)}" if nodule.change else text
 
 
@@ -137,6 +141,13 @@ def confidence_percent(nodule: Nodule) -> int:
 def confidence(nodule: Nodule) -> str:
     """Give a mark's certainty and confidence, as in "Possible, 32 %"."""
     return f"{nodule.certainty.capitalize()}, {confidence_percent(nodule)} %"
+
+
+def reading(nodule: Nodule) -> str:
+    """Say what a reader did with a confirmed nodule, as in "Added, corrected"."""
+    said = nodule.confirmation
+    words = "Added" if said and said.is_added else "Confirmed"
+    return f"{words}, corrected" if said and said.corrected else words
 
 
 def suspicion(nodule: Nodule) -> str:
@@ -171,15 +182,16 @@ def facts(nodule: Nodule, scan: Scan) -> dict[str, str]:
         found["Longest, in any plane"] = f"{measured.longest_diameter_mm:.1f} mm"
     if size.texture is Texture.PART_SOLID:
         found["Solid part"] = f"{size.solid_long_axis_mm:.1f} × {size.solid_short_axis_mm:.1f} mm"
-    return found | {
+    found |= {
         "Volume": f"{size.volume_mm3:.0f} mm³",
         "Attenuation": f"{attenuation_hu(nodule)} HU",
         "Calcified": "yes" if nodule.character.calcified else "no",
         "Touches the pleura": "yes" if nodule.location.touches_pleura else "no",
         "Image": image(nodule, scan),
-        "Confidence": confidence(nodule),
-        "Radiologists' suspicion": suspicion(nodule),
     }
+    if nodule.confirmation:
+        return found | {"Reader": reading(nodule)}
+    return found | {"Confidence": confidence(nodule), "Radiologists' suspicion": suspicion(nodule)}
 
 
 def opacity_name(letter: str) -> str:
@@ -195,7 +207,9 @@ def opacity_volume(opacity: Opacity) -> str:
 def opacity_kind(opacity: Opacity) -> str:
     """Say what an opacity looks like, without claiming a diagnosis."""
     words = OPACITY_KINDS[opacity.kind]
-    return words if opacity.kind is OpacityKind.INDETERMINATE else f"suspected {words}"
+    return (
+        words if opacity.is_confirmed or opacity.kind is OpacityKind.INDETERMINATE else f"suspected {words}"
+    )
 
 
 def opacity_subtitle(opacity: Opacity) -> str:

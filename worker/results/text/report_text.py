@@ -45,7 +45,7 @@ def _findings(findings: Findings, scan: Scan | None) -> Iterator[str]:
         yield " ".join(
             [f"{changes.title(comparison)}.", *(comparison.cautions if is_compared else [comparison.reason])]
         )
-    if findings.is_clear:
+    if findings.has_clear_lungs:
         yield "No pulmonary nodule of 3 mm or more, mass or large opacity."
     yield from (_nodule(findings, each, scan) for each in findings.listed_nodules)
     for letter, opacity in findings.lettered_opacities.items():
@@ -56,7 +56,15 @@ def _findings(findings: Findings, scan: Scan | None) -> Iterator[str]:
         yield f"Under {SMALL_MM} mm: {'; '.join(places)}{more}."
     if comparison:
         yield from changes.absences(comparison)
-    yield wording.NOT_SEARCHED
+    if rejected := changes.still_rejected(findings, scan):
+        yield rejected
+    if findings.other_finding:
+        yield _other_finding(findings)
+    yield wording.not_searched(findings)
+
+
+def _other_finding(findings: Findings) -> str:
+    return f"Other significant finding: {findings.other_finding.rstrip('.')}."
 
 
 def _nodule(findings: Findings, nodule: Nodule, scan: Scan | None) -> str:
@@ -107,7 +115,7 @@ def _image_reference(lesion: Nodule | Opacity, scan: Scan | None) -> str:
 
 
 def _impression(findings: Findings) -> Iterator[str]:
-    if findings.is_clear:
+    if findings.has_clear_lungs:
         yield "No pulmonary nodule or mass."
     named = _leading_nodules(findings)
     yield from (_conclusion(each) for each in named)
@@ -116,6 +124,8 @@ def _impression(findings: Findings) -> Iterator[str]:
         yield f"{text[0].upper()}{text[1:]}. A tumour there is not excluded."
     if rest := [each for each in findings.nodules if each not in named]:
         yield _remainder(rest, are_others=bool(named))
+    if findings.other_finding:
+        yield _other_finding(findings)
     if findings.reasons:
         yield "Part of the lungs was not analysed, and a nodule there is not excluded."
     if advice := findings.advice:
@@ -139,17 +149,20 @@ def _leading_nodules(findings: Findings) -> list[Nodule]:
 def _conclusion(nodule: Nodule) -> str:
     size = nodule.size
     words = ["possible"] if lesions.is_possible(nodule) else []
-    words.append(
-        f"{size.long_axis_mm:.0f} x {size.short_axis_mm:.0f} mm"
-        if nodule.is_mass
-        else f"{size.mean_diameter_mm:.1f} mm"
-    )
+    if nodule.is_mass:
+        words.append(f"{size.long_axis_mm:.0f} x {size.short_axis_mm:.0f} mm")
+    elif size.texture is Texture.PART_SOLID:  # by its axes, as its solid component is
+        words.append(f"{size.long_axis_mm:.1f} x {size.short_axis_mm:.1f} mm")
+    else:
+        words.append(f"{size.mean_diameter_mm:.1f} mm")
     text = " ".join([*words, _lesion(nodule), f"({lesions.identifier(nodule).lower()})"])
     details = [lesions.FORMS[form] for form in nodule.character.form]
+    if nodule.is_mass and nodule.measurements.longest_axis:
+        details.append(f"{nodule.measurements.longest_diameter_mm:.1f} mm in its longest plane")
     if size.texture is Texture.PART_SOLID:
-        details.append(
-            f"with a solid component of {size.solid_long_axis_mm:.1f} x {size.solid_short_axis_mm:.1f} mm"
-        )
+        digits = 0 if nodule.is_mass else 1
+        solid = f"{size.solid_long_axis_mm:.{digits}f} x {size.solid_short_axis_mm:.{digits}f} mm"
+        details.append(f"with a solid component of {solid}")
     if nodule.change:
         details.append(lesions.change(nodule))
     return ", ".join([text[0].upper() + text[1:], *details]) + "."
@@ -159,11 +172,13 @@ def _remainder(nodules: list[Nodule], are_others: bool) -> str:
     parts = []
     for certainty in Certainty:
         if group := [each for each in nodules if each.certainty is certainty]:
-            kind = f"other {certainty}" if are_others else certainty
-            noun = "lesion" if any(each.is_mass for each in group) else "nodule"
+            words = ["other"] if are_others else []
+            if not all(each.confirmation for each in group):
+                words.append(certainty)
+            kind = " ".join([*words, "lesion" if any(each.is_mass for each in group) else "nodule"])
             largest_mm = max(each.size.mean_diameter_mm for each in group)
             extent = f"{'up to' if group[1:] else 'of'} {largest_mm:.1f} mm"
-            parts.append(f"{wording.counted(len(group), f'{kind} {noun}', f'{kind} {noun}s')} {extent}")
+            parts.append(f"{wording.counted(len(group), kind, f'{kind}s')} {extent}")
     counts = Counter(each.change for each in nodules)
     changed = [f"{counts[word]} {word}" for word in changes.URGENT if counts[word]]
     return f"{', and '.join(parts)}{f' ({wording.listed(changed)})' if changed else ''}."

@@ -30,7 +30,12 @@ def study_statements(findings: Findings, predecessor: Predecessor | None) -> Ite
             "Why" if findings.status is AnalysisStatus.NOT_ANALYSED else "What was not analysed",
         )
         yield from ((TextRole.LEAD, reason) for reason in findings.reasons)
-    if predecessor:
+    if findings.other_finding:
+        yield TextRole.WARNING, "Other significant finding"
+        yield TextRole.LEAD, findings.other_finding
+    if predecessor and findings.signature:
+        yield TextRole.ASIDE, wording.replaces(findings, predecessor)
+    elif predecessor:
         yield TextRole.WARNING, "What is withdrawn" if findings.withdrawn else "Updated result"
         yield TextRole.BODY, wording.replaces(findings, predecessor)
     if findings.notes:
@@ -41,6 +46,9 @@ def study_statements(findings: Findings, predecessor: Predecessor | None) -> Ite
         yield TextRole.HEADING if comparison.scan else TextRole.WARNING, changes.title(comparison)
         yield TextRole.LEAD if comparison.scan else TextRole.BODY, changes.tally(findings, comparison)
         yield from ((TextRole.BODY, each) for each in changes.absences(comparison, changes.NAMED_ABSENT))
+        yield from ((TextRole.BODY, each) for each in changes.returned(findings))
+        if rejected := changes.still_rejected(findings, None):
+            yield TextRole.BODY, rejected
         yield from ((TextRole.ASIDE, caution) for caution in comparison.cautions)
     if advice := findings.advice:
         yield TextRole.HEADING, wording.advice_title(advice)
@@ -54,9 +62,11 @@ def study_statements(findings: Findings, predecessor: Predecessor | None) -> Ite
         )
     if comparison and comparison.status is PriorStatus.NONE:
         yield TextRole.ASIDE, f"{changes.title(comparison)}. {comparison.reason}"
-    if findings.is_clear:
+    if findings.has_clear_lungs:
         yield TextRole.HEADING, "What was not searched"
-        yield TextRole.BODY, wording.NOT_SEARCHED
+        yield TextRole.BODY, wording.not_searched(findings)
+    if invitation := wording.invitation(findings):
+        yield TextRole.ASIDE, invitation
 
 
 def text_only_statements(
@@ -75,7 +85,7 @@ def nodule_statements(findings: Findings, nodule: Nodule) -> Iterator[tuple[Text
         yield TextRole.HEADING, f"{findings.advice.guideline.label}: {advice.category}"
         yield TextRole.LEAD, advice.action
         yield from ((TextRole.BODY, option.action) for option in advice.options)
-        yield TextRole.ASIDE, wording.nodule_basis(advice)
+        yield TextRole.ASIDE, wording.nodule_basis(advice, nodule.confirmation is not None)
 
 
 def opacity_statements(opacity: Opacity) -> Iterator[tuple[TextRole, str]]:

@@ -6,7 +6,7 @@ from worker.results.findings import LARGE_MM, SMALL_MM, Findings
 from worker.results.text import lesions
 
 _MOST_DESCRIBED = 4  # small marks whose places fit on one line
-TEXT_COLUMNS = ("No.", "Location", "Texture", "Change")
+TEXT_COLUMNS = ("No.", "Location", "Texture", "Reader", "Change")
 _COLUMNS = (
     "No.",
     "Location",
@@ -15,14 +15,13 @@ _COLUMNS = (
     "Mean, mm",
     "Volume, mm³",
     "Image",
-    "Confidence",
-    "Suspicion",
 )
 
 
 def columns(findings: Findings) -> tuple[str, ...]:
     """Give the headings of the table of nodules."""
-    return (*_COLUMNS, "Change") if any(nodule.history for nodule in findings.nodules) else _COLUMNS
+    headings = (*_COLUMNS, *(("Reader",) if findings.signature else ("Confidence", "Suspicion")))
+    return (*headings, "Change") if any(nodule.history for nodule in findings.nodules) else headings
 
 
 def row(findings: Findings, nodule: Nodule, scan: Scan) -> dict[str, str]:
@@ -36,8 +35,11 @@ def row(findings: Findings, nodule: Nodule, scan: Scan) -> dict[str, str]:
         f"{nodule.size.mean_diameter_mm:.1f}",
         f"{nodule.size.volume_mm3:.0f}",
         lesions.image(nodule, scan),
-        lesions.confidence(nodule),
-        lesions.suspicion(nodule),
+        *(
+            [lesions.reading(nodule)]
+            if findings.signature
+            else [lesions.confidence(nodule), lesions.suspicion(nodule)]
+        ),
         (nodule.change or "not compared").capitalize(),
     )
     return dict(zip(columns(findings), cells, strict=False))
@@ -60,10 +62,11 @@ def small_marks_line(findings: Findings, scan: Scan) -> str:
     if len(small) > _MOST_DESCRIBED:
         for certainty in Certainty:
             if numbers := [str(each.number) for each in small if each.certainty is certainty]:
-                entries.append(f"{certainty} no. {', '.join(numbers)}")
+                entries.append(f"{'' if findings.signature else certainty} no. {', '.join(numbers)}".lstrip())
         return f"{len(small)} under {SMALL_MM} mm, detailed in the structured report: {'; '.join(entries)}"
     for nodule in small:
-        details = [nodule.certainty, lesions.short_location(nodule), f"image {lesions.image(nodule, scan)}"]
+        details: list[str] = [] if findings.signature else [nodule.certainty]
+        details += [lesions.short_location(nodule), f"image {lesions.image(nodule, scan)}"]
         if nodule.change:
             details.append(lesions.change(nodule))
         entries.append(f"no. {nodule.number} ({', '.join(details)})")

@@ -13,12 +13,16 @@ from worker.results.findings import Findings
 from worker.results.text import lesions
 
 DISCLAIMER = "Unverified output of research software, which is not a cleared medical device."
+_SIGNED_DISCLAIMER = "Made with research software, which is not a cleared medical device."
 SUSPICION_MEANS = (
     "Suspicion predicts how radiologists would rate the look of a nodule, not the risk of cancer."
 )
 NOT_SEARCHED = (
     "The mediastinum, lymph nodes, central airways, heart, vessels, chest wall, bones and abdomen were not "
     "searched, nor were the lungs for diffuse disease."
+)
+_NOT_COVERED = (
+    "This report is of lung nodules, masses and large opacities, and is no report of the whole scan."
 )
 
 
@@ -28,9 +32,12 @@ def headline(findings: Findings) -> str:
         return "Result withdrawn"
     if findings.status is AnalysisStatus.NOT_ANALYSED:
         return "Not analysed"
+    found = "confirmed" if findings.verdicts and findings.verdicts.is_complete else "found"
     if findings.status is AnalysisStatus.PARTLY_ANALYSED:
-        return f"Partly analysed: {count(findings)} found" if findings.has_marks else "Partly analysed"
-    return "No nodules found" if findings.is_clear else f"{count(findings)} found"
+        return f"Partly analysed: {count(findings)} {found}" if findings.has_marks else "Partly analysed"
+    if findings.has_clear_lungs:
+        return "No nodules found" if findings.is_clear else "No nodules, but another significant finding"
+    return f"{count(findings)} {found}"
 
 
 def count(findings: Findings) -> str:
@@ -64,8 +71,11 @@ def meaning(findings: Findings) -> str:
     if findings.status is AnalysisStatus.NOT_ANALYSED:
         return "This is not a negative result. The lungs were not searched for nodules."
     if findings.status is AnalysisStatus.PARTLY_ANALYSED:
-        seen = "There may be more" if findings.has_marks else "Nothing was marked, but there may be nodules"
-        return f"{seen} in what was not analysed."
+        nothing = "No mark was confirmed" if findings.verdicts else "Nothing was marked"
+        seen = "There may be more" if findings.has_marks else f"{nothing}, but there may be nodules"
+        return f"{seen} in what was not analysed. {signed(findings)}".rstrip()
+    if findings.signature:
+        return signed(findings)
     if findings.opacities:
         return "An opacity may be, or hide, a tumour. Each mark needs a radiologist's confirmation."
     if any(each.certainty is Certainty.POSSIBLE for each in findings.nodules):
@@ -73,6 +83,30 @@ def meaning(findings: Findings) -> str:
     if findings.nodules:
         return "Each mark needs a radiologist's confirmation."
     return "The lungs were searched for nodules of 3 mm or more, masses and large opacities."
+
+
+def signed(findings: Findings) -> str:
+    """Say who has verified the findings, and when, if anyone has."""
+    if not (signature := findings.signature):
+        return ""
+    return f"Reviewed and signed by {signature.reader} on {signature.signed_at:%Y-%m-%d at %H:%M %z}."
+
+
+def invitation(findings: Findings) -> str:
+    """Tell the reader of a result that has not been reviewed that it can be."""
+    if findings.verdicts or findings.status is AnalysisStatus.NOT_ANALYSED:
+        return ""
+    return f"A reader can confirm, reject, add or correct marks, and sign, on a {PRODUCT} node's review page."
+
+
+def disclaimer(findings: Findings) -> str:
+    """Say what made the result, and that it is unverified unless it is signed."""
+    return _SIGNED_DISCLAIMER if findings.signature else DISCLAIMER
+
+
+def not_searched(findings: Findings) -> str:
+    """Say what a result does not speak for. A reader may have looked further than the software."""
+    return _NOT_COVERED if findings.verdicts else NOT_SEARCHED
 
 
 def not_pictured(findings: Findings) -> str:
@@ -89,6 +123,8 @@ def replaces(findings: Findings, predecessor: Predecessor | None) -> str:
     earlier = f"the result of {predecessor.issued:%Y-%m-%d %H:%M:%S}"
     if findings.withdrawn:  # what it said may be another patient's
         return f"Withdraws {earlier}, with its measurements, outlines and marks."
+    if findings.signature:  # what it said may have been rejected
+        return f"Replaces {earlier}."
     return f"Replaces {earlier} ({predecessor.headline})."
 
 
@@ -111,7 +147,8 @@ def series(scan: Scan) -> str:
 
 def advice_title(advice: Advice) -> str:
     """Name the guideline, and the study's category if it has one."""
-    return f"{advice.guideline.label}: {advice.category}" if advice.category else advice.guideline.label
+    category = ", ".join(filter(None, (advice.category, advice.modifier and f"modifier {advice.modifier}")))
+    return f"{advice.guideline.label}: {category}" if category else advice.guideline.label
 
 
 def advice_basis(findings: Findings) -> str:
@@ -128,12 +165,13 @@ def advice_for(findings: Findings, nodule: Nodule) -> NoduleAdvice | None:
     return next((entry for entry in entries if entry.number == nodule.number), None)
 
 
-def nodule_basis(advice: NoduleAdvice) -> str:
+def nodule_basis(advice: NoduleAdvice, is_confirmed: bool = False) -> str:
     """Name the rule behind a nodule's advice, and its Brock risk."""
     sentences = [f"Rule: {advice.rule.rstrip('.')}."]
     if not advice.counted:
         sentences.append("This mark is too uncertain to bear on the advice for the study.")
     if risk := advice.brock:
         assumed = f", assuming {listed(risk.assumptions)}" if risk.assumptions else ""
-        sentences.append(f"Brock risk of cancer, if confirmed: {100 * risk.estimate:.1f} %{assumed}.")
+        condition = "" if is_confirmed else ", if confirmed"
+        sentences.append(f"Brock risk of cancer{condition}: {100 * risk.estimate:.1f} %{assumed}.")
     return " ".join(sentences)
