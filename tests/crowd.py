@@ -4,7 +4,7 @@ import json
 import random
 import zlib
 
-from worker.intake.patient import searchable
+from dicom_node.ledger.search import search_text
 
 FAMILY = ("Phantom", "Sample", "Fictive", "Mock", "Example", "Prüfling", "Synthetic", "Trial")
 GIVEN = ("Alpha", "Bravo", "Charlie", "Delta", "Echo", "Foxtrot", "Golf", "Hotel", "India", "Juliett")
@@ -54,7 +54,7 @@ def _study(db, chance, number, at, destination):
         **texts,
         **dict.fromkeys(("first_image_at", "last_image_at", "files_removed_at"), at),
         uid=uid,
-        search_text=searchable(*texts.values()),
+        search_text=search_text(*texts.values()),
         study_date="20260105",
         study_time="101500",
         caller=f"CT{chance.randint(1, 3)}",

@@ -7,11 +7,15 @@ from functools import partial
 from ipaddress import ip_address
 from shutil import disk_usage
 
+from dicom_node.admin import terminal
+from dicom_node.admin.status import DestinationState
 from dicom_node.config.data_directory import DataDirectory
 from dicom_node.config.errors import UserError
 from dicom_node.config.settings import DestinationSettings, Settings
 from dicom_node.deliver import outbox
 from dicom_node.dicom.remote import NO_STUDY, Unreachable
+from dicom_node.ledger.alarms import Alarm
+from dicom_node.priors.query_probe import try_query
 from dicom_node.runtime.ports import claiming, listen
 from dicom_node.schedule import broker as brokers
 from dicom_node.schedule import worker_config
@@ -55,6 +59,7 @@ def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
         yield f"priors from {archive.name}", partial(_archive, settings, archive)
     if not settings.destinations:
         yield "destinations", lambda: "none, so results will stay on this node"
+    yield from _seen_by_the_node(settings)
 
 
 def _disk(settings: Settings) -> str:
@@ -113,11 +118,25 @@ def _destination(settings: Settings, destination: DestinationSettings) -> str:
 
 
 def _archive(settings: Settings, archive: DestinationSettings) -> str:
+    return try_query(outbox.connect(archive, settings))
+
+
+def _seen_by_the_node(settings: Settings) -> Iterator[tuple[str, Trial]]:
+    """Report what only the running node knows: whom it turns away, and who fails to store its results."""
     try:
-        outbox.connect(archive, settings).has_study(NO_STUDY)
-    except Unreachable as error:
-        raise Unreachable(f"{error}; to do without it, set priors.ask = []") from error
-    return "it answers queries"
+        status = terminal.status(settings)
+    except UserError:
+        return
+    for each in status.destinations:
+        if each.failing_objects or each.state is DestinationState.NOT_STORING:
+            yield f"results to {each.name}", partial(_fail, each.error)
+    for alarm in status.alarms:
+        if alarm.kind is Alarm.CALLER_REJECTED:
+            yield "sender", partial(_fail, alarm.text.removesuffix("."))
+
+
+def _fail(clause: str) -> str:
+    raise UserError(clause)
 
 
 def _node(settings: Settings) -> str:

@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from dicom_node.admin import connections, destination_status
 from dicom_node.admin.status import (
     BrokerStatus,
-    DestinationStatus,
     DiskStatus,
     Health,
     NodeStatus,
@@ -15,10 +15,8 @@ from dicom_node.admin.status import (
     WorkerStatus,
 )
 from dicom_node.admin.turnaround import Period, turnaround
-from dicom_node.admin.words import counted
 from dicom_node.deliver.alarm_messages import RaisedAlarm
-from dicom_node.deliver.outbox import PROBE_SECONDS
-from dicom_node.ledger import alarms, attempts, deliveries, destinations, jobs, studies, study_lists
+from dicom_node.ledger import alarms, attempts, jobs, studies, study_lists
 from dicom_node.ledger.alarms import Alarm
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import SETTLED, StudyState
@@ -31,7 +29,6 @@ from worker import __version__
 WORKER_SHOWN_SECONDS = 3600
 MAX_ALARMS = 20
 REVIEW_OVERDUE_SECONDS = 120
-DESTINATION_SILENCE_SECONDS = 5 * PROBE_SECONDS
 
 # While one of these is open, studies get no result, or none arrives.
 _OUTAGES = (Alarm.DESTINATION_DOWN, Alarm.QUEUE_STALLED, Alarm.BROKER_DOWN, Alarm.DISK_FULL)
@@ -56,15 +53,16 @@ def status(node: Node, period: Period = Period.DAY) -> NodeStatus:
             broker=BrokerStatus(
                 description=broker.describe_broker(node.broker), up=error is None, error=error or ""
             ),
-            destinations=_destinations(db, node),
+            destinations=destination_status.of_all(db, node),
             disk=DiskStatus(free_bytes=usage.free, total_bytes=usage.total, reserve_bytes=reserve_bytes),
-            webhook=WebhookStatus(error=node.webhook.error) if node.webhook else None,
+            webhook=WebhookStatus.of(node.webhook) if node.webhook else None,
             alarm_counts=alarms.open_counts(db),
             alarms=[RaisedAlarm.without_patient(each) for each in alarms.open_alarms(db, MAX_ALARMS)],
         )
         due = studies.next_to_review(db)
         overdue_seconds = db.now - max(due.review_at or 0, node.ledger.clock.started_at) if due else 0
-    outages, warnings = list(_outages(facts)), list(_warnings(facts))
+        senders = list(_sender_warnings(db, node))
+    outages, warnings = list(_outages(facts)), senders + list(_warnings(facts))
     if overdue_seconds >= REVIEW_OVERDUE_SECONDS:
         outages.append("The node has stopped looking at the studies that have arrived.")
     failing = outages or any(facts.alarm_counts[kind] for kind in _OUTAGES)
@@ -86,7 +84,7 @@ def _outages(facts: NodeStatus) -> Iterator[str]:
     if not facts.broker.up:
         yield "The broker does not answer."
     for destination in facts.destinations:
-        if destination.down_since if destination.address else destination.waiting_objects:
+        if destination.state.is_outage:
             yield f"Results cannot go to {destination.name}."
     if facts.disk.free_bytes < facts.disk.reserve_bytes:
         yield "The disk is full, so new images are refused."
@@ -97,19 +95,25 @@ def _warnings(facts: NodeStatus) -> Iterator[str]:
         yield "The queue is paused."
     if not facts.destinations:
         yield "No destination is configured, so results stay here."
-    for destination in (each for each in facts.destinations if each.address and not each.down_since):
-        if not destination.reached_at:
-            yield f"{destination.name} has not answered yet."
-        elif (facts.at - destination.reached_at).total_seconds() > DESTINATION_SILENCE_SECONDS:
-            yield f"{destination.name} has not been heard from lately."
-        if destination.failing_objects:
-            yield f"{destination.name} has failed to store {counted(destination.failing_objects, 'object')}."
+    for destination in (each for each in facts.destinations if not each.state.is_outage):
+        yield from destination_status.problems(destination)
     if stuck := sum(facts.studies[state].count for state in (StudyState.UNDELIVERED, StudyState.CONFLICT)):
         yield "1 study is stuck." if stuck == 1 else f"{stuck:,} studies are stuck."
     if count := sum(facts.alarm_counts.values()):
         yield "1 alarm is open." if count == 1 else f"{count:,} alarms are open."
     if facts.webhook and facts.webhook.error:
-        yield "The webhook does not answer."
+        yield "The last message to the webhook failed."
+
+
+def _sender_warnings(db: Transaction, node: Node) -> Iterator[str]:
+    if rejected := [each.subject for each in alarms.open_of(db, Alarm.CALLER_REJECTED)]:
+        yield f"The node has turned away {_some_of(rejected)}."
+    if refused := {each.name for each in connections.heard_callers(db, node.settings) if each.images_refused}:
+        yield f"Images from {_some_of(sorted(refused))} were refused in the last hour."
+
+
+def _some_of(senders: list[str]) -> str:
+    return " and ".join(senders) if len(senders) <= 2 else f"{len(senders)} senders"
 
 
 def _workers(db: Transaction) -> list[WorkerStatus]:
@@ -118,19 +122,3 @@ def _workers(db: Transaction) -> list[WorkerStatus]:
         for each in attempts.workers_seen_since(db, db.now - WORKER_SHOWN_SECONDS)
     ]
     return sorted(workers, key=lambda worker: not worker.connected)
-
-
-def _destinations(db: Transaction, node: Node) -> list[DestinationStatus]:
-    addresses = {
-        each.name: str(each.url or f"{each.ae_title} at {each.host}:{each.port}")
-        for each in node.settings.destinations
-    }
-    return [
-        DestinationStatus.of(
-            each,
-            address=addresses.get(each.name),
-            waiting_objects=deliveries.count_pending(db, each.name),
-            failing_objects=deliveries.count_failing(db, each.name, queued_before=db.now),
-        )
-        for each in destinations.every_destination(db)
-    ]

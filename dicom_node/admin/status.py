@@ -47,16 +47,35 @@ class BrokerStatus(Record):
     error: str
 
 
+class DestinationState(StrEnum):
+    """Where a destination stands."""
+
+    UNTRIED = "untried"  # since the node started
+    UP = "up"
+    SILENT = "silent"  # its last answer is old, and no try has failed
+    NOT_STORING = "not-storing"  # it answers, but has failed to store an object
+    DOWN = "down"
+    REMOVED = "removed"  # from the configuration, while results wait for it
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether no result can go there."""
+        return self in (DestinationState.DOWN, DestinationState.REMOVED)
+
+
 class DestinationStatus(Record):
     """What was last seen of a destination, and what waits for it."""
 
     name: str
+    state: DestinationState
     address: str | None = Field(description="Null if it has left the configuration.")
     waiting_objects: int
     failing_objects: int = Field(description="Those of them that it was offered and did not store.")
     reached_at: datetime | None
+    stored_at: datetime | None = Field(description="Of its last object since the node started.")
     down_since: datetime | None
-    error: str
+    error: str = Field(description="What is wrong, and the step to take.")
+    query_error: str | None = Field(description="Why priors cannot be sought there; null if not known.")
 
 
 class DiskStatus(Record):
@@ -68,9 +87,10 @@ class DiskStatus(Record):
 
 
 class WebhookStatus(Record):
-    """Why the last message to the webhook failed; empty if it did not."""
+    """How the last message to the webhook fared."""
 
-    error: str
+    error: str = Field(description="Empty unless it failed.")
+    reached_at: datetime | None = Field(description="When it last took one since the node started.")
 
 
 class NodeStatus(Record):

@@ -1,5 +1,6 @@
 """Lists of studies: the search, and the queue."""
 
+from collections.abc import Iterable
 from datetime import date, datetime, time
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
@@ -7,9 +8,12 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from dicom_node.admin.record import Record
-from dicom_node.ledger import jobs, study_lists
+from dicom_node.config.processing import TimingSettings
+from dicom_node.ledger import jobs, results, study_lists
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import StudyState
+from dicom_node.ledger.studies import Study
+from dicom_node.schedule.waits import Waits
 from worker.protocol.findings import AnalysisStatus
 
 MAX_ID = 2**63 - 1
@@ -94,6 +98,9 @@ class Summary(Record):
     delivered_at: datetime | None
     delivery_seconds: float | None
     files_removed_at: datetime | None
+    leaves_at: datetime | None = Field(
+        None, description="When a held result leaves, unless more images come."
+    )
 
 
 class Studies(Record):
@@ -123,20 +130,21 @@ class Queue(Record):
     leaving: list[Summary]
 
 
-def find(db: Transaction, filters: Filters) -> Studies:
+def find(db: Transaction, filters: Filters, timing: TimingSettings) -> Studies:
     """Return one page of the studies that match, newest first."""
     query = study_lists.StudyQuery(
         filters.search, filters.state, filters.outcome, filters.start, filters.end, filters.before
     )
     found, next_before = study_lists.find(db, query, filters.limit)
-    return Studies(studies=Summary.each(found), next_before=next_before)
+    return Studies(studies=_summaries(db, found, timing), next_before=next_before)
 
 
-def queue(db: Transaction) -> Queue:
+def queue(db: Transaction, timing: TimingSettings) -> Queue:
     """Return the first studies of each kind for which something is owed."""
 
     def oldest(*states: StudyState) -> list[Summary]:
-        return Summary.each(each for state in states for each in study_lists.oldest_in(db, state, QUEUE_ROWS))
+        found = (each for state in states for each in study_lists.oldest_in(db, state, QUEUE_ROWS))
+        return _summaries(db, found, timing)
 
     return Queue(
         paused=jobs.is_paused(db),
@@ -147,3 +155,16 @@ def queue(db: Transaction) -> Queue:
         receiving=oldest(StudyState.RECEIVING),
         leaving=oldest(StudyState.HOLDING, StudyState.DELIVERING),
     )
+
+
+def leaves_at(db: Transaction, study: Study, timing: TimingSettings) -> float | None:
+    """Return when the result of a study that is holding leaves, unless more images come."""
+    if study.state is not StudyState.HOLDING or not (held := results.held(db, study.id)):
+        return None
+    waits = Waits.of(timing, study.pace_seconds)
+    seconds = 0 if study.transfer_ended else waits.short_seconds if held.complete else waits.long_seconds
+    return max(study.review_at or 0, study.last_image_at + seconds)  # the wait starts anew after a restart
+
+
+def _summaries(db: Transaction, found: Iterable[Study], timing: TimingSettings) -> list[Summary]:
+    return [Summary.of(each, leaves_at=leaves_at(db, each, timing)) for each in found]

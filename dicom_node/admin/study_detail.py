@@ -5,8 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
+from dicom_node.admin.holdings import Holding, holdings
 from dicom_node.admin.record import Record
-from dicom_node.admin.studies import Summary
+from dicom_node.admin.studies import Summary, leaves_at
+from dicom_node.config.settings import Settings
 from dicom_node.deliver.alarm_messages import RaisedAlarm
 from dicom_node.ledger import (
     alarms,
@@ -23,6 +25,7 @@ from dicom_node.ledger import (
 )
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.studies import Study
+from dicom_node.schedule import identity
 from worker.protocol.findings import AnalysisStatus
 
 MAX_ROWS = 500  # the newest, of each list that can grow without end
@@ -53,6 +56,7 @@ class Series(Record):
 class Identity(Record):
     """Patient details that images of the study carry, or once carried."""
 
+    id: int
     patient_id: str
     issuer: str
     patient_name: str
@@ -61,6 +65,7 @@ class Identity(Record):
     accession: str
     image_count: int
     outdated: bool = Field(description="Images came again with these details corrected.")
+    confirmable: bool = Field(description="All the images carry them again, and nothing else is in doubt.")
 
 
 class Attempt(Record):
@@ -133,20 +138,27 @@ class StudyDetail(Summary):
     series: list[Series]
     attempts: list[Attempt]
     results: list[Result] = Field(description="Newest first.")
+    holdings: list[Holding] = Field(description="What each destination has.")
     refusals: list[Refusal]
     timeline: list[Event]
 
 
-def study_detail(db: Transaction, study: Study) -> StudyDetail:
+def study_detail(db: Transaction, study: Study, settings: Settings) -> StudyDetail:
     """Gather everything that the ledger knows of a study."""
+    confirmable = identity.confirmable(db, study)
+    latest = results.of_study(db, study.id, MAX_ROWS)
     return StudyDetail.of(
         study,
+        leaves_at=leaves_at(db, study, settings.timing),
+        holdings=holdings(db, study, latest, settings),
         images_kept=images.any_kept(db, study.id),
         alarms=[RaisedAlarm.in_full(each) for each in alarms.open_for_study(db, study.id)],
-        identities=Identity.each(identities.of_study(db, study.id)),
+        identities=[
+            Identity.of(each, confirmable=each == confirmable) for each in identities.of_study(db, study.id)
+        ],
         series=Series.each(series.of_study(db, study.id)[:MAX_ROWS]),
         attempts=Attempt.each(attempts.of_study(db, study.id, MAX_ROWS)),
-        results=[_result(db, each) for each in results.of_study(db, study.id, MAX_ROWS)],
+        results=[_result(db, each) for each in latest],
         refusals=Refusal.each(refusals.latest(db, MAX_ROWS, study.uid)),
         timeline=Event.each(events.of_study(db, study.id, MAX_ROWS)),
     )

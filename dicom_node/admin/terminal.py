@@ -52,8 +52,12 @@ def _parts(found: NodeStatus) -> Iterator[tuple[str, str]]:
         yield "Worker", f"{worker.name}: {doing}"
     yield "Broker", f"{found.broker.description}: {found.broker.error or 'up'}"
     for each in found.destinations:
-        state = each.error or ("up" if each.reached_at else "not tried yet")
+        state = each.error or words.DESTINATION_STATES[each.state]
         yield "Destination", f"{each.name}: {state}; {words.counted(each.waiting_objects, 'object')} waiting"
+        if each.query_error:
+            yield "Priors", f"{each.name}: {each.query_error}"
+    if found.webhook and found.webhook.error:
+        yield "Webhook", found.webhook.error
     yield "Disk", f"{words.size(found.disk.free_bytes)} free of {words.size(found.disk.total_bytes)}"
     for alarm in found.alarms:
         yield "Alarm", f"{alarm.title}. {alarm.text}"

@@ -1,9 +1,18 @@
 """Amounts and states in words, for the console and for `pulmonode status`."""
 
-from dicom_node.admin.status import Health
+from dicom_node.admin.status import DestinationState, Health
 from dicom_node.ledger.states import StudyState
 
 HEALTH = {Health.HEALTHY: "Healthy", Health.ATTENTION: "Needs attention", Health.FAILING: "Not working"}
+
+DESTINATION_STATES = {
+    DestinationState.UNTRIED: "not tried yet",
+    DestinationState.UP: "up",
+    DestinationState.SILENT: "not heard from lately",
+    DestinationState.NOT_STORING: "answers, but fails to store",
+    DestinationState.DOWN: "down",
+    DestinationState.REMOVED: "removed",
+}
 
 UNDER_WAY = (
     StudyState.RECEIVING,
@@ -13,14 +22,14 @@ UNDER_WAY = (
     StudyState.DELIVERING,
 )
 
-STATES: dict[str, str] = {
+STATES = {
     StudyState.RECEIVING: "Images are arriving, or the node waits to see whether more will.",
     StudyState.QUEUED: "It waits for a worker.",
     StudyState.ANALYSING: "A worker has it.",
     StudyState.HOLDING: "The result waits until the sender has been quiet long enough.",
     StudyState.DELIVERING: "The result is on its way to a destination.",
-    StudyState.DONE: "Its result is out, and nothing more is owed.",
-    "unsigned": "Its result waits for a reader, since a destination takes verified results only.",
+    StudyState.DONE: "It has its result, and nothing more is owed.",
+    StudyState.UNSIGNED: "Its result waits for a reader, since a destination takes verified results only.",
     StudyState.UNDELIVERED: "A destination lacks all or part of its result, and the node has stopped trying.",
     StudyState.IGNORED: "It is not a study for this node, so nothing is sent.",
     StudyState.CONFLICT: "The patient is in doubt, so nothing is sent.",

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
-from dicom_node.ledger.alarms import Alarm, AlarmEntry
+from dicom_node.ledger.alarms import Alarm, AlarmEntry, Ending
 
 TITLE_AND_ADVICE = {
     Alarm.PATIENT_CONFLICT: (
@@ -67,13 +67,25 @@ TITLE_AND_ADVICE = {
         "Workers have different weights",
         "A study's findings depend on which one takes it. Give all the same worker.models, and restart them.",
     ),
+    Alarm.CALLER_REJECTED: (
+        "A sender was turned away",
+        "Its studies get no result until it is let in and sends them again. For a stranger, dismiss this.",
+    ),
     Alarm.CALLER_AT_LIMIT: (
-        "A sender is being turned away",
+        "A sender is at its limit",
         "It holds as many associations as one sender may, or the node has none left."
         " Look for a sender that hangs in mid-transfer, or raise limits.associations.",
     ),
     Alarm.DISK_FILLING: ("The disk is filling", "Add space, or see to the studies that are stuck."),
     Alarm.DISK_FULL: ("The disk is full", "Add space. Receiving starts again by itself."),
+}
+
+ENDINGS = {
+    Ending.OVER: "Over",
+    Ending.DISMISSED: "Dismissed by an administrator",
+    Ending.STUDY_CANCELLED: "Closed, since the study was cancelled",
+    Ending.STUDY_DELETED: "Closed, since the study was deleted",
+    Ending.DESTINATION_REMOVED: "Closed, since the destination was removed",
 }
 
 
@@ -90,6 +102,7 @@ class RaisedAlarm(BaseModel):
     study_id: int | None
     raised_at: datetime
     cleared_at: datetime | None
+    ending: Ending | None
     dismissible: bool
 
     @classmethod

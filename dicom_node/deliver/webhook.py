@@ -3,10 +3,13 @@
 import logging
 from typing import Any
 
+import httpx
+
 from dicom_node.config.settings import Settings
-from dicom_node.deliver.alarm_messages import RaisedAlarm
+from dicom_node.deliver.alarm_messages import ENDINGS, RaisedAlarm
 from dicom_node.deliver.outbox import back_off_seconds
 from dicom_node.dicom.http_peer import HttpPeer
+from dicom_node.dicom.reachability import Cause, ConnectionFailure
 from dicom_node.dicom.remote import Unreachable
 from dicom_node.ledger import alarms
 from dicom_node.ledger.database import Ledger
@@ -22,6 +25,7 @@ class Webhook:
 
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self.error = ""
+        self.reached_at: float | None = None
         self._settings = settings
         self._ledger = ledger
         self._failures = 0
@@ -36,9 +40,9 @@ class Webhook:
         if not entry:
             return False
         alarm, over = RaisedAlarm.without_patient(entry), entry.notified_at is not None
-        text = f"Over: {alarm.title}." if over else f"{alarm.title}. {alarm.text} {alarm.advice}"
-        if over and alarm.study_id:
-            text += f" {alarm.text}"
+        text = f"{alarm.title}. {alarm.text} {alarm.advice}"
+        if over and alarm.ending:
+            text = f"{ENDINGS[alarm.ending]}: {alarm.title}. ({alarm.text.removesuffix('.')})"
         path = f"/studies/{alarm.study_id}" if alarm.study_id else "/"
         try:
             self.post("cleared" if over else "raised", text, path, alarm.model_dump(mode="json"))
@@ -63,6 +67,7 @@ class Webhook:
             self.error = str(error)
             raise
         self.error, self._failures, self._next_at = "", 0, 0
+        self.reached_at = self._ledger.clock()
 
     def _post(self, event: str, text: str, path: str, alarm: dict[str, Any] | None) -> None:
         webhook, link = self._settings.webhook, self._settings.web.link(path)
@@ -77,4 +82,10 @@ class Webhook:
             client.stream("POST", str(webhook.url), json=message | {"alarm": alarm}) as response,
         ):
             if not response.is_success:
-                raise Unreachable(f"the webhook answers HTTP {response.status_code}")
+                raise ConnectionFailure(peer.name, _cause_of(response), f"HTTP {response.status_code}")
+
+
+def _cause_of(response: httpx.Response) -> Cause:
+    if response.status_code in (401, 403):
+        return Cause.CREDENTIALS_REFUSED
+    return Cause.SERVER_ERROR if response.is_server_error else Cause.MESSAGE_REFUSED

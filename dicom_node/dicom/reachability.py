@@ -69,6 +69,7 @@ class Cause(Enum):
     )
     CREDENTIALS_REFUSED = "it refuses our credentials", "check them, and what they are allowed to do"
     NOT_DICOMWEB = "no DICOMweb service is there", "check that url is the root, without /studies"
+    MESSAGE_REFUSED = "it does not take the message", "check url, and see its log"
     SERVER_ERROR = "it answers with an error of its own", "see its log"
 
     def clause(self, detail: str = "") -> str:

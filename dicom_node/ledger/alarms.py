@@ -28,9 +28,20 @@ class Alarm(StrEnum):
     QUEUE_STALLED = "queue-stalled"
     BROKER_DOWN = "broker-down"
     MODELS_DIFFER = "models-differ"
+    CALLER_REJECTED = "caller-rejected"
     CALLER_AT_LIMIT = "caller-at-limit"
     DISK_FILLING = "disk-filling"
     DISK_FULL = "disk-full"
+
+
+class Ending(StrEnum):
+    """How an alarm ended. Only `OVER` says that its cause has gone."""
+
+    OVER = "over"
+    DISMISSED = "dismissed"
+    STUDY_CANCELLED = "study-cancelled"
+    STUDY_DELETED = "study-deleted"
+    DESTINATION_REMOVED = "destination-removed"
 
 
 _OF_PAST_EVENTS = {
@@ -41,11 +52,11 @@ _OF_PAST_EVENTS = {
     Alarm.STUDY_DELETED,
     Alarm.SIGNING_FAILED,
     Alarm.SIGNATURE_VOID,
-    Alarm.CALLER_AT_LIMIT,
+    Alarm.CALLER_REJECTED,
 }
 
 # The webhook is told of an end that is later than the start, so it must be, even if the clock was set back.
-_CLEAR = "UPDATE alarms SET cleared_at = max(?, raised_at + 0.001) WHERE cleared_at IS NULL"
+_CLEAR = "UPDATE alarms SET cleared_at = max(?, raised_at + 0.001), ending = ? WHERE cleared_at IS NULL"
 
 
 @dataclass(frozen=True)
@@ -54,11 +65,12 @@ class AlarmEntry:
 
     id: int
     kind: Alarm
-    subject: str  # a destination's name, a study's number, or empty; never patient data
+    subject: str  # a destination, a caller, a study's number, or empty; never patient data
     study_id: int | None
     text: str  # may name a patient, if there is a study
     raised_at: float
     cleared_at: float | None
+    ending: Ending | None
     notified_at: float | None  # the time of the last thing that the webhook was told: raised, then cleared
 
     @property
@@ -71,18 +83,25 @@ class AlarmEntry:
 def raise_alarm(
     db: Transaction, kind: Alarm, text: str, subject: str = "", study_id: int | None = None
 ) -> None:
-    """Open an alarm, unless one of this kind is open for the subject, which by default is the study."""
+    """Open an alarm for the subject, which by default is the study.
+
+    If one of this kind is open already, it stays. The node's own then gets this text, as causes change.
+    """
     subject = subject or str(study_id or "")
-    if not is_open(db, kind, subject):
+    if is_open(db, kind, subject):
+        sql = """UPDATE alarms SET text = ?1
+                 WHERE kind = ? AND subject = ? AND cleared_at IS NULL AND study_id IS NULL AND text != ?1"""
+        db.run(sql, text, kind, subject)
+    else:
         db.insert("alarms", kind=kind, subject=subject, study_id=study_id, text=text, raised_at=db.now)
         # What is said of a study may name a patient.
         log.warning("alarm %s: %s", kind, f"study {study_id}" if study_id else text, extra={"event": kind})
 
 
-def clear_alarm(db: Transaction, kind: Alarm, subject: str | int = "") -> None:
+def clear_alarm(db: Transaction, kind: Alarm, subject: str | int = "", ending: Ending = Ending.OVER) -> None:
     """End the open alarm of this kind and subject, if there is one."""
-    if db.run(f"{_CLEAR} AND kind = ? AND subject = ?", db.now, kind, str(subject)).rowcount:
-        log.info("alarm %s is over %s", kind, subject)
+    if db.run(f"{_CLEAR} AND kind = ? AND subject = ?", db.now, ending, kind, str(subject)).rowcount:
+        log.info("alarm %s: %s %s", kind, ending, subject)
 
 
 def is_open(db: Transaction, kind: Alarm, subject: str = "") -> bool:
@@ -105,8 +124,19 @@ def watch(ledger: Ledger, kind: Alarm, problem: str | None) -> None:
 
 
 def clear_study_alarms(db: Transaction, study_id: int) -> None:
-    """End the open alarms of one study, except that a result may lie under the wrong patient."""
-    db.run(f"{_CLEAR} AND study_id = ? AND kind != ?", db.now, study_id, Alarm.PATIENT_CHANGED)
+    """End the open alarms of a cancelled study, except that a result may lie under the wrong patient."""
+    sql = f"{_CLEAR} AND study_id = ? AND kind != ?"
+    db.run(sql, db.now, Ending.STUDY_CANCELLED, study_id, Alarm.PATIENT_CHANGED)
+
+
+def detach_from_study(db: Transaction, study_id: int) -> None:
+    """End the alarms of a study that is about to be deleted.
+
+    Those whose end the webhook has yet to be told outlive the study, without a word about its patient.
+    """
+    db.run(f"{_CLEAR} AND study_id = ?", db.now, Ending.STUDY_DELETED, study_id)
+    sql = "UPDATE alarms SET study_id = NULL, text = ? WHERE study_id = ? AND notified_at < cleared_at"
+    db.run(sql, f"Study {study_id}.", study_id)
 
 
 def find(db: Transaction, alarm_id: int) -> AlarmEntry | None:

@@ -35,3 +35,10 @@ def latest(db: Transaction, limit: int, study_uid: str | None = None) -> list[Re
     where, values = ("WHERE study_uid = ?", [study_uid]) if study_uid else ("", [])
     sql = f"SELECT * FROM refusals {where} ORDER BY last_at DESC LIMIT ?"
     return db.records(RefusalCount, sql, *values, limit)
+
+
+def latest_of(db: Transaction, caller: str) -> RefusalCount | None:
+    """Return the latest refusal of what one caller sent."""
+    return db.record(
+        RefusalCount, "SELECT * FROM refusals WHERE caller = ? ORDER BY last_at DESC LIMIT 1", caller
+    )

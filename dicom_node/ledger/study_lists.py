@@ -8,9 +8,9 @@ from typing import Any
 from dicom_node.ledger import studies
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.paging import newest_first
+from dicom_node.ledger.search import words_of
 from dicom_node.ledger.states import StudyState
 from dicom_node.ledger.studies import Study
-from worker.intake.patient import searchable
 from worker.protocol.findings import AnalysisStatus
 
 
@@ -64,7 +64,7 @@ def _search_conditions(db: Transaction, search: str) -> list[tuple[str, Any]]:
         return [("id = ?", int(search[1:]))]
     if study := studies.with_uid(db, search):
         return [("id = ?", study.id)]
-    if not (words := set(searchable(search).replace("*", " ").split())):
+    if not (words := set(words_of(search))):
         return []
     # The rarest word first, so that most studies are ruled out by one comparison.
     sample = db.value(
@@ -96,7 +96,7 @@ def running(db: Transaction, limit: int) -> list[RunningStudy]:
 def queued(db: Transaction, limit: int) -> list[Study]:
     """Return the studies that wait for a worker, in the order in which workers will take them."""
     sql = """SELECT studies.* FROM jobs JOIN studies ON studies.id = study_id
-             WHERE jobs.state = 'queued' ORDER BY priority DESC, jobs.id LIMIT ?"""
+             WHERE jobs.state = 'queued' ORDER BY signature_id IS NULL, priority DESC, jobs.id LIMIT ?"""
     return db.records(Study, sql, limit)
 
 

@@ -19,7 +19,7 @@ from dicom_node.ledger.results import Result
 from dicom_node.ledger.states import SETTLED, JobState, StudyEvent, StudyState
 from dicom_node.ledger.studies import Study
 from dicom_node.ledger.transitions import move_study
-from dicom_node.schedule import stopping
+from dicom_node.schedule import identity, stopping
 from dicom_node.schedule.releases import Releases
 from dicom_node.schedule.waits import SCOUT_WAITS
 
@@ -30,8 +30,8 @@ class NotPossible(Exception):
     """An action cannot be taken as things stand. The message is a sentence for the administrator."""
 
 
-def analyse_again(db: Transaction, study: Study, who: str, series_uid: str | None = None) -> None:
-    """Ask for a new result, whatever the site's rules say. A choice of `series_uid` holds until the next."""
+def require_analysable(db: Transaction, study: Study, series_uid: str | None) -> None:
+    """Raise `NotPossible` unless the patient is known, and the images and any chosen series are at hand."""
     _require_known_patient(study)
     if not images.any_kept(db, study.id):
         raise NotPossible("The images have been removed. Send the study again first.")
@@ -39,6 +39,11 @@ def analyse_again(db: Transaction, study: Study, who: str, series_uid: str | Non
         each.uid == series_uid and each.candidate for each in series.of_study(db, study.id)
     ):
         raise NotPossible("That series cannot be analysed.")
+
+
+def analyse_again(db: Transaction, study: Study, who: str, series_uid: str | None = None) -> None:
+    """Ask for a new result, whatever the site's rules say. A choice of `series_uid` holds until the next."""
+    require_analysable(db, study, series_uid)
     text = f"{who} asked for a new analysis."
     events.add(db, study.id, "analyse-again", text)
     analysis_requests.add(db, study.id, series_uid)
@@ -64,6 +69,14 @@ def cancel(db: Transaction, study: Study, who: str) -> None:
         studies.review_at(db, study.id, db.now)  # to show the series of the result that stands
 
 
+def confirm_patient(db: Transaction, study: Study, who: str, identity_id: int | None) -> None:
+    """Take an administrator's word that details which were once corrected are right after all."""
+    if not identity_id or not identity.confirm(db, study, who, identity_id):
+        raise NotPossible(
+            "Only details that all the images carry, and that were once corrected, can be confirmed."
+        )
+
+
 def move_to_front(db: Transaction, study: Study, who: str) -> None:
     """Put a study ahead of all that wait, urgent ones too."""
     studies.set_priority(db, study.id, max(ABOVE_URGENT, jobs.highest_priority(db) + 1))
@@ -75,7 +88,7 @@ def resend(
 ) -> None:
     """Send the current result's objects again, at once, to one destination or to all."""
     _require_known_patient(study)
-    current = _current_result(db, study)
+    current = current_result(db, study)
     if results.is_outdated(db, current.id):
         raise NotPossible("The patient's details have been corrected since this result. Analyse it again.")
     if not all(each.file for each in results.objects_of(db, current.id)):
@@ -88,7 +101,7 @@ def resend(
 
 def withdraw(db: Transaction, releases: Releases, study: Study, who: str) -> None:
     """Take the current result back: by a rejection note where that is understood, else by a notice."""
-    current, text = _current_result(db, study), f"{who} withdrew the result."
+    current, text = current_result(db, study), f"{who} withdrew the result."
     if study.files_removed_at is not None:
         images.restore_headers(db, study.id)  # so that retention removes the note's file in its turn
     move_study(db, study.id, StudyEvent.WITHDRAW)
@@ -117,7 +130,8 @@ def _require_known_patient(study: Study) -> None:
         )
 
 
-def _current_result(db: Transaction, study: Study) -> Result:
+def current_result(db: Transaction, study: Study) -> Result:
+    """Return the study's current result, or raise `NotPossible`."""
     if current := results.current(db, study.id):
         return current
     raise NotPossible("This study has no current result.")

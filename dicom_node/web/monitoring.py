@@ -77,7 +77,7 @@ class _Collector:
         yield _gauges("oldest_study_seconds", "Since the last image of the oldest study.", "state", ages)
         spread = {"median": times.median_seconds, "p95": times.p95_seconds}
         yield _gauges("turnaround_seconds", "From last image to PACS, over 24 hours.", "statistic", spread)
-        up = {each.name: not each.down_since for each in found.destinations}
+        up = {each.name: not each.state.is_outage for each in found.destinations}
         yield _gauges("destination_up", "0 while results cannot go to it.", "destination", up)
         waiting = {each.name: each.waiting_objects for each in found.destinations}
         yield _gauges("destination_waiting_objects", "Objects in its outbox.", "destination", waiting)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request
 
-from dicom_node.admin import studies, study_detail
+from dicom_node.admin import forecast, studies, study_detail
 from dicom_node.admin.studies import Id
 from dicom_node.ledger import refusals
 from dicom_node.ledger.database import Transaction
@@ -34,6 +34,13 @@ class ResendOptions(Body):
     destination: Text | None = None
 
 
+class RightDetails(Body):
+    """Which of a study's `identities` is right."""
+
+    identity_id: Id | None = None
+
+
+_NO_DETAILS = RightDetails()
 _BEST_SERIES, _TO_ALL = AnalysisOptions(), ResendOptions()
 
 
@@ -46,7 +53,7 @@ def list_studies(
     detail = ", ".join(f"{name} {value}" for name, value in asked.items())
     audit.record_look(node.ledger, request, who, "list-studies", detail=detail)
     with node.ledger.read() as db:
-        return studies.find(db, filters)
+        return studies.find(db, filters, node.settings.timing)
 
 
 @router.get("/queue")
@@ -54,7 +61,7 @@ def read_queue(request: Request, node: TheNode, who: Viewer) -> studies.Queue:
     """List the studies for which something is still owed: the first 50 in each state."""
     audit.record_look(node.ledger, request, who, "view-queue")
     with node.ledger.read() as db:
-        return studies.queue(db)
+        return studies.queue(db, node.settings.timing)
 
 
 @router.get("/refusals")
@@ -69,14 +76,26 @@ def list_refusals(request: Request, node: TheNode, who: Viewer) -> list[study_de
 def read_study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> study_detail.StudyDetail:
     """Return a study with its series, attempts, results and timeline."""
     with node.ledger.read() as db:
-        found = study_detail.study_detail(db, study_or_404(db, study_id))
+        found = study_detail.study_detail(db, study_or_404(db, study_id), node.settings)
     audit.record_look(node.ledger, request, who, "view-study", found.uid)
     return found
 
 
+@router.get(STUDY + "/analyse")
+def forecast_analysis(
+    node: TheNode, who: Administrator, study_id: Id, series_uid: Text | None = None
+) -> forecast.Forecast:
+    """Say what analysing a study again would do, or refuse with the reason why it would do nothing."""
+    with node.ledger.read() as db:
+        return forecast.of_analysis(db, study_or_404(db, study_id), node.settings, series_uid or None)
+
+
 @router.post(STUDY + "/analyse", status_code=204)
-def analyse(request: Request, who: Administrator, study_id: Id, body: AnalysisOptions = _BEST_SERIES) -> None:
+def analyse(
+    request: Request, node: TheNode, who: Administrator, study_id: Id, body: AnalysisOptions = _BEST_SERIES
+) -> None:
     """Analyse a study again, whatever the site's rules say; a choice of `series_uid` holds until the next."""
+    forecast_analysis(node, who, study_id, body.series_uid)
     with _acting(request, who, study_id, "analyse", body.series_uid) as (db, study):
         actions.analyse_again(db, study, who.name, body.series_uid or None)
 
@@ -92,11 +111,27 @@ def resend(
         actions.resend(db, node.releases, study, who.name, body.destination)
 
 
+@router.get(STUDY + "/withdraw")
+def forecast_withdrawal(node: TheNode, who: Administrator, study_id: Id) -> forecast.Forecast:
+    """Say what withdrawing the current result would do at each destination."""
+    with node.ledger.read() as db:
+        return forecast.of_withdrawal(db, study_or_404(db, study_id), node.settings)
+
+
 @router.post(STUDY + "/withdraw", status_code=204)
 def withdraw(request: Request, node: TheNode, who: Administrator, study_id: Id) -> None:
     """Take the current result back: by a rejection note where that is understood, else by a notice."""
     with _acting(request, who, study_id, "withdraw") as (db, study):
         actions.withdraw(db, node.releases, study, who.name)
+
+
+@router.post(STUDY + "/confirm-patient", status_code=204)
+def confirm_patient(
+    request: Request, who: Administrator, study_id: Id, body: RightDetails = _NO_DETAILS
+) -> None:
+    """Let a study go on whose images have all come again with details that were once corrected."""
+    with _acting(request, who, study_id, "confirm-patient") as (db, study):
+        actions.confirm_patient(db, study, who.name, body.identity_id)
 
 
 @router.post(STUDY + "/front", status_code=204)

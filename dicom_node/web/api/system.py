@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 
-from dicom_node.admin import health
+from dicom_node.admin import connections, destination_status, health
 from dicom_node.admin.status import NodeStatus
 from dicom_node.admin.studies import Id
 from dicom_node.admin.turnaround import Period
@@ -22,6 +22,12 @@ router = APIRouter(tags=["node"])
 def read_status(node: TheNode, who: Monitor, period: Period = Period.DAY) -> NodeStatus:
     """Return the node's health and status. It holds no patient data."""
     return health.status(node, period)
+
+
+@router.get("/connections")
+def read_connections(node: TheNode, who: Monitor) -> connections.Connections:
+    """Return our own addresses, and the state of each sender and destination. It holds no patient data."""
+    return connections.connections(node)
 
 
 @router.post("/queue/pause", status_code=204)
@@ -45,20 +51,20 @@ def dismiss_alarm(request: Request, node: TheNode, who: Administrator, alarm_id:
         if not (alarm := alarms.find(db, alarm_id)):
             raise HTTPException(404, f"There is no number {alarm_id} among the alarms.")
         if alarm.cleared_at is None and alarm.dismissible:
-            alarms.clear_alarm(db, alarm.kind, alarm.subject)
+            alarms.clear_alarm(db, alarm.kind, alarm.subject, alarms.Ending.DISMISSED)
             study_uid = studies.get(db, alarm.study_id).uid if alarm.study_id else None
             audit.record(db, request, who.name, "dismiss-alarm", study_uid, alarm.kind)
 
 
 @router.post("/destinations/{name}/echo")
 def echo(request: Request, node: TheNode, who: Administrator, name: str) -> Trial:
-    """Test a destination by C-ECHO or over DICOMweb. If it answers, what waits for it leaves at once."""
+    """Test a destination as `pulmonode check` does. If it answers, what waits for it leaves at once."""
     if name not in node.outboxes:
         raise HTTPException(404, "There is no such destination in the configuration.")
     with audit.acting(request, who, "echo", detail=name):
         pass
     try:
-        return Trial(ok=True, detail=f"{node.outboxes[name].echo()}.")
+        return Trial(ok=True, detail=f"{destination_status.echo(node, name)}.")
     except Unreachable as error:
         return Trial(ok=False, detail=sentence(str(error)))
 

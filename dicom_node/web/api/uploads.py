@@ -1,8 +1,10 @@
 """Handing in a study without a DICOM client."""
 
 from fastapi import APIRouter, HTTPException, Request
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
+from dicom_node.admin import forecast
 from dicom_node.admin.record import Record
 from dicom_node.admin.words import sentence
 from dicom_node.dicom.batch import Batch, Outcome
@@ -34,6 +36,7 @@ class Uploaded(Record):
     study_ids: list[int]
     taken: int
     not_taken: list[NotTaken]
+    notes: dict[int, str] = Field(description="By study, why it may get no new result; else empty.")
 
 
 @router.post("/studies", openapi_extra=_BODY)
@@ -65,6 +68,7 @@ def _report(
     reasons += [(each.name, "it is one of our own results") for each in outcomes if each.is_own_result]
     reasons += [(name, "it is not DICOM, or it is damaged") for name in skipped]
     with node.ledger.read() as db:
-        numbers = [study.id for uid in study_uids if (study := studies.with_uid(db, uid))]
+        known = filter(None, (studies.with_uid(db, uid) for uid in study_uids))
+        notes = {study.id: forecast.of_upload(db, study) for study in known}
     not_taken = [NotTaken(name=name, reason=sentence(reason)) for name, reason in reasons]
-    return Uploaded(study_ids=numbers, taken=len(taken), not_taken=not_taken)
+    return Uploaded(study_ids=list(notes), taken=len(taken), not_taken=not_taken, notes=notes)

@@ -34,6 +34,12 @@ def overview(request: Request, node: TheNode, who: Monitor, period: Period = Per
     return render(request, "overview", who, status=status, chart=chart(status.turnaround))
 
 
+@router.get("/connections")
+def connections(request: Request, node: TheNode, who: Monitor) -> Response:
+    """Show our own addresses, the senders and the destinations."""
+    return render(request, "connections", who, connections=system.read_connections(node, who))
+
+
 @router.get("/queue")
 def queue(request: Request, node: TheNode, who: Viewer) -> Response:
     """Show the studies for which something is owed."""

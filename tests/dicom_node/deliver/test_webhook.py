@@ -79,9 +79,10 @@ def test_a_webhook_that_is_down_shows_and_loses_nothing(make_rig, hook, caplog):
     with rig.node.ledger.write() as db:
         raise_alarm(db, Alarm.BROKER_DOWN, "Just now.")
     assert told(rig, hook) == []
-    assert web.post("/api/webhook/test").json() == {"ok": False, "detail": "The webhook answers HTTP 500."}
+    cause = "The webhook: it answers with an error of its own (HTTP 500); see its log."
+    assert web.post("/api/webhook/test").json() == {"ok": False, "detail": cause}
     page = web.admin.get("/").text
-    assert "The webhook does not answer." in page
+    assert "The last message to the webhook failed." in page and cause in page
     assert "its-secret" not in page + caplog.text
 
     hook.status = 204
@@ -90,7 +91,7 @@ def test_a_webhook_that_is_down_shows_and_loses_nothing(make_rig, hook, caplog):
     with rig.node.ledger.write() as db:
         clear_alarm(db, Alarm.BROKER_DOWN)
     assert told(rig, hook) == [("raised", "broker-down"), ("cleared", "broker-down")]
-    assert web.get("/api/status")["webhook"] == {"error": ""}
+    assert web.get("/api/status")["webhook"]["error"] == ""
 
 
 def test_the_running_service_calls_it(tmp_path, hook):

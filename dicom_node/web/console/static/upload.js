@@ -9,7 +9,7 @@ const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1
 
 async function upload(files) {
   if (!files.length) return;
-  const studies = new Set();
+  const studies = new Map(); // what stood in the way of a result when its first file came, by number
   const notTaken = new Map(); // file names, by reason
   const note = (name, reason) => (notTaken.get(reason) ?? notTaken.set(reason, []).get(reason)).push(name);
   let taken = 0;
@@ -20,7 +20,7 @@ async function upload(files) {
       try {
         const answer = await api("POST /api/studies", file);
         taken += answer.taken;
-        answer.study_ids.forEach((id) => studies.add(id));
+        for (const id of answer.study_ids) if (!studies.has(id)) studies.set(id, answer.notes[id]);
         answer.not_taken.forEach(({ name, reason }) => note(name || file.name, reason));
       } catch (error) {
         note(file.name, error.message);
@@ -34,20 +34,25 @@ async function upload(files) {
   links.replaceChildren();
   problems.replaceChildren();
   report.hidden = false;
+  report.focus();
   drop.inert = true;
   onbeforeunload = (event) => event.preventDefault();
   await Promise.all(Array.from({ length: AT_ONCE }, sendSome));
   // If this is lost, the result only leaves later.
-  await Promise.allSettled([...studies].map((id) => api(`POST /api/studies/${id}/complete`)));
+  await Promise.allSettled([...studies.keys()].map((id) => api(`POST /api/studies/${id}/complete`)));
   onbeforeunload = null;
   drop.inert = false;
 
   heading.textContent = `${counted(taken, "image")} taken`;
-  for (const id of studies) links.append(make("a", { href: `/studies/${id}`, className: "button", textContent: `Open study ${id}` }));
+  const warn = (...content) => problems.appendChild(make("li")).append(make("span", { className: "dot warn" }), ...content);
+  for (const [id, obstacle] of studies) {
+    links.append(make("a", { href: `/studies/${id}`, className: "button", textContent: `Open study ${id}` }));
+    if (obstacle) warn(make("div", { textContent: `Study ${id}: ${obstacle}` }));
+  }
   for (const [reason, names] of notTaken) {
     const row = make("div", { textContent: `${counted(names.length, "file")} not taken. ${reason}` });
     row.append(make("small", { textContent: names.slice(0, 5).join(", ") + (names.length > 5 ? ", …" : "") }));
-    problems.appendChild(make("li")).append(make("span", { className: "dot warn" }), row);
+    warn(row);
   }
 }
 

@@ -176,7 +176,7 @@ def test_an_archive_is_analysed_like_a_study_from_a_scanner(web, rig):
     files = {f"../disc/{number}": encoded(image) for number, image in enumerate(images[1:])}
     answer = web.admin.post("/api/studies", content=zipped(files | {"viewer.exe": b"MZ"})).json()
     not_dicom = {"name": "viewer.exe", "reason": "It is not DICOM, or it is damaged."}
-    assert answer == {"study_ids": [1], "taken": 88, "not_taken": [not_dicom]}
+    assert answer == {"study_ids": [1], "taken": 88, "not_taken": [not_dicom], "notes": {"1": ""}}
     assert web.admin.post("/api/studies", content=encoded(images[0])).json()["study_ids"] == [1]
     rig.wait(10)
     assert rig.findings[0]["notes"] == ["89 slices."]

@@ -177,7 +177,7 @@ def test_a_study_stuck_on_a_dead_pacs_is_found_and_resent(site, page):
     photograph(page, "overview-dead-pacs")
     page.locator("[data-state=delivering]").click()
     page.get_by_role("link", name="Phantom, Stuck").click()
-    expect(page.locator(".notice.warn")).to_contain_text("Not yet in pacs.")
+    expect(page.locator("#holdings")).to_contain_text("It does not have the result.")
     photograph(page, "study-stuck")
 
     site.pacs.start()
