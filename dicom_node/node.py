@@ -11,6 +11,7 @@ from dicom_node.ledger import deadlines
 from dicom_node.ledger.clock import SystemClock
 from dicom_node.ledger.database import Ledger
 from dicom_node.priors import finder
+from dicom_node.priors.query_probe import QueryProbe
 from dicom_node.receive.reception import Reception
 from dicom_node.schedule import broker
 from dicom_node.schedule.dispatcher import Dispatcher
@@ -46,6 +47,7 @@ class Node:
         }
         archives = {each.name: outbox.connect(each, settings) for each in settings.archives}
         self.priors = finder.PriorFinder(settings, self.ledger, self.spool, self.reception, archives)
+        self.query_probe = QueryProbe(self.ledger)
         self.webhook = Webhook(settings, self.ledger) if settings.webhook else None
 
     def watch(self) -> None:

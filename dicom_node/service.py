@@ -88,6 +88,7 @@ def running(settings: Settings) -> Iterator[Node]:
         start("the review of studies", node.readiness.step, 0.05)
         for _ in range(SEARCHES_AT_ONCE):
             start("the search for priors", node.priors.step, 0.2)
+        start("the probe of queries", lambda: node.query_probe.step(node.priors.remotes), 1)
         start("the watch on the clock, leases and deliveries", node.watch, 1)
         start("retention", node.retention.step, 2)
         start("the sweep of the spool", node.retention.sweep, DAY_SECONDS)

@@ -159,10 +159,12 @@ class Outbox:
         if receipt.answer in (Answer.BUSY, Answer.UNANSWERED):
             # It may be this object that the destination chokes on, so other studies still get their turn.
             self._record_down(db, receipt.detail, hold_all=False)
+            destinations.record_store_error(db, self.name, receipt.detail)
         else:
             self._record_up(db)
         if receipt.answer is Answer.STORED:
             deliveries.record_sent(db, delivery.id)
+            destinations.record_stored(db, self.name)
             move_delivery(
                 db, delivery.id, DeliveryState.SENT, f"{delivery.kind.upper()} stored by {self.name}."
             )

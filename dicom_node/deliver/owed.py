@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from dicom_node.config.settings import Settings
 from dicom_node.ledger import alarms, deliveries, destinations
-from dicom_node.ledger.alarms import Alarm
+from dicom_node.ledger.alarms import Alarm, Ending
 from dicom_node.ledger.database import Ledger, Transaction
 
 DELAY_ALARM_SECONDS = 15
+_OF_DESTINATIONS = (Alarm.DESTINATION_DOWN, Alarm.RESULT_DELAYED)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ def check_what_is_owed(ledger: Ledger, settings: Settings) -> None:
             if change.text:
                 alarms.raise_alarm(db, change.kind, change.text, change.subject, change.study_id)
             else:
-                alarms.clear_alarm(db, change.kind, change.subject)
+                is_removed = change.kind in _OF_DESTINATIONS and change.subject not in configured
+                ending = Ending.DESTINATION_REMOVED if is_removed else Ending.OVER
+                alarms.clear_alarm(db, change.kind, change.subject, ending)
         for name in _forgettable(db, configured):
             destinations.delete(db, name)
 

@@ -16,6 +16,7 @@ from typing import Any
 from dicom_node.config.errors import UserError
 from dicom_node.ledger.clock import Clock, SystemClock
 from dicom_node.ledger.records import R, from_row
+from dicom_node.ledger.search import search_text
 
 LedgerError = sqlite3.Error
 LedgerUnavailable = sqlite3.OperationalError  # the disk is full or failing, or the file stays locked
@@ -143,6 +144,7 @@ class Ledger:
         (version,) = self._writer.execute("PRAGMA user_version").fetchone()
         if version > len(MIGRATIONS):
             raise UserError(f"The ledger {self.path} was written by a later release of Pulmonode. Upgrade.")
+        self._writer.create_function("search_text", -1, search_text)
         # A script may rebuild a table, and dropping the old one must not delete the rows that refer to it.
         self._writer.execute("PRAGMA foreign_keys = OFF")
         for number, script in enumerate(MIGRATIONS[version:], version + 1):

@@ -8,7 +8,8 @@ from dataclasses import dataclass, fields
 from itertools import combinations
 
 from dicom_node.ledger.database import Transaction
-from worker.intake.patient import Identity, searchable
+from dicom_node.ledger.search import search_text
+from worker.intake.patient import Identity
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def reassess(db: Transaction, study_id: int) -> bool:
         patient_id=shown.patient_id,
         patient_name=shown.patient_name,
         accession=shown.accession,
-        search_text=searchable(*dict.fromkeys(texts), description),
+        search_text=search_text(*dict.fromkeys(texts), description),
     )
     return in_doubt
 

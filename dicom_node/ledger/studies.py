@@ -3,9 +3,10 @@
 from dataclasses import asdict, astuple, dataclass
 from typing import Any, Self
 
+from dicom_node.ledger import alarms
 from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.search import search_text
 from dicom_node.ledger.states import StudyState
-from worker.intake.patient import searchable
 from worker.protocol.findings import AnalysisStatus
 
 
@@ -70,7 +71,7 @@ def add(db: Transaction, attributes: StudyAttributes, caller: str) -> int:
     return db.insert(
         "studies",
         **asdict(attributes),
-        search_text=searchable(
+        search_text=search_text(
             attributes.patient_name, attributes.patient_id, attributes.accession, attributes.description
         ),
         caller=caller,
@@ -149,6 +150,7 @@ def set_turnaround(db: Transaction, study_id: int, seconds: float | None) -> Non
 
 def delete(db: Transaction, study: Study) -> None:
     """Delete a study, with its rows in every other table but the audit trail."""
+    alarms.detach_from_study(db, study.id)
     db.run("DELETE FROM studies WHERE id = ?", study.id)
     db.run("DELETE FROM refusals WHERE study_uid = ?", study.uid)
     db.run("DELETE FROM readings WHERE study_uid = ?", study.uid)

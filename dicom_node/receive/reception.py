@@ -16,6 +16,7 @@ from dicom_node.dicom.receiver import Offer, Sender
 from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.ledger import events, refusals, studies
 from dicom_node.ledger.database import Ledger, LedgerUnavailable
+from dicom_node.receive.callers import CallerLog
 from dicom_node.receive.moves import Moves
 from dicom_node.schedule.arrivals import Arrival, PixelsNeeded, record_sent_in_own_right, register
 from dicom_node.spool.files import MB, Incoming, Spool
@@ -34,6 +35,7 @@ class Reception:
     def __init__(self, settings: Settings, ledger: Ledger, spool: Spool) -> None:
         self._settings = settings
         self.ledger = ledger
+        self.callers = CallerLog(settings.dicom, ledger)
         self._spool = spool
         self._moves = Moves(ledger.clock.monotonic)
 

@@ -1,6 +1,5 @@
 """The DICOM listener: C-ECHO and C-STORE."""
 
-import ipaddress
 import socket
 import ssl
 import sys
@@ -17,6 +16,8 @@ from dicom_node.dicom.c_store import CStoreHandler
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.refusal import Refusal, StoreStatus
 from dicom_node.ledger import alarms
+from dicom_node.ledger.callers import Rejection
+from dicom_node.receive.callers import GREETING_BYTES, is_listed
 from dicom_node.receive.capacity import Capacity
 from dicom_node.receive.reception import Reception
 from dicom_node.runtime.periodic_thread import PeriodicThread
@@ -26,6 +27,10 @@ WATCH_SECONDS = 0.5
 # Result, source and reason of an A-ASSOCIATE-RJ (PS3.8 table 9-21).
 CALLING_AE_TITLE_NOT_RECOGNISED = (0x01, 0x01, 0x03)
 LOCAL_LIMIT_EXCEEDED = (0x02, 0x03, 0x02)
+_REJECTIONS = {
+    CALLING_AE_TITLE_NOT_RECOGNISED[2]: Rejection.NOT_LISTED,
+    LOCAL_LIMIT_EXCEEDED[2]: Rejection.AT_LIMIT,
+}
 
 
 class Scp:
@@ -69,11 +74,6 @@ class Scp:
     def _watch_capacity(self) -> None:
         alarms.watch(self._reception.ledger, alarms.Alarm.CALLER_AT_LIMIT, self._capacity.trouble())
 
-    def _titles_at(self, address: str) -> set[str]:
-        ip = ipaddress.ip_address(address.partition("%")[0])
-        ip = getattr(ip, "ipv4_mapped", None) or ip
-        return {caller.ae_title for caller in self._dicom.callers if ip in caller.address}
-
     def _handle(
         self, connection: socket.socket, peer: tuple[str, int], server: hooks.AssociationServer
     ) -> None:
@@ -87,15 +87,19 @@ class Scp:
     def _handshake(self, connection: socket.socket, address: str) -> socket.socket | None:
         connection.settimeout(HANDSHAKE_SECONDS)
         try:
-            if not connection.recv(1, socket.MSG_PEEK):  # a monitor that only tries the port
-                return None
-            if self._dicom.callers and not self._titles_at(address):
-                self._record_rejection(address, "its address is not in dicom.callers")
+            if not (greeting := connection.recv(GREETING_BYTES, socket.MSG_PEEK)):
+                return None  # a monitor that only tries the port
+            if not self._reception.callers.admits(greeting, address):
+                listed = is_listed(self._dicom, address)
+                self._record_rejection(
+                    address, "only one end uses TLS" if listed else "its address is not in dicom.callers"
+                )
                 return None
             return self._tls.wrap_socket(connection, server_side=True) if self._tls else connection
         except OSError as error:
             if isinstance(error, ssl.SSLError):
                 self._record_rejection(address, f"the TLS handshake failed ({error.reason})")
+                self._reception.callers.rejected("", address, Rejection.TLS_FAILED, error.reason or "")
             return None
 
     def _record_rejection(self, caller: str, reason: str) -> None:
@@ -105,13 +109,13 @@ class Scp:
         hooks.tune_connection(event)
         hooks.intercept_c_store(event.assoc, CStoreHandler(event.assoc, self._reception))
         event.assoc.bind(evt.EVT_REQUESTED, self._on_request)
+        event.assoc.bind(evt.EVT_ACCEPTED, self._on_acceptance)
         event.assoc.bind(evt.EVT_REJECTED, self._on_rejection)
 
     def _on_request(self, event: Event) -> None:
         association, request = event.assoc, event.assoc.requestor.primitive
         assert request
-        titles = self._titles_at(association.requestor.address)
-        if self._dicom.callers and not titles & {request.calling_ae_title.strip(), "*"}:
+        if not is_listed(self._dicom, association.requestor.address, request.calling_ae_title.strip()):
             hooks.reject_association(association, CALLING_AE_TITLE_NOT_RECOGNISED)
         elif not self._capacity.admit(association, _caller(event)):
             hooks.reject_association(association, LOCAL_LIMIT_EXCEEDED)
@@ -120,10 +124,21 @@ class Scp:
             proposed = {str(each.abstract_syntax) for each in request.presentation_context_definition_list}
             association.acceptor.supported_contexts = contexts.supported(proposed)
 
+    def _on_acceptance(self, event: Event) -> None:
+        requestor, callers = event.assoc.requestor, self._reception.callers
+        if event.assoc.accepted_contexts:
+            callers.accepted(requestor.ae_title, requestor.address)
+        else:
+            callers.rejected(requestor.ae_title, requestor.address, Rejection.NO_COMMON_CONTEXT)
+
     def _on_rejection(self, event: Event) -> None:
-        answer = event.assoc.acceptor.primitive
-        assert answer
+        request, answer = event.assoc.requestor.primitive, event.assoc.acceptor.primitive
+        assert request and answer
         self._record_rejection(_caller(event), f"the association was rejected ({answer.reason_str})")
+        rejection = _REJECTIONS.get(answer.diagnostic or 0, Rejection.WRONG_CALLED_TITLE)
+        detail = request.called_ae_title.strip() if rejection is Rejection.WRONG_CALLED_TITLE else ""
+        address = event.assoc.requestor.address
+        self._reception.callers.rejected(request.calling_ae_title, address, rejection, detail)
 
 
 def _caller(event: Event) -> str:

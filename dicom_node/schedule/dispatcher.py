@@ -28,14 +28,15 @@ class Dispatcher:
         now = self._ledger.clock.monotonic()
         with self._ledger.read() as db:
             waiting = 0 if jobs.is_paused(db) else jobs.count_on_offer(db)
-            if not waiting or jobs.any_running(db):
+            if is_moving := not waiting or jobs.any_running(db):
                 self._queue_moved_at = now
         interval_seconds = REPUBLISH_SECONDS if waiting else IDLE_PROBE_SECONDS
         if waiting != self._published_for or now - self._published_at >= interval_seconds:
             self._publish(waiting, now)
         stalled = now - self._queue_moved_at >= STALLED_SECONDS
-        problem = "Studies are queued and no worker takes them." if stalled else None
-        alarms.watch(self._ledger, Alarm.QUEUE_STALLED, problem)
+        if stalled or is_moving:  # in between, as after a restart, an open alarm is not over
+            problem = "Studies are queued and no worker takes them." if stalled else None
+            alarms.watch(self._ledger, Alarm.QUEUE_STALLED, problem)
 
     def _publish(self, waiting: int, now: float) -> None:
         self._published_at, self._published_for = now, waiting
@@ -46,5 +47,6 @@ class Dispatcher:
         else:
             self.broker_error, self._broker_reached_at = None, now
         down = self.broker_error is not None and now - self._broker_reached_at >= BROKER_ALARM_SECONDS
-        problem = f"Cannot reach the broker: {self.broker_error}" if down else None
-        alarms.watch(self._ledger, Alarm.BROKER_DOWN, problem)
+        if down or self.broker_error is None:
+            problem = f"Cannot reach the broker: {self.broker_error}" if down else None
+            alarms.watch(self._ledger, Alarm.BROKER_DOWN, problem)

@@ -13,7 +13,7 @@ from dicom_node.node import Node
 from dicom_node.receive.upload import Upload
 from dicom_node.spool.files import MB
 from dicom_node.web import bodies
-from dicom_node.web.auth.access import Principal, Right, TheNode, needs
+from dicom_node.web.auth.access import Principal, Right, TheNode, address_of, needs
 from dicom_node.web.dicomweb.dicom_json import DicomJsonResponse, attributes
 from worker.protocol.multipart import BadMultipart
 
@@ -35,6 +35,7 @@ async def store_in_study(request: Request, node: TheNode, who: TheSender, study_
 
 
 async def _store(request: Request, node: Node, who: Principal, study_uid: str) -> Response:
+    await run_in_threadpool(node.reception.callers.accepted_on_the_web, who.name, address_of(request))
     content_type = request.headers.get("Content-Type", "")
     batch = Batch(node.reception, Sender(who.name), study_uid)
     upload = Upload(batch, node.settings.limits)
