@@ -13,7 +13,10 @@ from dicom_node.ledger.database import Ledger
 from dicom_node.priors import finder
 from dicom_node.priors.query_probe import QueryProbe
 from dicom_node.receive.reception import Reception
-from dicom_node.schedule import broker
+from dicom_node.review.desk import Desk
+from dicom_node.review.refetch import Refetcher
+from dicom_node.review.slabs import Slabs
+from dicom_node.schedule import broker, signing
 from dicom_node.schedule.dispatcher import Dispatcher
 from dicom_node.schedule.leases import Leases
 from dicom_node.schedule.readiness import ReadinessCheck
@@ -48,12 +51,16 @@ class Node:
         archives = {each.name: outbox.connect(each, settings) for each in settings.archives}
         self.priors = finder.PriorFinder(settings, self.ledger, self.spool, self.reception, archives)
         self.query_probe = QueryProbe(self.ledger)
+        holders = {each.name: outbox.connect(each, settings) for each in settings.image_archives}
+        refetcher = Refetcher(self.ledger, self.spool, self.reception, holders)
+        self.desk = Desk(self.ledger, Slabs(self.ledger, self.spool), refetcher)
         self.webhook = Webhook(settings, self.ledger) if settings.webhook else None
 
     def watch(self) -> None:
-        """Follow the system clock, take back lapsed leases, and bring the alarms on deliveries up to date."""
+        """Follow the system clock, take back lapsed leases, and update the alarms on what is owed."""
         deadlines.follow_system_clock(self.ledger)
         self.leases.expire()
+        signing.report_overdue(self.ledger, self.settings.timing.deadline_seconds)
         check_what_is_owed(self.ledger, self.settings)
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ from dicom_node.ledger.database import LedgerUnavailable
 from dicom_node.node import Node
 from dicom_node.priors.finder import SEARCHES_AT_ONCE
 from dicom_node.receive.scp import Scp
+from dicom_node.review.refetch import FETCHES_AT_ONCE
 from dicom_node.runtime.child_process import ChildProcess
 from dicom_node.runtime.periodic_thread import PeriodicThread
 from dicom_node.runtime.ports import claiming, listen
@@ -83,12 +84,15 @@ def running(settings: Settings) -> Iterator[Node]:
         app = create_app(node)
         stack.callback(WebServer(app, web_socket, web.tls.files.server() if web.tls else None).stop)
         stack.callback(WebServer(app, local_socket).stop)
+        stack.callback(node.desk.lane.close)
         for name, outbox in node.outboxes.items():
             start(f"the outbox of {name}", outbox.step, 0.05)
-        start("the review of studies", node.readiness.step, 0.05)
+        start("the check of readiness", node.readiness.step, 0.05)
         for _ in range(SEARCHES_AT_ONCE):
             start("the search for priors", node.priors.step, 0.2)
         start("the probe of queries", lambda: node.query_probe.step(node.priors.remotes), 1)
+        for _ in range(FETCHES_AT_ONCE):
+            start("fetching images for readers", node.desk.refetcher.step, 0.2)
         start("the watch on the clock, leases and deliveries", node.watch, 1)
         start("retention", node.retention.step, 2)
         start("the sweep of the spool", node.retention.sweep, DAY_SECONDS)

@@ -14,34 +14,43 @@ from unittest.mock import patch
 
 import hypothesis
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import initialize, invariant, rule, run_state_machine_as_test
 
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Unreachable
 from dicom_node.ledger import alarms, jobs, studies
-from dicom_node.schedule import actions, readiness
+from dicom_node.review.desk import Desk
+from dicom_node.schedule import actions, identity, readiness
 from dicom_node.schedule.leases import LeaseGone
 from tests import life_cycle_world as world
-from tests.life_cycle_world import LOST_ANSWER, STRAY, WHOLE, Patient, Record, Study
+from tests.life_cycle_review import Readers, read_record
+from tests.life_cycle_world import (
+    DESTINATIONS,
+    LOST_ANSWER,
+    STRAY,
+    VERIFIED_ONLY,
+    WHOLE,
+    Patient,
+    Record,
+    Study,
+    seconds,
+    which,
+)
 from tests.rig import Rig, destination
 from worker.intake.stack import Stack
 from worker.protocol.job import JobResult
 
-DAY = 86400
-DESTINATIONS = "pacs", "archive"
 UNDER_WAY = "receiving", "queued", "analysing", "holding", "delivering"
 NOTICED_SECONDS = 65  # by then, a probe must have found a PACS down
 MAX_STEPS = 500  # of one part of the node, at one moment
 MEMORY = Path("/dev/shm")  # no run here is about a power cut, so none need wait for a disk
 
-seconds = st.sampled_from([6, 0, 1, 6, 35, 35, 130, 130, 2000, 8 * DAY])
-which = st.integers(0, 11)
 arrival = st.tuples(st.sampled_from([6, 6, 6, 5, 3]), st.sampled_from(["sent"] * 4 + ["sought", "retrieved"]))
 status = st.sampled_from([0x0110, 0, 0, 0x0110, 0xA700, 0xA778, 0xC000, 0x0122, 0xB000, 0x0111, LOST_ANSWER])
-button = st.sampled_from(["cancel", "resend", "analyse", "withdraw", "front", "dismiss", "delete"])
+button = st.sampled_from(["cancel", "resend", "analyse", "withdraw", "front", "dismiss", "confirm", "delete"])
 
 
-class LifeCycle(RuleBasedStateMachine):
+class LifeCycle(Readers):
     """`counts` gathers what all the runs have covered."""
 
     counts: ClassVar = Counter()
@@ -52,8 +61,13 @@ class LifeCycle(RuleBasedStateMachine):
         self.rig = Rig(
             self.folder,
             destinations=[
-                destination(name, objects=["sr", "pr"], rejection_notes=name == "archive")
-                for name in DESTINATIONS
+                destination(
+                    name,
+                    objects=["sr", "pr"],
+                    rejection_notes=name == "archive",
+                    verified_only=name == VERIFIED_ONLY,
+                )
+                for name in (*DESTINATIONS, VERIFIED_ONLY)
             ],
             priors={"compare": False},
             storage={"min_free_mb": 1, "record_days": 20},
@@ -61,6 +75,7 @@ class LifeCycle(RuleBasedStateMachine):
         self.studies = {}
         for name, outbox in self.rig.node.outboxes.items():
             self.rig.remotes[name] = outbox.remote = world.Pacs(name, self.studies)
+        self.rig.node.desk.refetcher.remotes = {"pacs": self.rig.remotes["pacs"]}
         self.worker, self.taken, self.patients, self.broken = "works", [], 0, False
 
     # What the hospital does
@@ -97,6 +112,15 @@ class LifeCycle(RuleBasedStateMachine):
         self.counts["corrections"] += 1
         self._wait(then)
 
+    @rule(which=which, confirmed=st.booleans(), then=seconds)
+    def correct_back(self, which, confirmed, then):
+        study = self._pick(which)
+        for patient in self._new_patient(), study.patient:
+            study.patient = patient
+            self._send(study, sorted(study.record.carried), patient)
+            self._wait(min(then, 130))
+        self.press(which, ["confirm"] if confirmed else [], None, then)
+
     @rule(which=which, same_id=st.booleans(), buttons=st.lists(button, max_size=2), then=seconds)
     def second_patient(self, which, same_id, buttons, then):
         study = self._pick(which)
@@ -118,7 +142,7 @@ class LifeCycle(RuleBasedStateMachine):
         self._wait(then)
 
     @rule(
-        name=st.sampled_from(DESTINATIONS),
+        name=st.sampled_from([*DESTINATIONS, VERIFIED_ONLY]),
         status=status,
         grace=st.integers(0, 3),
         down=st.sampled_from([False, False, True]),
@@ -174,6 +198,7 @@ class LifeCycle(RuleBasedStateMachine):
 
     def _check(self, finished):
         assert not (faults := [each for pacs in self.rig.remotes.values() for each in pacs.faults]), faults[0]
+        self.check_reviews(finished)
         alarmed = (
             "EXISTS (SELECT 1 FROM alarms WHERE study_id = studies.id AND cleared_at IS NULL) AS alarmed"
         )
@@ -221,9 +246,7 @@ class LifeCycle(RuleBasedStateMachine):
         record = study.record
         for number in numbers:
             assert not self.rig.send([world.image(study.uid, number, patient)], caller=sender)
-            if record.carried.get(number, patient) != patient:
-                record.wrong.add(record.carried[number])
-            record.carried[number] = patient
+            record.receive(number, patient)
             record.sent_in_own_right |= not sender.prior
 
     def _press(self, study, button, only):
@@ -242,20 +265,27 @@ class LifeCycle(RuleBasedStateMachine):
                 case "resend":
                     actions.resend(db, node.releases, found, "admin", only)
                     record.stopped, record.excused = False, record.excused or record.stopped
-                    for name in [only] if only else DESTINATIONS:
+                    for name in [only] if only else self.rig.remotes:
                         self.rig.remotes[name].failed.clear()
                 case "cancel":
                     actions.cancel(db, found, "admin")
-                    record.stopped = True
+                    record.stopped, record.signature_pending = True, None
                 case "withdraw":
                     actions.withdraw(db, node.releases, found, "admin")
-                    record.stopped = True
+                    record.stopped, record.verified, record.signature_pending = True, None, None
                 case "front":
                     actions.move_to_front(db, found, "admin")
                 case "dismiss":
                     for alarm in (each for each in alarms.open_for_study(db, found.id) if each.dismissible):
                         alarms.clear_alarm(db, alarm.kind, alarm.subject)
                         record.excused = True
+                case "confirm":
+                    if not (details := identity.confirmable(db, found)):
+                        raise actions.NotPossible
+                    assert identity.confirm(db, found, "admin", details.id)
+                    record.wrong -= set(record.carried.values())
+                    record.requests += 1
+                    assert record.patient, "details were confirmed that not every image carries"
                 case "delete":
                     files, study.record = actions.delete(db, found, node.settings.timing), Record()
         node.spool.remove(files)
@@ -304,15 +334,20 @@ class LifeCycle(RuleBasedStateMachine):
         (source,) = self.rig.rows("SELECT file FROM images WHERE uid = ?", stack.instances[0])
         whole = len(stack.slices) == len(WHOLE)
         findings = {"status": "analysed" if whole else "partly-analysed", "reasons": [], "nodules": []}
-        report = JobResult(findings=findings | {"series_uid": stack.series_uid}, stack=0, covers_lungs=whole)
-        return report, list(world.result_objects(self.rig.node.spool.path(source["file"]), len(stack.slices)))
+        findings |= {"series_uid": stack.series_uid, "verified": (signed := bool(job.signing))}
+        record = None if signed else stack.to_json()
+        objects = world.result_objects(self.rig.node.spool.path(source["file"]), len(stack.slices), signed)
+        return JobResult(findings=findings, stack=0, covers_lungs=whole, record=record), list(objects)
 
     def _finish(self, taken):
         job, (report, objects) = taken
         self.rig.node.leases.finish(
             job.lease, report, [self.rig.node.spool.incoming(each) for each in objects]
         )
-        self.counts["analyses"] += 1
+        if job.signing:
+            self._signed(job, world.uid_of(objects[0]))
+        else:
+            self.counts["analyses"] += 1
 
 
 class _InThisThread(Executor):
@@ -341,6 +376,7 @@ def run(examples, seed):
     with (
         patch.object(readiness, "SHORTEST_CHEST_MM", 10),  # these chests are six slices long
         patch("dicom_node.spool.files.ThreadPoolExecutor", _InThisThread),
+        patch.object(Desk, "_read_record", read_record),
     ):
         run_state_machine_as_test(hypothesis.seed(seed)(lambda: LifeCycle()), settings=settings)
     return LifeCycle.counts

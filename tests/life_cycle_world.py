@@ -11,17 +11,25 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from pydicom import dcmread
+from hypothesis import strategies as st
+from pydicom import Dataset, dcmread
 
+from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Answer, Receipt, Unreachable
 from tests import cheap
 from tests.peers import encoded
 from worker.protocol.identity import ResultType
 from worker.results.notice import not_analysed_notice
 
+DAY = 86400
+DESTINATIONS = "pacs", "archive"  # these take every result
+VERIFIED_ONLY = "portal"
 WHOLE = range(6)  # the slices of a series; five can be analysed, and three cannot
 STRAY = 6  # the one image of a second series
 LOST_ANSWER = -1  # as a status: the object is stored, and the association breaks before it says so
+
+seconds = st.sampled_from([6, 0, 1, 6, 35, 35, 130, 130, 2000, 8 * DAY])
+which = st.integers(0, 11)
 
 _STUDY, _ID, _NAME, _SERIAL, _SLICES = (
     "2.25.1999999",
@@ -32,7 +40,7 @@ _STUDY, _ID, _NAME, _SERIAL, _SLICES = (
 )
 _ENDINGS = {ResultType.SR: 2, ResultType.PR: 3}  # the objects of one result differ in their UID's last digit
 _STUDY_UID = re.compile(rb"2\.25\.1\d{6}(?!\d)")
-_RESULT = re.compile(rb"(2\.25\.2\d{6}\.\d).*(\d slices)", re.DOTALL)
+_RESULT = re.compile(rb"(2\.25\.2\d{6}\.\d).*(\d slices|\d signed)", re.DOTALL)
 _serials = itertools.count()
 
 
@@ -79,14 +87,19 @@ def image(study_uid, number, patient):
     return patient.fill_in(_image_template(number), study_uid)
 
 
-def result_objects(source_file, slices):
+def result_objects(source_file, slices, signed=False):
     """An SR and a PR under the patient of the image that the node holds, as a worker would write them."""
     source = source_file.read_bytes()
     study_uid = _STUDY_UID.search(source)[0].decode()
     serial = f"2.25.2{next(_serials) % 10**6:06}".encode()
+    headline = f"{slices} {'signed' if signed else 'slices'}".encode()
     for kind in ResultType.SR, ResultType.PR:
         data = Patient.of(source).fill_in(_result_template(kind), study_uid)
-        yield data.replace(_SERIAL.encode(), serial).replace(_SLICES.encode(), f"{slices} slices".encode())
+        yield data.replace(_SERIAL.encode(), serial).replace(_SLICES.encode(), headline)
+
+
+def uid_of(result_object):
+    return _RESULT.search(result_object)[1].decode()
 
 
 class Stored(NamedTuple):
@@ -110,6 +123,18 @@ class Record:
     requests: int = 0
     stored: dict[str, dict[str, Stored]] = field(default_factory=dict)  # by destination, then by UID
     unwanted: set[tuple[str, str]] = field(default_factory=set)  # destinations and UIDs
+    work: dict[int, str] = field(default_factory=dict)  # by result, as a reader last saved it
+    held: tuple[int, str, float] | None = None  # a review, its reader, and since when
+    signature_pending: tuple[int, str] | None = None  # a result and the work on it that was signed
+    signed_work: tuple[int, str] | None = None  # the same, once its verified result is written
+    verified: str | None = None  # the UID of the signed SR, until it is withdrawn or its patient corrected
+
+    def receive(self, number, patient):
+        """Note that the node has taken an image."""
+        if self.carried.get(number, patient) != patient:
+            self.wrong.add(self.carried[number])
+            self.verified = None
+        self.carried[number] = patient
 
     @property
     def patient(self):
@@ -126,11 +151,11 @@ class Record:
                 continue
             marks = f"{uid[:-1]}{_ENDINGS[ResultType.PR]}"
             whole = (
-                not report.headline.endswith("slices")
+                not report.headline.endswith(("slices", "signed"))
                 or marks in stored
                 or (destination, marks) in self.unwanted
             )
-            if whole and (up_to_date or report.headline == f"{len(WHOLE)} slices"):
+            if whole and (up_to_date or report.headline.startswith(f"{len(WHOLE)} s")):
                 return True
         return False
 
@@ -158,6 +183,20 @@ class Pacs:
             raise Unreachable("it is switched off")
         return "it answers"
 
+    def find(self, level, keys):
+        self.echo()
+        study, answer = self.studies[keys["StudyInstanceUID"]], Dataset()
+        answer.StudyInstanceUID, answer.PatientID = study.uid, f"ID{study.patient.number:08}"
+        return [answer]
+
+    def retrieve(self, study_uid, series_uid, into, deadline):
+        """It has the images that the node was sent, under the patient whom their source now names."""
+        study = self.studies[study_uid]
+        for number in set(WHOLE) & set(study.record.carried):
+            (incoming := into.incoming()).write(image(study_uid, number, study.patient))
+            into.commit([into.admit(incoming, Sender("PACS", prior=True))])
+            study.record.receive(number, study.patient)
+
     def store(self, files):
         self.echo()
         for file in files:
@@ -170,6 +209,12 @@ class Pacs:
             self.faults.append(
                 f"an object left under {patient}, while the study's patient is {record.patient}"
             )
+        is_note = ResultType.KO.sop_class_uid.encode() in data
+        if stored and not (is_note or stored.headline.endswith("signed") or "withdrawn" in stored.headline):
+            if self.name == VERIFIED_ONLY:
+                self.faults.append("an unsigned result went to a PACS that takes verified ones only")
+            if record.verified:
+                self.faults.append("an unsigned result followed a signed one")
         self.grace -= 1
         status = self.status if self.grace < 0 else 0
         receipt = (

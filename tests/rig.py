@@ -94,14 +94,17 @@ class Rig:
         for name, outbox in self.node.outboxes.items():
             outbox.remote = self.remotes[name]
         self.node.priors.remotes = {name: self.remotes[name] for name in self.node.priors.remotes}
+        refetcher = self.node.desk.refetcher
+        refetcher.remotes = {name: self.remotes[name] for name in refetcher.remotes}
 
     def connect(self, name="pacs", **changes):
         """Give a destination a real client in place of its list, perhaps with other settings."""
         (settings,) = (each for each in self.settings.destinations if each.name == name)
         remote = connect(settings.model_copy(update=changes), self.settings)
         self.remotes[name] = self.node.outboxes[name].remote = remote
-        if name in self.node.priors.remotes:
-            self.node.priors.remotes[name] = remote
+        for remotes in self.node.priors.remotes, self.node.desk.refetcher.remotes:
+            if name in remotes:
+                remotes[name] = remote
 
     def restart(self, down_seconds=0):
         self.node.close()
@@ -127,6 +130,7 @@ class Rig:
             self.clock.now = min(self.clock.now + max(0.5, (self.clock.now - start) / 20), end)
             self.node.watch()
             steps = [self.node.readiness.step, self.node.priors.step, self._work, self.node.retention.step]
+            steps.append(self.node.desk.refetcher.step)
             while any(step() for step in steps + [outbox.step for outbox in self.node.outboxes.values()]):
                 pass
 

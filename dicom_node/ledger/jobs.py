@@ -60,6 +60,14 @@ def signing(db: Transaction, study_id: int) -> Job | None:
     return db.record(Job, sql, study_id)
 
 
+def overdue_signings(db: Transaction, queued_before: float) -> list[Job]:
+    """Return the signing jobs that have been queued since then, and that no alarm has yet told of."""
+    sql = """SELECT * FROM jobs WHERE state = 'queued' AND signature_id NOT NULL AND created_at < ?
+             AND NOT EXISTS (SELECT 1 FROM alarms WHERE study_id = jobs.study_id AND kind = 'signing-failed'
+                             AND coalesce(cleared_at, ?) > jobs.created_at)"""
+    return db.records(Job, sql, queued_before, db.now)
+
+
 def next_in_queue(db: Transaction) -> Job | None:
     """Return the job to take next: a signing, or else the most urgent that has waited longest."""
     sql = """SELECT jobs.* FROM jobs JOIN studies ON studies.id = study_id

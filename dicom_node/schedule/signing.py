@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from dicom_node.ledger import attempts, identities, jobs, priors, results, reviews, studies
-from dicom_node.ledger.alarms import Alarm, clear_alarm
-from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
+from dicom_node.ledger.database import Ledger, Transaction
 from dicom_node.ledger.jobs import Job
 from dicom_node.ledger.reviews import StoredReview
 from dicom_node.ledger.states import AttemptOutcome, JobState, ResultState, ReviewState, StudyEvent
@@ -91,6 +91,17 @@ def fail(db: Transaction, job: Job, why: str) -> None:
     move_job(db, job.id, JobState.FAILED, why)
     stopping.reopen_review(db, job.study_id, why)
     _resume_analysis(db, job.study_id)
+
+
+def report_overdue(ledger: Ledger, deadline_seconds: float) -> None:
+    """Raise the alarm for each signature that no worker has taken in time: its reader believes it sent."""
+    with ledger.read() as db:
+        if not jobs.overdue_signings(db, db.now - deadline_seconds):
+            return
+    text = "No worker has taken the signed review yet. It goes out by itself once one does."
+    with ledger.write() as db:
+        for job in jobs.overdue_signings(db, db.now - deadline_seconds):
+            raise_alarm(db, Alarm.SIGNING_FAILED, text, study_id=job.study_id)
 
 
 def _resume_analysis(db: Transaction, study_id: int) -> None:

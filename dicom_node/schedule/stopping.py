@@ -52,6 +52,7 @@ def reopen_review(db: Transaction, study_id: int, why: str) -> None:
     assert review
     reviews.set_failure(db, review.id, text)
     move_review(db, review.id, ReviewState.OPEN, text)
+    clear_alarm(db, Alarm.SIGNING_FAILED, study_id)  # one that is open tells of an earlier cause
     raise_alarm(db, Alarm.SIGNING_FAILED, text, study_id=study_id)
 
 

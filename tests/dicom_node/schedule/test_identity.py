@@ -4,7 +4,7 @@ import pytest
 
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Answer, Receipt
-from dicom_node.schedule import actions
+from dicom_node.schedule import actions, identity
 from tests.cheap import changed, series
 from tests.peers import free_port
 from tests.rig import destination
@@ -264,3 +264,21 @@ def test_a_study_has_a_limit_on_different_patient_details(rig):
     assert [refusal.reason[-45:] for refusal in rig.send(images)] == [
         "limit of 50 different sets of patient details"
     ] * 2
+
+
+def test_a_correction_back_to_earlier_details_goes_on_once_an_administrator_confirms_them(rig):
+    images = series()
+    for sent in images, changed(images, PatientID="MISTAKE"), images[:-1]:
+        rig.send(sent)
+        rig.wait(40)
+    assert not rig.act(identity.confirmable)
+    rig.send(images)
+    rig.wait(40)
+    assert (rig.study["state"], len(rig.pacs.reports)) == ("conflict", 2)
+
+    details = rig.act(identity.confirmable)
+    assert not rig.act(identity.confirm, "admin", details.id + 1)
+    assert rig.act(identity.confirm, "admin", details.id)
+    rig.wait(40)
+    assert [each.PatientID for each in rig.pacs.reports] == ["PRIVATE-ID-1", "MISTAKE", "PRIVATE-ID-1"]
+    assert (rig.study["state"], list(rig.alarms)) == ("done", ["patient-changed"])

@@ -1,0 +1,1 @@
+"""A reader's review of a result: the saved work, its draft, its images and its signature."""
