@@ -1,5 +1,6 @@
 """What can be configured, with its default. `loading` reads it from a file and the environment."""
 
+import re
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,6 +13,7 @@ from dicom_node.config.fields import (
     Count,
     Name,
     NonNegative,
+    Phrase,
     Port,
     Section,
     TlsFiles,
@@ -31,8 +33,19 @@ from dicom_node.config.sign_on import SignOnSettings, is_confidential
 from worker.protocol.identity import DEFAULT_RESULT_TYPES, ResultType
 from worker.protocol.logs import Format as LogFormat
 
+MESSAGE_TYPES = ("hl7", "fhir")
+"""The protocols that carry the report as a message. Each is also the kind of such an object."""
+
 # The objects that exist for every outcome.
-OUTCOME_OBJECT_TYPES = frozenset({ResultType.SR, ResultType.SC, ResultType.PDF})
+OUTCOME_OBJECT_TYPES = frozenset({ResultType.SR, ResultType.SC, ResultType.PDF, *MESSAGE_TYPES})
+
+_LOGIN_KEYS = ("url", "username", "password", "token", "oauth")
+_KEYS_BY_PROTOCOL = {
+    "dicom": {"ae_title", "host", "port", *_LOGIN_KEYS, "objects", "wait_for_study", "rejection_notes"},
+    "hl7": {"host", "port", "issuer"}
+    | {f"{end}_{part}" for end in ("sending", "receiving") for part in ("application", "facility")},
+    "fhir": {*_LOGIN_KEYS, "issuer", "patient_id_system"},
+}
 
 
 class OAuthSettings(Section):
@@ -48,9 +61,10 @@ class OAuthSettings(Section):
 
 
 class DestinationSettings(Section):
-    """`[[destinations]]`: an archive that gets results, by C-STORE or STOW-RS."""
+    """`[[destinations]]`: an archive that gets DICOM objects, or a system that gets the report."""
 
     name: Name
+    protocol: Literal["dicom", "hl7", "fhir"] = "dicom"
     ae_title: AeTitle | None = None
     host: str | None = None
     port: Port | None = None
@@ -64,6 +78,29 @@ class DestinationSettings(Section):
     wait_for_study: bool = False
     rejection_notes: bool = False
     verified_only: bool = False
+    sending_application: Phrase = "PULMONODE"
+    sending_facility: str = ""
+    receiving_application: str = ""
+    receiving_facility: str = ""
+    issuer: Phrase | None = None
+    patient_id_system: str | None = None
+
+    @property
+    def takes_messages(self) -> bool:
+        """Whether it gets the report as HL7 or FHIR, in place of DICOM objects."""
+        return self.protocol in MESSAGE_TYPES
+
+    @property
+    def address(self) -> str:
+        """Where it is, for people."""
+        return str(self.url or f"{self.ae_title or 'HL7'} at {self.host}:{self.port}")
+
+    @field_validator("patient_id_system")
+    @classmethod
+    def _is_a_uri(cls, system: str | None) -> str | None:
+        if system is not None and not re.fullmatch(r"(https?://|urn:)[!-~]+", system):
+            raise ValueError("expected a URI, such as urn:oid:1.2.3 or https://hospital.example.org/mrn")
+        return system
 
     @field_validator("objects")
     @classmethod
@@ -74,9 +111,20 @@ class DestinationSettings(Section):
 
     @model_validator(mode="after")
     def _one_protocol(self) -> Self:
+        others = set().union(*_KEYS_BY_PROTOCOL.values()) - _KEYS_BY_PROTOCOL[self.protocol]
+        if misplaced := others & self.model_fields_set:
+            raise ValueError(f'{min(misplaced)} does not go with protocol = "{self.protocol}"')
+        if self.protocol == "hl7" and not (self.host and self.port):
+            raise ValueError("expected the host and port of its MLLP listener")
+        if self.protocol == "fhir" and not (self.url and self.patient_id_system):
+            raise ValueError("expected url, and patient_id_system: the system of the IDs in the images")
         dimse = (self.ae_title, self.host, self.port)
-        if any(dimse) if self.url else not all(dimse):
+        if self.protocol == "dicom" and (any(dimse) if self.url else not all(dimse)):
             raise ValueError("expected either ae_title, host and port (C-STORE), or url (STOW-RS)")
+        return self
+
+    @model_validator(mode="after")
+    def _logs_in_safely(self) -> Self:
         if not self.url and (self.username or self.password or self.token or self.oauth):
             raise ValueError("username, password, token and oauth go with url")
         logins = [each for each in (self.username, self.token, self.oauth) if each]
@@ -168,10 +216,15 @@ class Settings(Section):
     @field_validator("priors")
     @classmethod
     def _asks_destinations(cls, priors: PriorSettings, info: ValidationInfo) -> PriorSettings:
-        names = {destination.name for destination in info.data.get("destinations", ())}
+        names = {each.name for each in info.data.get("destinations", ()) if not each.takes_messages}
         if "destinations" in info.data and (unknown := set(priors.ask or ()) - names):
-            raise ValueError(f"expected names of destinations in ask, not {min(unknown)}")
+            raise ValueError(f"expected names of DICOM destinations in ask, not {min(unknown)}")
         return priors
+
+    @property
+    def dicom_destinations(self) -> tuple[DestinationSettings, ...]:
+        """The destinations that get DICOM objects."""
+        return tuple(each for each in self.destinations if not each.takes_messages)
 
     @property
     def archives(self) -> tuple[DestinationSettings, ...]:
@@ -182,10 +235,11 @@ class Settings(Section):
     def image_archives(self) -> tuple[DestinationSettings, ...]:
         """The destinations that may be asked for images, whether or not priors are compared."""
         if self.priors.ask is None:
-            return self.destinations[:1]
+            return self.dicom_destinations[:1]
         return tuple(each for each in self.destinations if each.name in self.priors.ask)
 
     @property
     def kinds(self) -> frozenset[ResultType]:
         """The object types that any destination wants."""
-        return frozenset(kind for each in self.destinations for kind in each.objects) or DEFAULT_RESULT_TYPES
+        wanted = frozenset(kind for each in self.dicom_destinations for kind in each.objects)
+        return wanted or DEFAULT_RESULT_TYPES

@@ -3,10 +3,15 @@
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
 
 from pydicom.misc import is_dicom
 
-from dicom_node.config.settings import DestinationSettings, Settings
+from dicom_node.config.settings import MESSAGE_TYPES, DestinationSettings, Settings
+from dicom_node.deliver.reports.fhir_client import FhirRemote
+from dicom_node.deliver.reports.mllp_client import MllpRemote
+from dicom_node.deliver.reports.report import Report, ReportRemote, report_of
 from dicom_node.dicom.dicomweb_client import WebRemote
 from dicom_node.dicom.dimse_client import DimseRemote
 from dicom_node.dicom.remote import Answer, Receipt, Remote, Unreachable
@@ -34,23 +39,31 @@ FAILURES_BEFORE_REFUSAL = QUICK_RETRIES + 96
 
 
 def connect(destination: DestinationSettings, settings: Settings) -> Remote:
-    """Return the client for a destination: DICOMweb if it has a URL, else DIMSE."""
+    """Return the client for a DICOM destination: DICOMweb if it has a URL, else DIMSE."""
     return WebRemote(destination) if destination.url else DimseRemote(destination, settings.dicom.ae_title)
 
 
-def back_off_seconds(failures: int) -> float:
+def connect_any(destination: DestinationSettings, settings: Settings) -> Remote | ReportRemote:
+    """Return the client that delivers to a destination of any protocol."""
+    if destination.protocol == "hl7":
+        return MllpRemote(destination)
+    return FhirRemote(destination) if destination.protocol == "fhir" else connect(destination, settings)
+
+
+def back_off_seconds(failures: int, limit_seconds: float = MAX_BACK_OFF_SECONDS) -> float:
     """Return the wait after this many failures in a row: it doubles from one second, up to a limit."""
-    return min(2.0 ** min(failures - 1, 10), MAX_BACK_OFF_SECONDS)
+    return min(2.0 ** min(failures - 1, 10), limit_seconds)
 
 
 class Outbox:
     """Sends what is pending for one destination, and probes it while there is nothing to send."""
 
     def __init__(
-        self, destination: DestinationSettings, remote: Remote, ledger: Ledger, spool: Spool
+        self, destination: DestinationSettings, remote: Remote | ReportRemote, ledger: Ledger, spool: Spool
     ) -> None:
         self.name = destination.name
         self.remote = remote
+        self._protocol = destination.protocol
         self._wait_for_study = destination.wait_for_study
         self._ledger = ledger
         self._spool = spool
@@ -66,6 +79,9 @@ class Outbox:
                 return False
             first = deliveries.next_due(db, self.name)
             study = studies.get(db, first.study_id) if first else None
+            # A connection shows too little of an HL7 listener to end the wait of a message that it failed.
+            if not study and isinstance(self.remote, MllpRemote) and deliveries.any_sendable(db, self.name):
+                return False
         if not study:
             idle_seconds = self._ledger.clock.monotonic() - self._tried_at
             if idle_seconds < (
@@ -76,7 +92,7 @@ class Outbox:
                 self._probe(retry_now=bool(destination.failures))
             return True
         try:
-            if self._wait_for_study and not self.remote.has_study(study.uid):
+            if self._wait_for_study and not self._has_images(study):
                 self._wait_for_images(study)
             else:
                 self._send(study)
@@ -112,20 +128,36 @@ class Outbox:
     def _send(self, study: Study) -> None:
         with self._ledger.write() as db:
             clear_alarm(db, Alarm.STUDY_MISSING, f"{study.id} {self.name}")
-            for delivery in deliveries.due_for_study(db, self.name, study.id):
-                path = self._spool.path(delivery.file or "")
-                if not path.is_file() or not is_dicom(path):
-                    self._refuse(db, delivery, "its file in the spool is lost", unsupported=False)
             due = deliveries.due_for_study(db, self.name, study.id)
-        with closing(self._receipts(due)) as receipts:
-            for delivery in due:
-                if not self._try(delivery.id, receipts):
+            ready = {each.id: content for each in due if (content := self._content(db, each))}
+        with closing(self._receipts(list(ready.values()))) as receipts:
+            for delivery_id in ready:
+                if not self._try(delivery_id, receipts):
                     break
 
-    def _receipts(self, due: list[Delivery]) -> Generator[Receipt, None, None]:
+    def _has_images(self, study: Study) -> bool:
+        return isinstance(self.remote, ReportRemote) or self.remote.has_study(study.uid)
+
+    def _content(self, db: Transaction, delivery: Delivery) -> Path | Report | None:
+        """Return the file or the report that a delivery carries. If it cannot be sent, refuse it."""
+        if delivery.kind != self._protocol and {delivery.kind, self._protocol} & set(MESSAGE_TYPES):
+            drop_deliveries(db, [delivery], "The destination now has another protocol.")
+            return None
+        content: Path | Report
+        if isinstance(self.remote, ReportRemote):
+            content = report_of(db, delivery)
+            fault = self.remote.objection(content)
+        else:
+            content = self._spool.path(delivery.file or "")
+            fault = None if content.is_file() and is_dicom(content) else "its file in the spool is lost"
+        if fault:
+            self._refuse(db, delivery, fault, unsupported=False)
+        return None if fault else content
+
+    def _receipts(self, contents: list[Any]) -> Generator[Receipt, None, None]:
         """Send one more object for each receipt that is asked for."""
         try:
-            yield from self.remote.store([self._spool.path(each.file or "") for each in due])
+            yield from self.remote.store(contents)
         except Unreachable:
             raise
         except Exception as error:
@@ -180,6 +212,9 @@ class Outbox:
             self._refuse(db, delivery, error, unsupported=receipt.answer is Answer.UNWANTED)
             return
         wait_seconds = SLOW_RETRY_SECONDS if failures > QUICK_RETRIES else back_off_seconds(delivery.tries)
+        if receipt.answer is Answer.UNANSWERED and self._protocol == "hl7":
+            # A listener that takes messages and acknowledges none may be filing every copy.
+            wait_seconds = back_off_seconds(delivery.tries, SLOW_RETRY_SECONDS)
         deliveries.postpone(db, delivery.id, db.now + wait_seconds, error, failures)
 
     def _refuse(self, db: Transaction, delivery: Delivery, error: str, unsupported: bool) -> None:
@@ -219,7 +254,7 @@ class Outbox:
 
 def _record_turnaround(db: Transaction, study_id: int) -> None:
     study = studies.get(db, study_id)
-    if study.state is StudyState.DONE and study.delivered_at is None:
+    if study.state in (StudyState.DONE, StudyState.UNSIGNED) and study.delivered_at is None:
         result = results.last_released(db, study_id)
         if result and result.last_image_at:
             studies.set_turnaround(db, study_id, db.now - result.last_image_at)

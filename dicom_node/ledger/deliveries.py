@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dicom_node.config.settings import MESSAGE_TYPES
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import DeliveryState
 from worker.protocol.identity import InstanceReference
@@ -14,7 +15,13 @@ _SELECT = f"""SELECT deliveries.*, kind, objects.uid, series_uid, sop_class, fil
 # The one gate between the ledger and a destination. Whoever queued an object, it leaves only through this.
 _IDENTITY_HOLDS = "NOT identity_in_doubt AND NOT outdated AND studies.state != 'conflict'"
 _SENDABLE = f"deliveries.state = 'pending' AND {_IDENTITY_HOLDS}"
-_DUE = f"{_SELECT} WHERE destination = ? AND {_SENDABLE} AND next_at <= ?"
+# The last message to arrive is the one that is shown, so those of a study leave strictly in turn.
+_IN_TURN = f"""(kind NOT IN {MESSAGE_TYPES} OR NOT EXISTS (
+    SELECT 1 FROM results AS r CROSS JOIN objects AS o ON o.result_id = r.id
+    CROSS JOIN deliveries AS d INDEXED BY deliveries_by_object ON d.object_id = o.id
+    WHERE r.study_id = studies.id AND d.destination = deliveries.destination AND o.kind = objects.kind
+      AND d.state = 'pending' AND d.id < deliveries.id))"""
+_DUE = f"{_SELECT} WHERE destination = ? AND {_SENDABLE} AND next_at <= ? AND {_IN_TURN}"
 _HAS_FAILED = "(tries > 0 AND error != '')"
 
 
@@ -98,6 +105,11 @@ def due_for_study(db: Transaction, destination: str, study_id: int) -> list[Deli
     """Return what is due of one study for one destination, in the order of sending."""
     sql = f"{_DUE} AND results.study_id = ? ORDER BY deliveries.id"
     return db.records(Delivery, sql, destination, db.now, study_id)
+
+
+def any_sendable(db: Transaction, destination: str) -> bool:
+    """Tell whether anything may go to a destination, now or when its wait is over."""
+    return bool(db.one(f"SELECT 1 {_FROM} WHERE destination = ? AND {_SENDABLE} LIMIT 1", destination))
 
 
 def count_pending(db: Transaction, destination: str) -> int:

@@ -16,6 +16,8 @@ name = "cloud"
 url = "https://example.org"
 oauth = {token_url = "https://login.example.org", client_id = "us", client_secret = "hunter2"}
 """
+RIS = "[[destinations]]\nname = 'ris'\nprotocol = 'hl7'\nhost = '127.0.0.1'\nport = 2575\n"
+RECORD = "[[destinations]]\nname = 'record'\nprotocol = 'fhir'\nurl = 'http://127.0.0.1'\n"
 
 
 @pytest.fixture
@@ -78,6 +80,12 @@ def test_a_mistyped_variable_is_an_error(file, monkeypatch, name, said):
         (PACS + "objects = ['seg']", "destinations[1].objects: expected at least one of sr"),
         (PACS + "url = 'http://127.0.0.1'", "expected either ae_title"),
         (PACS + "[destinations.tls]\ncert = 'a'", "destinations[1].tls.cert: unknown key"),
+        (PACS + "protocol = 'hl7'", 'ae_title does not go with protocol = "hl7"'),
+        (PACS + "receiving_facility = 'A'", 'receiving_facility does not go with protocol = "dicom"'),
+        (RIS.replace("port", "#"), "expected the host and port"),
+        (RIS + "[priors]\nask = ['ris']", "names of DICOM destinations in ask, not ris"),
+        (RECORD, "expected url, and patient_id_system"),
+        (RECORD + "patient_id_system = 'MRN'", "patient_id_system: expected a URI"),
         ("[rules]\ncallers = 'CT1'", "rules.callers: expected a list"),
         ("[rules]\nmax_thickness_mm = 9", "max_thickness_mm must be"),
         ("[analysis]\nmethod = 'magic'", "method must be one of"),
