@@ -45,7 +45,7 @@ class Node:
         self.dispatcher = Dispatcher(self.ledger, self.task_publisher)
         self.retention = Retention(settings, self.ledger, self.spool)
         self.outboxes = {
-            each.name: outbox.Outbox(each, outbox.connect(each, settings), self.ledger, self.spool)
+            each.name: outbox.Outbox(each, outbox.connect_any(each, settings), self.ledger, self.spool)
             for each in settings.destinations
         }
         archives = {each.name: outbox.connect(each, settings) for each in settings.archives}

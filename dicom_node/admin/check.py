@@ -110,10 +110,9 @@ def _models(settings: Settings) -> str:
 
 
 def _destination(settings: Settings, destination: DestinationSettings) -> str:
-    remote = outbox.connect(destination, settings)
-    text = remote.echo(strict=True)
+    text = outbox.connect_any(destination, settings).echo(strict=True)
     if destination.wait_for_study:
-        remote.has_study(NO_STUDY)
+        outbox.connect(destination, settings).has_study(NO_STUDY)
     return text
 
 

@@ -78,7 +78,7 @@ def _describe(
         seen,
         state=state,
         error=error,
-        address=settings and str(settings.url or f"{settings.ae_title} at {settings.host}:{settings.port}"),
+        address=settings and settings.address,
         waiting_objects=deliveries.count_pending(db, seen.name),
         failing_objects=failing,
         query_error=None if seen.down_since else query_error,

@@ -63,6 +63,8 @@ def of_withdrawal(db: Transaction, study: Study, settings: Settings) -> Forecast
     for name in holders:
         if study.identity_in_doubt or name not in configured:
             parts.append(f"{name} cannot be told: remove the result there by hand.")
+        elif configured[name].takes_messages:
+            parts.append(f"{name} gets a message that marks the report as entered in error.")
         elif configured[name].rejection_notes:
             parts.append(f"{name} gets a rejection note, which asks it to hide the result.")
         else:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from dicom_node.admin.record import Record
 from dicom_node.admin.words import sentence
-from dicom_node.config.settings import DestinationSettings, Settings
+from dicom_node.config.settings import MESSAGE_TYPES, DestinationSettings, Settings
 from dicom_node.ledger import deliveries, destinations
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.deliveries import Delivery
@@ -104,7 +104,9 @@ class _Account:
         still_has = f"It {'still has' if any(each.sent_at for each in shown) else 'may have'} {what}"
         notes = [each for each in own if each.takes_back and each.state is not DeliveryState.DROPPED]
         is_rejected = any(each.kind == REJECTION for each in notes)
-        if waiting := _lacking(notes):
+        if shown[0].kind in MESSAGE_TYPES and not _lacking(notes):
+            yield from self._of_past_report(result, shown[0], notes)
+        elif waiting := _lacking(notes):
             note = "rejection note" if is_rejected else "notice of withdrawal"
             yield _Statement(f"{still_has}: the {note} has not arrived.", is_harmful)
             yield from self._why_not(waiting)
@@ -116,6 +118,17 @@ class _Account:
             yield _Statement(
                 f"{still_has}. Remove that there by hand." if is_harmful else f"{still_has}.", is_harmful
             )
+
+    def _of_past_report(self, result: Result, shown: Delivery, notes: list[Delivery]) -> Iterator[_Statement]:
+        """Say what has become of an HL7 or FHIR report, of which the last message to arrive counts."""
+        what = _NO_LONGER_STANDING[result.state]
+        if notes and shown.kind == "hl7" and result.state is ResultState.MISIDENTIFIED:
+            text = f"It has been told to remove {what}. Check the wrong patient's record there."
+            yield _Statement(text, needs_attention=True)
+        elif notes:
+            yield _Statement(f"It has been told that {what} was entered in error.")
+        elif not any(each.sent_at for each in self.deliveries if each.id > shown.id):
+            yield _Statement(f"It may still show {what}.", result.state is not ResultState.REPLACED)
 
     def _why_not(self, unsent: Sequence[Delivery]) -> Iterator[_Statement]:
         """Say why these objects have not arrived, and whether they will."""

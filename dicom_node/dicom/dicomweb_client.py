@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -14,11 +14,10 @@ from pydicom import Dataset
 
 from dicom_node.config.settings import DestinationSettings
 from dicom_node.dicom.batch import Batch, MultipartBody
-from dicom_node.dicom.http_peer import HttpPeer
-from dicom_node.dicom.oauth import ClientCredentials
 from dicom_node.dicom.reachability import Cause, ConnectionFailure
 from dicom_node.dicom.receiver import Receiver, Sender
 from dicom_node.dicom.remote import MAX_MATCHES, NO_STUDY, Answer, Receipt, Unreachable
+from dicom_node.dicom.web_destination import NoAnswer, WebDestination
 from worker.protocol import multipart
 
 UNESCAPED = ",/:*"
@@ -40,8 +39,6 @@ _STOW_STATUSES = {
     504: Answer.UNANSWERED,
 }
 _NO_SUCH_SERVICE = (404, 405, 501)
-# These show only once a request has been sent, yet mean that no one has read it.
-_CAUSES_BELOW_HTTP = (Cause.OUR_CERTIFICATE_REFUSED, Cause.PLAIN_TO_TLS_PORT)
 
 
 class WebRemote:
@@ -51,12 +48,11 @@ class WebRemote:
         assert destination.url
         self._destination = destination
         self._studies = f"{str(destination.url).rstrip('/')}/studies"
-        self._peer = HttpPeer(self._studies, destination.url, destination.tls)
-        self._oauth = destination.oauth and ClientCredentials(destination.oauth, destination.tls)
+        self._server = WebDestination(self._studies, destination, accept="application/dicom+json")
 
     def echo(self, strict: bool = False) -> str:
         """Try a search that finds nothing or, where we may only store, a request with no object in it."""
-        with self._client() as client:
+        with self._server.client() as client:
             response = self._query(client, "", {"StudyInstanceUID": NO_STUDY})
             if _matches_in(response) is not None:
                 return f"{self._studies} answers QIDO-RS"
@@ -68,7 +64,7 @@ class WebRemote:
 
     def has_study(self, study_uid: str) -> bool:
         """Ask by QIDO-RS whether the destination holds this study."""
-        with self._client() as client:
+        with self._server.client() as client:
             return bool(self._page(self._query(client, "", {"StudyInstanceUID": study_uid})))
 
     def find(self, level: str, keys: dict[str, str]) -> list[Dataset]:
@@ -82,7 +78,7 @@ class WebRemote:
 
     def _search(self, level: str, keys: dict[str, str]) -> list[Dataset]:
         path = f"/{keys.pop('StudyInstanceUID')}/series" if level == "SERIES" else ""
-        with self._client() as client:
+        with self._server.client() as client:
             response = self._query(client, path, keys)
             if response.status_code == 400 and keys.get("ModalitiesInStudy"):  # not every archive matches it
                 keys["ModalitiesInStudy"] = ""
@@ -133,7 +129,10 @@ class WebRemote:
         url = f"{self._studies}/{study_uid}/series/{series_uid}"
         batch = Batch(into, Sender(self._destination.name, prior=True), study_uid)
         try:
-            with self._client() as client, client.stream("GET", url, headers=multipart.AS_KEPT) as response:
+            with (
+                self._server.client() as client,
+                client.stream("GET", url, headers=multipart.AS_KEPT) as response,
+            ):
                 if response.status_code != 200:
                     raise Unreachable(
                         f"{self._studies} does not answer WADO-RS (HTTP {response.status_code})"
@@ -152,23 +151,19 @@ class WebRemote:
 
     def store(self, files: Sequence[Path]) -> Iterator[Receipt]:
         """Send each file by a STOW-RS request of its own, so that a refusal cannot take others along."""
-        with self._client() as client:
+        with self._server.client() as client:
             for file in files:
                 try:
                     response = self._post(client, [file.read_bytes()])
-                except (httpx.ConnectError, httpx.ConnectTimeout):
-                    raise
-                except httpx.HTTPError as error:
-                    failure = self._peer.explain(error)
-                    if failure.cause in _CAUSES_BELOW_HTTP:
-                        raise failure from error
-                    yield Receipt(Answer.UNANSWERED, str(failure))
+                except NoAnswer as error:
+                    yield Receipt(Answer.UNANSWERED, str(error))
                     return
                 yield self._receipt(response)
 
     def _post(self, client: httpx.Client, objects: Sequence[bytes]) -> httpx.Response:
         content_type, body = multipart.join((multipart.DICOM, [each]) for each in objects)
-        return client.post(self._studies, content=b"".join(body), headers={"Content-Type": content_type})
+        headers = {"Content-Type": content_type}
+        return self._server.post_once(client, self._studies, content=b"".join(body), headers=headers)
 
     def _receipt(self, response: httpx.Response) -> Receipt:
         status = response.status_code
@@ -191,19 +186,6 @@ class WebRemote:
         elif status == 429 or (response.is_server_error and status not in _NO_SUCH_SERVICE):
             cause = Cause.SERVER_ERROR
         return ConnectionFailure(self._studies, cause, f"HTTP {status}")
-
-    @contextmanager
-    def _client(self) -> Iterator[httpx.Client]:
-        to = self._destination
-        headers = {"Accept": "application/dicom+json"}
-        if to.token:
-            headers["Authorization"] = f"Bearer {to.token.get_secret_value()}"
-        basic = (to.username, to.password.get_secret_value()) if to.username and to.password else None
-        with (
-            self._peer.explaining_errors(),
-            self._peer.client(headers=headers, auth=self._oauth or basic) as client,
-        ):
-            yield client
 
 
 def _matches_in(response: httpx.Response) -> list[dict[str, Any]] | None:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from dicom_node.config.settings import MESSAGE_TYPES
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.states import ResultState
 from worker.protocol.findings import AnalysisStatus
@@ -173,8 +174,9 @@ def is_outdated(db: Transaction, result_id: int) -> bool:
 
 
 def objects_of(db: Transaction, result_id: int) -> list[ResultObject]:
-    """Return a result's objects, in the order in which they are sent."""
-    return db.records(ResultObject, "SELECT * FROM objects WHERE result_id = ? ORDER BY id", result_id)
+    """Return a result's DICOM objects, in the order in which they are sent."""
+    sql = f"SELECT * FROM objects WHERE result_id = ? AND kind NOT IN {MESSAGE_TYPES} ORDER BY id"
+    return db.records(ResultObject, sql, result_id)
 
 
 def object_of_study(db: Transaction, study_id: int, object_id: int) -> ResultObject | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydicom import Dataset
 
-from dicom_node.config.settings import DestinationSettings, Settings
+from dicom_node.config.settings import MESSAGE_TYPES, DestinationSettings, Settings
 from dicom_node.ledger import analysis_requests, deliveries, events, identities, results, reviews, studies
 from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.database import Transaction
@@ -16,6 +16,7 @@ from dicom_node.ledger.results import REJECTION, Result
 from dicom_node.ledger.states import DeliveryState, ResultState
 from dicom_node.ledger.studies import Outcome, Study
 from dicom_node.ledger.transitions import follow_progress, move_delivery, move_result
+from dicom_node.schedule import reports
 from dicom_node.schedule.stopping import close_review, discard_held_result, drop_deliveries
 from dicom_node.spool import result_files
 from dicom_node.spool.files import Spool
@@ -92,7 +93,7 @@ class Releases:
 
         Given `last_image_at`, its turnaround counts from then.
         """
-        unsent = (each for each in deliveries.of_study(db, study.id) if each.kind != REJECTION)
+        unsent = (each for each in deliveries.of_study(db, study.id) if not _outlives_its_result(each))
         drop_deliveries(db, unsent, "A newer result replaces it.")
         if replaced := results.current(db, study.id):
             move_result(db, replaced.id, ResultState.REPLACED, "The earlier result is replaced.")
@@ -114,6 +115,10 @@ class Releases:
         left_out = {each.name for each in self._destinations if each.verified_only and not result.verified}
         results.set_awaits_signature(db, result.id, bool(left_out) and reviews.has_record(db, result.id))
         for destination in (each for each in self._destinations if only in (None, each.name)):
+            if destination.takes_messages:
+                for again in () if destination.name in left_out else reports.queue(db, destination, result):
+                    _queue_again(db, again)
+                continue
             to_here = {each.object_id: each for each in earlier if each.destination == destination.name}
             for each in () if destination.name in left_out else results.objects_of(db, result.id):
                 if each.kind in destination.objects and each.id in to_here:
@@ -140,7 +145,9 @@ class Releases:
         if study.identity_in_doubt:
             return
         for destination in self._destinations:
-            if destination.rejection_notes:
+            if destination.takes_messages:
+                reports.take_back(db, destination, study.id)
+            elif destination.rejection_notes:
                 self._queue_rejection_notes(db, study, destination.name)
         latest = results.last_released(db, study.id)
         if latest and latest.state is ResultState.WITHDRAWN:
@@ -181,7 +188,7 @@ class Releases:
             to_here = [each for each in earlier if each.destination == destination.name]
             notices = (each for each in to_here if each.takes_back and each.result_id == result.id)
             return (
-                not destination.rejection_notes
+                not (destination.rejection_notes or destination.takes_messages)
                 and any(each.may_have_arrived and not each.takes_back for each in to_here)
                 and all(each.state is DeliveryState.DROPPED for each in notices)
             )
@@ -232,6 +239,11 @@ def _offer_for_review(db: Transaction, study: Study, result: Result) -> None:
         findings = result.findings
         urgency = 2 * (findings.get("advice") or {}).get("urgency", 0) + int(not Outcome.of(findings).clear)
         reviews.add(db, study.id, result.id, urgent=study.priority > 0, urgency=urgency)
+
+
+def _outlives_its_result(delivery: Delivery) -> bool:
+    """Tell whether it takes something back that a newer result would not hide."""
+    return delivery.kind == REJECTION or (delivery.takes_back and delivery.kind in MESSAGE_TYPES)
 
 
 def _queue_again(db: Transaction, delivery: Delivery) -> None:
