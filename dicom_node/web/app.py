@@ -6,7 +6,7 @@ from fastapi import FastAPI
 
 from dicom_node.node import Node
 from dicom_node.web import bodies, errors, headers, monitoring, worker_routes
-from dicom_node.web.api import accounts, downloads, session, studies, system, uploads
+from dicom_node.web.api import accounts, downloads, review, session, studies, system, uploads
 from dicom_node.web.auth import access, credentials
 from dicom_node.web.console import pages, render
 from dicom_node.web.dicomweb import qido, stow, wado
@@ -38,7 +38,7 @@ def create_app(node: Node) -> FastAPI:
     app.add_middleware(headers.SafeHeaders)
     for routes in (stow, qido, wado, worker_routes, monitoring, pages):
         app.include_router(routes.router)
-    for routes in (system, studies, uploads, downloads, session, accounts):
+    for routes in (system, studies, review, uploads, downloads, session, accounts):
         app.include_router(routes.router, prefix="/api")
     for path, files in render.MOUNTS.items():
         app.mount(path, files)
