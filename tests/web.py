@@ -16,7 +16,8 @@ class Web:
         self.admin = self.with_token(Role.ADMINISTRATOR)
 
     def stranger(self, address="192.0.2.1"):
-        return TestClient(self.app, follow_redirects=False, client=(address, 50000))
+        scheme = self.rig.settings.web.link("/").partition(":")[0]  # a secure cookie needs https
+        return TestClient(self.app, f"{scheme}://testserver", follow_redirects=False, client=(address, 50000))
 
     def with_token(self, role):
         with self.rig.node.ledger.write() as db:

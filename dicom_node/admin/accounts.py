@@ -10,7 +10,9 @@ from datetime import datetime
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
+from pydantic import Field
 
+from dicom_node.admin import names
 from dicom_node.admin.record import Record
 from dicom_node.config.settings import Settings
 from dicom_node.ledger import accounts as stored
@@ -23,6 +25,15 @@ SESSION_SECONDS = 12 * 3600  # a shift
 INVITATION_SECONDS = 24 * 3600
 TOKEN_PREFIX = "pnt_"  # so that a scanner for leaked secrets can know one
 
+SIGNING_ROLES = (Role.READER, Role.READER_AND_ADMINISTRATOR)
+ROLE_NAMES = {
+    Role.ADMINISTRATOR: "Administrator",
+    Role.READER: "Reader",
+    Role.READER_AND_ADMINISTRATOR: "Reader and administrator",
+    Role.READ_ONLY: "Read-only",
+    Role.MONITOR: "Monitor",
+}
+
 _hasher = PasswordHasher(time_cost=3, memory_cost=19 * 1024, parallelism=1)  # Argon2id, with 19 MiB
 
 
@@ -31,8 +42,10 @@ class User(Record):
 
     id: int
     name: str
+    full_name: str = Field(description="The name that a signed report prints, if it is not `name`.")
     role: Role
     has_password: bool
+    issuer: str | None = Field(description="The OpenID provider; null for a local account.")
     created_at: datetime
     logged_in_at: datetime | None
 
@@ -45,6 +58,9 @@ class Token(Record):
     role: Role
     created_at: datetime
     used_at: datetime | None
+    owner_id: int | None
+    owner: str | None = Field(description="The user with whose rights it ends.")
+    expires_at: datetime | None = Field(description="Set if the owner comes from the provider.")
 
 
 def digest(secret: str) -> str:
@@ -80,11 +96,17 @@ def users(db: Transaction) -> list[User]:
     return [User.of(user, has_password=user.password_hash is not None) for user in stored.users(db)]
 
 
-def add_user(db: Transaction, name: str, role: Role) -> int:
+def user_named(db: Transaction, name: str) -> stored.User | None:
+    """Return the user with this name, in any case and from any keyboard. The very same spelling wins."""
+    alike = [user for user in stored.users(db) if names.folded(user.name) == names.folded(name)]
+    return min(alike, key=lambda user: user.name != name, default=None)
+
+
+def add_user(db: Transaction, name: str, role: Role, full_name: str = "") -> int:
     """Add a user and return their number. They cannot log in before an invitation has set a password."""
-    if stored.user_named(db, name):
+    if user_named(db, name):
         raise NotPossible(f"There is already a user named {name}.")
-    return stored.add_user(db, name, role)
+    return stored.add_user(db, name, role, full_name)
 
 
 def change_role(db: Transaction, user_id: int, role: Role) -> None:
@@ -103,7 +125,7 @@ def remove_user(db: Transaction, user_id: int) -> None:
 
 def _keep_an_administrator(db: Transaction, had_one: bool) -> None:
     if had_one and not stored.has_administrator(db):
-        raise NotPossible("This is the only administrator who can log in. Add another first.")
+        raise NotPossible("This is the only administrator with a password. Add another first.")
 
 
 def invite(db: Transaction, user_id: int | None) -> str:
@@ -125,8 +147,16 @@ def first_run_link(ledger: Ledger, settings: Settings) -> str | None:
 def invited_user(db: Transaction, secret: str) -> stored.User | None:
     """Return the user whose password a link sets, or None if it makes the first administrator."""
     invitation = stored.find_invitation(db, digest(secret))
+    if not invitation and not stored.has_administrator(db):
+        raise NotPossible(
+            "This link does not work, and there is no administrator yet. Each start of the node logs a new "
+            "link in place of the last. Take the newest, or run “pulmonode invite NAME” on the node."
+        )
     if not invitation or (invitation.user_id is None and stored.has_administrator(db)):
-        raise NotPossible("This link has been used, or has expired. An administrator can make a new one.")
+        raise NotPossible(
+            "This link has been used or replaced, has expired, or was not copied whole. "
+            "Log in, or ask an administrator for a new one."
+        )
     return stored.find_user(db, invitation.user_id) if invitation.user_id else None
 
 
@@ -158,11 +188,11 @@ def tokens(db: Transaction) -> list[Token]:
     return Token.each(stored.tokens(db))
 
 
-def add_token(db: Transaction, name: str, role: Role) -> tuple[int, str]:
+def add_token(db: Transaction, name: str, role: Role, owner_id: int | None = None) -> tuple[int, str]:
     """Make an API token, and return its number and its secret."""
     if role not in TOKEN_ROLES:
         raise NotPossible("A token cannot be a reader: only a person can review and sign.")
-    if stored.token_named(db, name):
+    if any(names.folded(token.name) == names.folded(name) for token in stored.tokens(db)):
         raise NotPossible(f"There is already a token named {name}.")
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    return stored.add_token(db, name, role, digest(secret)), secret
+    return stored.add_token(db, name, role, digest(secret), owner_id), secret

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from shutil import disk_usage
 
 from dicom_node.admin import terminal
+from dicom_node.admin.provider import Provider
 from dicom_node.admin.status import DestinationState
 from dicom_node.config.data_directory import DataDirectory
 from dicom_node.config.errors import UserError
@@ -52,6 +53,8 @@ def _trials(settings: Settings) -> Iterator[tuple[str, Trial]]:
     yield "disk", partial(_disk, settings)
     yield "DICOM", partial(_port, settings, "dicom")
     yield "web", partial(_port, settings, "web")
+    if settings.sign_on:
+        yield "sign-on", Provider(settings.sign_on, settings.web).check
     yield "broker", partial(_broker, settings)
     for destination in settings.destinations:
         yield f"destination {destination.name}", partial(_destination, settings, destination)

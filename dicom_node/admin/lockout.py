@@ -1,5 +1,6 @@
 """The limit on failed logins. It lives in the ledger, so a restart does not lift it."""
 
+from dicom_node.admin import names
 from dicom_node.admin.accounts import digest
 from dicom_node.ledger import accounts
 from dicom_node.ledger.database import Transaction
@@ -34,4 +35,4 @@ def reset(db: Transaction, name: str, address: str) -> None:
 
 def _hashed(name: str) -> str:
     """Hash a name, since people type their password into that field."""
-    return digest(name.lower())
+    return digest(names.folded(name))

@@ -22,10 +22,12 @@ TOKEN_ROLES = (Role.ADMINISTRATOR, Role.READ_ONLY, Role.MONITOR)  # a script sig
 
 @dataclass(frozen=True)
 class User:
-    """A person who can log in, once an invitation has set `password_hash`."""
+    """A person who logs in through the provider `issuer` or, once an invitation has set one, by password."""
 
     id: int
     name: str
+    full_name: str  # empty if `name` serves
+    issuer: str | None
     role: Role
     password_hash: str | None
     created_at: float
@@ -41,13 +43,24 @@ class Invitation:
 
 @dataclass(frozen=True)
 class Token:
-    """An API token, without its secret."""
+    """An API token, without its secret. One that the command line made has no owner."""
 
     id: int
     name: str
     role: Role
     created_at: float
     used_at: float | None
+    owner_id: int | None
+    owner: str | None
+    expires_at: float | None  # each login of an owner from the provider moves it on
+
+
+# The provider does not tell us when someone leaves, so their tokens last only while they keep logging in.
+UNSEEN_OWNER_SECONDS = 30 * 86400
+
+_TOKENS = f"""SELECT tokens.*, users.name AS owner,
+                     CASE WHEN issuer NOT NULL THEN logged_in_at + {UNSEEN_OWNER_SECONDS} END AS expires_at
+              FROM tokens LEFT JOIN users ON users.id = owner_id"""
 
 
 def users(db: Transaction) -> list[User]:
@@ -60,25 +73,35 @@ def find_user(db: Transaction, user_id: int) -> User | None:
     return db.record(User, "SELECT * FROM users WHERE id = ?", user_id)
 
 
-def user_named(db: Transaction, name: str) -> User | None:
-    """Return the user with this name, in any case."""
-    return db.record(User, "SELECT * FROM users WHERE name = ?", name)
+def user_of_provider(db: Transaction, issuer: str, subject: str) -> User | None:
+    """Return the user whom an OpenID provider knows as `subject`, if they have been here."""
+    return db.record(User, "SELECT * FROM users WHERE issuer = ? AND subject = ?", issuer, subject)
 
 
 def has_administrator(db: Transaction) -> bool:
-    """Tell whether any administrator can log in."""
+    """Tell whether any administrator can log in by password, and so without the provider."""
     sql = "SELECT 1 FROM users WHERE role IN (?, ?) AND password_hash NOT NULL"
     return bool(db.one(sql, *ADMINISTERING_ROLES))
 
 
-def add_user(db: Transaction, name: str, role: Role) -> int:
+def add_user(db: Transaction, name: str, role: Role, full_name: str = "") -> int:
     """Add a user without a password, and return their number."""
-    return db.insert("users", name=name, role=role, created_at=db.now)
+    return db.insert("users", name=name, full_name=full_name, role=role, created_at=db.now)
+
+
+def link_to_provider(db: Transaction, user_id: int, issuer: str, subject: str) -> None:
+    """Record who a new user is at an OpenID provider."""
+    db.update("users", user_id, issuer=issuer, subject=subject)
 
 
 def set_role(db: Transaction, user_id: int, role: Role) -> None:
     """Give a user another role."""
     db.update("users", user_id, role=role)
+
+
+def set_full_name(db: Transaction, user_id: int, full_name: str) -> None:
+    """Set the name under which a user signs."""
+    db.update("users", user_id, full_name=full_name)
 
 
 def set_password(db: Transaction, user_id: int, password_hash: str) -> None:
@@ -89,7 +112,7 @@ def set_password(db: Transaction, user_id: int, password_hash: str) -> None:
 
 
 def delete_user(db: Transaction, user_id: int) -> None:
-    """Delete a user, with their sessions and invitations."""
+    """Delete a user, with their sessions, invitations and tokens."""
     db.run("DELETE FROM users WHERE id = ?", user_id)
 
 
@@ -130,27 +153,24 @@ def user_of_session(db: Transaction, secret_hash: str) -> User | None:
 
 def tokens(db: Transaction) -> list[Token]:
     """Return all API tokens, by name."""
-    return db.records(Token, "SELECT * FROM tokens ORDER BY name")
+    return db.records(Token, f"{_TOKENS} ORDER BY tokens.name")
 
 
 def find_token(db: Transaction, token_id: int) -> Token | None:
     """Return the token with this number, if there is one."""
-    return db.record(Token, "SELECT * FROM tokens WHERE id = ?", token_id)
-
-
-def token_named(db: Transaction, name: str) -> Token | None:
-    """Return the token with this name, in any case."""
-    return db.record(Token, "SELECT * FROM tokens WHERE name = ?", name)
+    return db.record(Token, f"{_TOKENS} WHERE tokens.id = ?", token_id)
 
 
 def token_with_secret(db: Transaction, secret_hash: str) -> Token | None:
     """Return the token with this secret, if there is one."""
-    return db.record(Token, "SELECT * FROM tokens WHERE secret_hash = ?", secret_hash)
+    return db.record(Token, f"{_TOKENS} WHERE secret_hash = ?", secret_hash)
 
 
-def add_token(db: Transaction, name: str, role: Role, secret_hash: str) -> int:
+def add_token(db: Transaction, name: str, role: Role, secret_hash: str, owner_id: int | None) -> int:
     """Add a token, and return its number."""
-    return db.insert("tokens", name=name, role=role, secret_hash=secret_hash, created_at=db.now)
+    return db.insert(
+        "tokens", name=name, role=role, secret_hash=secret_hash, owner_id=owner_id, created_at=db.now
+    )
 
 
 def record_token_use(db: Transaction, token_id: int) -> None:

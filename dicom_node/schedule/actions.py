@@ -4,6 +4,7 @@ from dicom_node.config.settings import TimingSettings
 from dicom_node.ledger import (
     alarms,
     analysis_requests,
+    audit,
     deletions,
     deliveries,
     destinations,
@@ -119,6 +120,7 @@ def delete(db: Transaction, study: Study, timing: TimingSettings) -> list[str]:
     # A study in conflict is deleted so that it can be sent again, perhaps at once and under new UIDs.
     arriving_seconds = 0 if study.identity_in_doubt else SCOUT_WAITS * timing.long_wait_seconds
     deletions.remember(db, study, arriving_until=study.last_image_at + arriving_seconds)
+    audit.erase_search_words(db, study)
     studies.delete(db, study)
     return files
 

@@ -3,12 +3,14 @@
 import asyncio
 
 from fastapi import FastAPI
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
+from dicom_node.admin.looks import Looks
 from dicom_node.node import Node
 from dicom_node.web import bodies, errors, headers, monitoring, worker_routes
 from dicom_node.web.api import accounts, downloads, review, session, studies, system, uploads
-from dicom_node.web.auth import access, credentials
-from dicom_node.web.console import pages, render
+from dicom_node.web.auth import access, credentials, sign_on
+from dicom_node.web.console import access_pages, pages, render
 from dicom_node.web.dicomweb import qido, stow, wado
 from worker import __version__
 
@@ -34,9 +36,14 @@ def create_app(node: Node) -> FastAPI:
     ]
     app.state.uploads = []  # the caller of each that is under way
     app.state.passwords = asyncio.Lock()
+    app.state.looks = Looks()
+    app.state.sign_ons = sign_on.places()
     app.add_middleware(bodies.BodyLimit)
     app.add_middleware(headers.SafeHeaders)
-    for routes in (stow, qido, wado, worker_routes, monitoring, pages):
+    app.add_middleware(
+        ProxyHeadersMiddleware, trusted_hosts=[str(each) for each in node.settings.web.proxies]
+    )
+    for routes in (stow, qido, wado, worker_routes, monitoring, pages, access_pages, sign_on):
         app.include_router(routes.router)
     for routes in (system, studies, review, uploads, downloads, session, accounts):
         app.include_router(routes.router, prefix="/api")

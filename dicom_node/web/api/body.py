@@ -4,20 +4,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
+from dicom_node.admin import names
 from dicom_node.admin.record import Record
 
-MAX_NAME_LENGTH = 64
-
-
-def _plain(name: str) -> str:
-    """Refuse a colon or bracket, so that in the audit trail no user can pass for a token or a command."""
-    if not name[:1].isalnum() or not all(c.isalnum() or c in "._@'- " for c in name):
-        raise ValueError("expected a letter or digit, then those or any of . _ @ ' - and spaces")
-    return name
-
-
-Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NAME_LENGTH)]
-Name = Annotated[Text, AfterValidator(_plain)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=names.MAX_NAME_LENGTH)]
+Name = Annotated[Text, AfterValidator(names.checked)]
+OptionalName = Annotated[Text, AfterValidator(lambda name: name and names.checked(name))]
 Secret = Annotated[str, StringConstraints(max_length=1024)]
 
 

@@ -25,16 +25,16 @@ router = APIRouter(prefix="/studies/{study_id}", tags=["downloads"], default_res
 GONE = "The files are no longer here."
 
 
-def _study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> Study:
+def _study(request: Request, node: TheNode, who: Viewer, study_id: Id) -> Iterator[Study]:
     with node.ledger.read() as db:
         study = study_or_404(db, study_id)
     name = request.url.path.rpartition("/")[2]
     action, detail = ("view-study", "") if name == "picture.jpg" else ("download", name)
-    audit.record_look(node.ledger, request, who, action, study.uid, detail)
-    return study
+    with audit.looking(request, who, action, study.uid, detail):
+        yield study
 
 
-TheStudy = Depends(_study)
+TheStudy = Depends(_study, scope="function")  # the entry is made after the route, and before any byte leaves
 
 
 @router.get("/findings.json")

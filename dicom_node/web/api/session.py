@@ -11,17 +11,18 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from dicom_node.admin import accounts, lockout
 from dicom_node.admin.record import Record
 from dicom_node.admin.words import counted
-from dicom_node.ledger.accounts import Role, User, set_password, user_named
+from dicom_node.ledger.accounts import Role, User, set_password
 from dicom_node.ledger.database import Transaction
 from dicom_node.node import Node
 from dicom_node.web import audit
 from dicom_node.web.api.body import Body, Name, Secret, Text
 from dicom_node.web.auth import credentials
-from dicom_node.web.auth.access import Monitor, TheNode, address_of
+from dicom_node.web.auth.access import UNKNOWN, Monitor, TheNode, address_of, record_refusal
 
 log = logging.getLogger(__name__)
 
 MAX_WAIT_SECONDS = 5
+LOGGED_OUT_SECONDS = 90 * 86400  # longer than a provider remembers a login
 
 
 async def _one_at_a_time(request: Request) -> AsyncIterator[None]:
@@ -88,9 +89,9 @@ class Invited(Record):
 @router.post("/session")
 def log_in(request: Request, response: Response, node: TheNode, login: Login, _: OneAtATime) -> Session:
     """Log in, and set the session's cookie."""
-    user = _verify(request, node, login.name, login.password)
+    user = _verify(request, node, login.name, login.password, "The name or the password is wrong.")
     with node.ledger.write() as db:
-        return _open_session(db, request, response, node, user, "log-in")
+        return open_session(db, request, response, user, "log-in")
 
 
 @router.delete("/session", status_code=204)
@@ -99,6 +100,8 @@ def log_out(request: Request, response: Response, node: TheNode, who: Monitor) -
     with audit.acting(request, who, "log-out") as db:
         accounts.close_session(db, credentials.session_secret(request))
     credentials.set_cookie(response, node, None)
+    if node.settings.sign_on:
+        credentials.set_cookie(response, node, "1", credentials.LOGGED_OUT, LOGGED_OUT_SECONDS)
 
 
 @router.post("/session/password")
@@ -108,11 +111,11 @@ def change_password(
     """Change one's own password, and end one's other sessions."""
     if who.user_id is None:
         raise HTTPException(403, "A token has no password.")
-    user = _verify(request, node, who.name, change.password)
+    user = _verify(request, node, who.name, change.password, "The present password is wrong.")
     password_hash = accounts.hash_password(change.new_password)
     with node.ledger.write() as db:
         set_password(db, user.id, password_hash)
-        return _open_session(db, request, response, node, user, "change-password")
+        return open_session(db, request, response, user, "change-password")
 
 
 @router.post("/invitation")
@@ -132,31 +135,34 @@ def accept_invitation(
     password_hash = accounts.hash_password(form.password)
     with node.ledger.write() as db:
         user = accounts.accept(db, form.secret, form.name, password_hash)
-        return _open_session(db, request, response, node, user, "accept-invitation")
+        return open_session(db, request, response, user, "accept-invitation")
 
 
-def _verify(request: Request, node: Node, name: str, password: str) -> User:
+def _verify(request: Request, node: Node, name: str, password: str, if_wrong: str) -> User:
     address = address_of(request)
     with node.ledger.read() as db:
-        wait, user = lockout.wait_seconds(db, name, address), user_named(db, name)
+        wait, user = lockout.wait_seconds(db, name, address), accounts.user_named(db, name)
+    actor = user.name if user else UNKNOWN
     if wait:
+        record_refusal(request, actor, "blocked-login")
         text = f"Too many failed logins. Try again in {counted(math.ceil(wait / 60), 'minute')}."
         raise HTTPException(429, text, {"Retry-After": str(math.ceil(wait))})
     if accounts.is_password(user.password_hash if user else None, password) and user:
         return user
     with node.ledger.write() as db:
         lockout.count_failure(db, name, address)
-        audit.record(db, request, user.name if user else "(unknown)", "failed-login")
+        audit.record(db, request, actor, "failed-login")
     log.warning("failed login from %s", address, extra={"event": "failed-login"})
-    raise HTTPException(403, "The name or the password is wrong.")
+    raise HTTPException(403, if_wrong)
 
 
-def _open_session(
-    db: Transaction, request: Request, response: Response, node: Node, user: User, action: str
+def open_session(
+    db: Transaction, request: Request, response: Response, user: User, action: str, detail: str = ""
 ) -> Session:
+    """Log a user in, in place of whoever was logged in on this browser."""
     accounts.close_session(db, credentials.session_secret(request))
     secret = accounts.open_session(db, user.id)
     lockout.reset(db, user.name, address_of(request))
-    audit.record(db, request, user.name, action)
-    credentials.set_cookie(response, node, secret)
+    audit.record(db, request, user.name, action, detail=detail)
+    credentials.set_cookie(response, request.app.state.node, secret)
     return Session.of(user, csrf_token=credentials.csrf_token(secret))

@@ -2,14 +2,21 @@
 
 import base64
 import hmac
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
+from dicom_node.ledger import studies
+from dicom_node.ledger.audit import Access
+from dicom_node.ledger.database import LedgerUnavailable
 from dicom_node.node import Node
+
+UNKNOWN = "(unknown)"  # in the audit trail, a caller who has not shown who they are
 
 
 class Right(Enum):
@@ -33,6 +40,8 @@ class Principal:
     rights: frozenset[Right]
     study_uids: frozenset[str] = frozenset()  # go with a lease
     user_id: int | None = None  # goes with a session
+    full_name: str = ""  # goes with a session
+    owner_id: int | None = None  # the user who answers for it: a session's own, or a token's owner
 
 
 @dataclass(frozen=True)
@@ -67,11 +76,14 @@ def needs(*rights: Right) -> Any:
         authenticators: Sequence[Authenticator] = request.app.state.authenticators
         principal = next(filter(None, (authenticate(request) for authenticate in authenticators)), None)
         if principal is None:
+            if secret_of(request) and not request.url.path.startswith("/work/"):
+                record_refusal(request, UNKNOWN, "refused", "a token that is wrong or has ended")
             challenge = "Basic" if request.url.path.startswith("/dicom-web") else "Bearer"
             raise HTTPException(
                 401, "Credentials are needed.", {"WWW-Authenticate": f'{challenge} realm="Pulmonode"'}
             )
         if principal.rights.isdisjoint(rights):
+            record_refusal(request, principal.name, "refused", _route_of(request))
             raise HTTPException(403, "These credentials do not allow that.")
         return principal
 
@@ -85,7 +97,7 @@ Administrator = Annotated[Principal, needs(Right.ADMINISTER)]
 
 def _signer(who: Annotated[Principal, needs(Right.REVIEW)]) -> Signer:
     assert who.user_id is not None  # no token has the right
-    return Signer(who.user_id, who.name, full_name=who.name)
+    return Signer(who.user_id, who.name, who.full_name or who.name)
 
 
 Reader = Annotated[Signer, Depends(_signer)]
@@ -94,6 +106,26 @@ Reader = Annotated[Signer, Depends(_signer)]
 def address_of(request: Request) -> str:
     """Return the IP address that a request came from; it is empty on the unix socket."""
     return request.client.host if request.client else ""
+
+
+def record_refusal(request: Request, actor: str, action: str, detail: str = "") -> None:
+    """Enter in the audit trail that a request was turned away, with the study that it was about."""
+    ledger, named = request.app.state.node.ledger, request.path_params
+    study = None
+    with suppress(LedgerUnavailable):  # the answer is a refusal all the same
+        if actor != UNKNOWN:  # or a stranger could fill the trail with different entries
+            with ledger.read() as db:
+                if re.fullmatch(r"[0-9]{1,18}", named.get("study_id", "")):
+                    study = studies.find(db, int(named["study_id"]))
+                elif "study_uid" in named:
+                    study = studies.with_uid(db, named["study_uid"])
+        access = Access(actor, address_of(request), action, study.uid if study else None, detail)
+        request.app.state.looks.record(ledger, access)
+
+
+def _route_of(request: Request) -> str:
+    """Name a request by its method and route. The values in its URL are the caller's own words."""
+    return f"{request.method} {request.scope['route'].path}"
 
 
 def secret_of(request: Request) -> str:

@@ -14,6 +14,8 @@ from dicom_node.node import Node
 from dicom_node.web.auth.access import Authenticator, Principal, Right, secret_of
 
 CSRF_HEADER = "X-CSRF-Token"
+SIGN_ON_PATH = "/sign-on"  # every cookie but the session's is for these routes alone
+LOGGED_OUT = "logged-out"  # a cookie that makes the provider ask who the next person is
 TOKEN_USE_SECONDS = 60  # how exactly a token's last use is recorded
 
 _TO_VIEW = frozenset({Right.MONITOR, Right.VIEW, Right.READ})
@@ -27,9 +29,14 @@ RIGHTS = {
 }
 
 
+def cookie(request: Request, purpose: str = "") -> str:
+    """Return the value of one of our cookies, or an empty string. The session's has no `purpose`."""
+    return request.cookies.get(_cookie_name(request.app.state.node, purpose), "")
+
+
 def session_secret(request: Request) -> str:
     """Return the secret in the request's session cookie, or an empty string."""
-    return request.cookies.get(_cookie_name(request.app.state.node), "")
+    return cookie(request)
 
 
 def csrf_token(secret: str) -> str:
@@ -37,22 +44,25 @@ def csrf_token(secret: str) -> str:
     return hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
 
 
-def set_cookie(response: Response, node: Node, secret: str | None) -> None:
-    """Set the session's cookie, which ends with the browser; or, without a secret, delete it."""
+def set_cookie(
+    response: Response, node: Node, value: str | None, purpose: str = "", seconds: int | None = None
+) -> None:
+    """Set a cookie, by default the session's, which ends with the browser; or, without a value, delete it."""
     web = node.settings.web
     response.set_cookie(
-        _cookie_name(node),
-        secret or "",
-        max_age=None if secret else 0,
+        _cookie_name(node, purpose),
+        value or "",
+        max_age=seconds if value else 0,
+        path=SIGN_ON_PATH if purpose else "/",
         secure=bool(web.tls) or web.link("/").startswith("https:"),
         httponly=True,
         samesite="lax",
     )
 
 
-def _cookie_name(node: Node) -> str:
-    """Name the cookie after the port, since a browser shares cookies between the ports of a machine."""
-    return f"pulmonode-{node.settings.web.port}"
+def _cookie_name(node: Node, purpose: str) -> str:
+    """Name a cookie after the port, since a browser shares cookies between the ports of a machine."""
+    return f"pulmonode-{node.settings.web.port}-{purpose}".rstrip("-")
 
 
 def by_session(node: Node) -> Authenticator:
@@ -68,7 +78,9 @@ def by_session(node: Node) -> Authenticator:
         given = request.headers.get(CSRF_HEADER, "").encode()
         if request.method != "GET" and not hmac.compare_digest(given, csrf_token(secret).encode()):
             raise HTTPException(403, f"The {CSRF_HEADER} header is missing or out of date. Reload the page.")
-        return Principal(user.name, RIGHTS[user.role], user_id=user.id)
+        return Principal(
+            user.name, RIGHTS[user.role], user_id=user.id, full_name=user.full_name, owner_id=user.id
+        )
 
     return authenticate
 
@@ -81,13 +93,13 @@ def by_token(node: Node) -> Authenticator:
             return None
         with node.ledger.read() as db:
             token = accounts.token_with_secret(db, digest(secret))
-        if not token:
+        if not token or (token.expires_at and token.expires_at <= db.now):
             return None
         if db.now - (token.used_at or 0) >= TOKEN_USE_SECONDS:
             # A full disk must not silence the metrics that would tell of it.
             with suppress(LedgerUnavailable), node.ledger.write() as db:
                 accounts.record_token_use(db, token.id)
-        return Principal(f"token:{token.name}", RIGHTS[token.role])
+        return Principal(f"token:{token.name}", RIGHTS[token.role], owner_id=token.owner_id)
 
     return authenticate
 

@@ -6,25 +6,12 @@ from fastapi import APIRouter, Query, Request, Response
 
 from dicom_node.admin import studies as study_lists
 from dicom_node.admin.turnaround import Period
-from dicom_node.web import audit
-from dicom_node.web.api import accounts, studies, system
+from dicom_node.web.api import studies, system
 from dicom_node.web.auth.access import Administrator, Monitor, TheNode, Viewer
 from dicom_node.web.console.chart import chart
 from dicom_node.web.console.render import render
 
 router = APIRouter(include_in_schema=False)
-
-
-@router.get("/login")
-def login(request: Request) -> Response:
-    """Show the login form."""
-    return render(request, "login")
-
-
-@router.get("/welcome")
-def welcome(request: Request) -> Response:
-    """Show the form that accepts an invitation."""
-    return render(request, "welcome")
 
 
 @router.get("/")
@@ -71,26 +58,3 @@ def refusals(request: Request, node: TheNode, who: Viewer) -> Response:
 def upload(request: Request, who: Administrator) -> Response:
     """Show the page that takes files."""
     return render(request, "upload", who)
-
-
-@router.get("/access")
-def access(request: Request, node: TheNode, who: Administrator) -> Response:
-    """Show the users and the API tokens."""
-    users, tokens = accounts.list_users(node, who), accounts.list_tokens(node, who)
-    return render(request, "access", who, users=users, tokens=tokens)
-
-
-@router.get("/audit")
-def audit_trail(
-    request: Request, node: TheNode, who: Administrator, filters: Annotated[audit.Filters, Query()]
-) -> Response:
-    """Show who saw and did what."""
-    return render(
-        request, "audit", who, filters=filters, trail=accounts.read_audit(request, node, who, filters)
-    )
-
-
-@router.get("/account")
-def account(request: Request, who: Monitor) -> Response:
-    """Show the form that changes one's own password."""
-    return render(request, "account", who)

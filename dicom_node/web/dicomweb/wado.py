@@ -44,7 +44,7 @@ _FRAME_TYPES = {
 
 def _requested(
     request: Request, node: TheNode, who: Annotated[Principal, needs(Right.READ, Right.LEASE)]
-) -> list[Instance]:
+) -> Iterator[list[Instance]]:
     named = request.path_params
     if Right.LEASE in who.rights and named["study_uid"] not in who.study_uids:
         raise HTTPException(403, "The lease is for another study.")
@@ -52,11 +52,11 @@ def _requested(
         instances = dicomweb.instances(db, named["study_uid"], named.get("series_uid"), named.get("sop_uid"))
     if not instances:
         raise HTTPException(404, "Nothing of that is kept here.")
-    audit.record_look(node.ledger, request, who, "retrieve", named["study_uid"])
-    return instances
+    with audit.looking(request, who, "retrieve", named["study_uid"]):
+        yield instances
 
 
-Requested = Annotated[list[Instance], Depends(_requested)]
+Requested = Annotated[list[Instance], Depends(_requested, scope="function")]
 
 
 @router.get(STUDY)

@@ -15,12 +15,6 @@ function complain(control, text) {
   else toast(text, true);
 }
 
-/** The page that sent us to the login; never one on another site. */
-function nextPage() {
-  const next = new URLSearchParams(location.search).get("next") ?? "";
-  return location.origin + (next.startsWith("/") ? next : "/");
-}
-
 function instructions(control, body) {
   const how = { ...control.dataset };
   for (const name of ["ask", "warning", "yes", "done"]) how[name] &&= how[name].replace(/{(\w+)}/g, (all, field) => body?.[field] ?? all);
@@ -35,7 +29,7 @@ async function act(control, how, body) {
   const outcome = answer.detail ?? how.done;
   if (how.then) {
     if (outcome) toastOnNextPage(outcome);
-    return location.replace(how.then === "next" ? nextPage() : how.then);
+    return location.replace(how.then);
   }
   if (how.secret) reveal(how.secret, answer.link ?? answer.token);
   if (outcome) toast(outcome, answer.ok === false);
@@ -53,7 +47,6 @@ async function run(control, body) {
     setLeaving(false);
     complain(control, error.message);
   }
-  for (const option of control.options ?? []) option.selected = option.defaultSelected;
   await refresh();
   control.removeAttribute("aria-busy");
 }
@@ -67,10 +60,6 @@ document.addEventListener("keydown", (event) => {
   if (event.repeat && event.key === "Enter" && event.target.matches("button")) event.preventDefault();
 });
 
-document.addEventListener("change", ({ target }) => {
-  if (target.matches("select[data-call]")) run(target, { [target.name]: target.value });
-});
-
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.dataset.call) return;
@@ -80,14 +69,3 @@ document.addEventListener("submit", (event) => {
   if (repeat && repeat.value !== values[repeat.dataset.sameAs]) return complain(form, "The two passwords differ.");
   run(form, values);
 });
-
-const welcome = find("#welcome");
-if (welcome) {
-  const fields = welcome.elements;
-  fields.secret.value = location.hash.slice(1);
-  addEventListener("hashchange", () => location.reload());
-  api("POST /api/invitation", { secret: fields.secret.value }).then(
-    ({ name }) => name && Object.assign(fields.name, { value: name, readOnly: true }),
-    (error) => complain(welcome, error.message),
-  );
-}

@@ -1,8 +1,12 @@
-"""Logins, invitations, tokens and the audit trail."""
+"""Logins, invitations, names and tokens."""
+
+from contextlib import closing
+
+import pytest
 
 from dicom_node.admin import accounts, lockout
+from dicom_node.ledger import database
 from dicom_node.ledger.accounts import Role
-from tests.cheap import series
 from tests.web import PASSWORD, Web
 
 
@@ -23,6 +27,7 @@ def test_there_is_no_default_password_and_only_the_newest_first_link_works_once(
     assert web.get("/api/users") == []
     older, link = (accounts.first_run_link(rig.node.ledger, rig.settings) for _ in range(2))
     assert [accept(web, each).status_code for each in (older, "#", "#guess")] == [409] * 3
+    assert "no administrator yet" in accept(web, older).json()["detail"]
     assert "12 characters" in accept(web, link, password="short").json()["detail"]
     assert accept(web, link).json()["role"] == "administrator"
     assert accept(web, link, "second").status_code == 409
@@ -110,7 +115,9 @@ def test_a_session_ends_by_logging_out_by_a_new_password_and_with_time(web, rig)
     assert [works(each) for each in (first, second, copied)] == [True, True, False]
 
     change = {"password": "wrong", "new_password": "another long password"}
-    assert first.post("/api/session/password", json=change).status_code == 403
+    assert (
+        first.post("/api/session/password", json=change).json()["detail"] == "The present password is wrong."
+    )
     first.post("/api/session/password", json=change | {"password": PASSWORD}).raise_for_status()
     assert [works(first), works(second), log_in(second, "admin").status_code] == [True, False, 403]
     rig.clock.now += accounts.SESSION_SECONDS
@@ -137,26 +144,71 @@ def test_a_change_of_role_and_a_revoked_token_count_at_once_and_one_administrato
     assert not works(script)
 
 
-def test_the_trail_has_each_look_once_each_action_that_happened_and_outlives_the_study(web, rig):
-    rig.send(series())
-    rig.wait(10)
-    user, study_uid = web.with_session("admin"), rig.study["uid"]
-    for _ in range(3):  # two tabs that refresh themselves
-        for path in "/studies/1", "/studies?search=private":
-            user.get(path).raise_for_status()
-    assert user.post("/api/studies/1/cancel").status_code == 409
-    user.get("/api/studies/1/findings.json").raise_for_status()
-    rig.clock.now += 301
-    user.get("/api/studies/1").raise_for_status()
-    user.delete("/api/studies/1").raise_for_status()
-    entries = web.get("/api/audit", actor="admin")["entries"][::-1]
-    assert [(each["action"], each["study_uid"], each["detail"]) for each in entries] == [
-        ("accept-invitation", None, ""),
-        ("view-study", study_uid, ""),
-        ("list-studies", None, "search private"),
-        ("download", study_uid, "findings.json"),
-        ("view-study", study_uid, ""),
-        ("delete", study_uid, ""),
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [
+        ("Rossi, Maria", "rossi,  maria"),
+        ("प्रिया", "प्रिया"),
+        ("E\u0301mile O’Brien", "ÉMILE o'brien"),
+        ("علی\u200cرضا", "علیرضا"),
+    ],
+)
+def test_a_name_in_any_script_is_taken_once_and_logs_in_however_it_is_typed(web, name, typed):
+    web.with_session(name)
+    assert log_in(web.stranger(), typed).status_code == 200
+    assert web.admin.post("/api/users", json={"name": typed, "role": "monitor"}).status_code == 409
+
+
+def test_no_name_holds_what_would_change_a_report_or_pass_for_another(web):
+    for name in "a^b", "a=b", "a\\b", "a\nb", "a\u202eb", "a (2)", "a|b", "=1+1":
+        for body in {"name": name}, {"name": "a", "full_name": name}:
+            assert web.admin.post("/api/users", json=body | {"role": "reader"}).status_code == 422
+
+
+def make_token(web, maker, name, role):
+    secret = maker.post("/api/tokens", json={"name": name, "role": role}).json()["token"]
+    script = web.stranger()
+    script.headers["Authorization"] = f"Bearer {secret}"
+    return script
+
+
+def test_a_token_shows_its_owner_and_ends_with_their_rights(web):
+    leaver, stayer = web.with_session("leaver"), web.with_session("stayer")
+    scripts = [make_token(web, leaver, role, role) for role in ("administrator", "read-only", "monitor")]
+    scripts += [
+        make_token(web, scripts[0], "child", "administrator"),
+        make_token(web, stayer, "x", "monitor"),
     ]
-    assert {each["address"] for each in entries} == {"192.0.2.1"}
-    assert len(web.get("/api/audit", study_uid=study_uid)["entries"]) == 4
+    owners = {each["name"]: each["owner"] for each in web.get("/api/tokens")}
+    assert [owners[name] for name in ("monitor", "child", "x")] == ["leaver", "leaver", "stayer"]
+
+    stayer.patch("/api/users/1", json={"role": "reader"}).raise_for_status()
+    assert [works(each) for each in scripts] == [False, True, True, False, True]
+    stayer.patch("/api/users/1", json={"role": "administrator"}).raise_for_status()
+    assert not works(scripts[0])
+    stayer.delete("/api/users/1").raise_for_status()
+    assert [works(each) for each in scripts] == [False, False, False, False, True]
+    entries = web.get("/api/audit", actor="stayer")["entries"]
+    assert len([each for each in entries if each["action"] == "revoke-token"]) == 4
+
+
+def test_the_last_administrator_keeps_their_tokens_when_they_cannot_be_removed(web):
+    script = make_token(web, web.with_session("only"), "script", "administrator")
+    assert script.delete("/api/users/1").status_code == 409
+    assert works(script)
+
+
+def test_a_token_from_before_tokens_had_owners_goes_to_whoever_made_it(tmp_path, monkeypatch):
+    with monkeypatch.context() as released:
+        released.setattr(database, "MIGRATIONS", database.MIGRATIONS[:3])
+        with closing(database.Ledger(tmp_path / "ledger")) as ledger, ledger.write() as db:
+            db.insert("users", name="maria", role="administrator", created_at=db.now)
+            for name, maker in ("hers", "maria"), ("orphan", "gone"):
+                db.insert("tokens", name=name, role="monitor", secret_hash=name, created_at=db.now)
+                made = {"action": "add-token", "detail": f"{name}, monitor"}
+                db.insert("audit", at=db.now, actor=maker, address="", **made)
+    with closing(database.Ledger(tmp_path / "ledger")) as ledger, ledger.read() as db:
+        assert [(each.name, each.owner) for each in accounts.tokens(db)] == [
+            ("hers", "maria"),
+            ("orphan", None),
+        ]

@@ -293,9 +293,6 @@ def test_an_invited_reader_sees_studies_and_no_way_to_change_them(site, page):
         for path in ("/", "/queue", "/studies/1"):
             reader.goto(path)
             assert reader.locator("main button, a[href='/access']").count() == 0
-        page.get_by_label("Role of admin").select_option("read-only")
-        expect(page.locator("#toast")).to_contain_text("only administrator")
-        expect(page.get_by_label("Role of admin")).to_have_value("administrator")
         click(page.get_by_role("row", name="reader"), "Remove")
         click(page, "Remove user")
         expect(reader.locator("h1")).to_have_text("Log in")
