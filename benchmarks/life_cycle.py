@@ -19,9 +19,11 @@ from unittest.mock import patch
 from dicom_node.deliver import outbox
 from dicom_node.ledger.database import Transaction
 from dicom_node.ledger.deliveries import Delivery
+from dicom_node.ledger.results import Result
+from dicom_node.ledger.reviews import StoredReview
 from dicom_node.ledger.studies import Study
 from dicom_node.receive.moves import Moves
-from dicom_node.schedule import actions
+from dicom_node.schedule import actions, releases
 from tests import life_cycle
 from worker.intake.patient import Identity
 
@@ -65,6 +67,22 @@ def go_on_awaiting_a_failed_move() -> AbstractContextManager[Any]:
     return patch.object(Moves, "end", lambda self, move, completed: set())
 
 
+def forget_the_signature() -> AbstractContextManager[Any]:
+    """A later analysis is released over a verified result, as over any other."""
+    release = releases.Releases.release
+
+    def release_regardless(self: releases.Releases, db: Transaction, study: Study, result: Result) -> None:
+        with patch.object(Result, "verified", False):
+            release(self, db, study, result)
+
+    return patch.object(releases.Releases, "release", release_regardless)
+
+
+def ignore_who_holds_a_review() -> AbstractContextManager[Any]:
+    """Whoever opens a study has it."""
+    return patch.object(StoredReview, "holder_at", lambda self, now: None)
+
+
 # Each fault, how to put it back, and words of the invariant that it must break.
 FAULTS: list[tuple[str, Callable[[], AbstractContextManager[Any]], str]] = [
     ("A corrected study's result leaves under the old patient", ignore_corrections, "an object left under"),
@@ -83,6 +101,8 @@ FAULTS: list[tuple[str, Callable[[], AbstractContextManager[Any]], str]] = [
         go_on_awaiting_a_failed_move,
         "is ignored with no",
     ),
+    ("A later analysis replaces a signed result", forget_the_signature, "followed a signed one"),
+    ("Two readers overwrite each other", ignore_who_holds_a_review, "what another has open"),
 ]
 
 

@@ -18,11 +18,12 @@ from hypothesis.stateful import initialize, invariant, rule, run_state_machine_a
 
 from dicom_node.dicom.receiver import Sender
 from dicom_node.dicom.remote import Unreachable
-from dicom_node.ledger import alarms, jobs, studies
+from dicom_node.ledger import jobs
 from dicom_node.review.desk import Desk
-from dicom_node.schedule import actions, identity, readiness
+from dicom_node.schedule import readiness
 from dicom_node.schedule.leases import LeaseGone
 from tests import life_cycle_world as world
+from tests.life_cycle_admin import Administrators, button
 from tests.life_cycle_review import Readers, read_record
 from tests.life_cycle_world import (
     DESTINATIONS,
@@ -47,10 +48,9 @@ MEMORY = Path("/dev/shm")  # no run here is about a power cut, so none need wait
 
 arrival = st.tuples(st.sampled_from([6, 6, 6, 5, 3]), st.sampled_from(["sent"] * 4 + ["sought", "retrieved"]))
 status = st.sampled_from([0x0110, 0, 0, 0x0110, 0xA700, 0xA778, 0xC000, 0x0122, 0xB000, 0x0111, LOST_ANSWER])
-button = st.sampled_from(["cancel", "resend", "analyse", "withdraw", "front", "dismiss", "confirm", "delete"])
 
 
-class LifeCycle(Readers):
+class LifeCycle(Administrators, Readers):
     """`counts` gathers what all the runs have covered."""
 
     counts: ClassVar = Counter()
@@ -127,19 +127,6 @@ class LifeCycle(Readers):
         self._send(study, [STRAY], self._new_patient(study.patient.number if same_id else None))
         self.counts["second patients"] += 1
         self.press(which, buttons, None, then)
-
-    @rule(
-        which=which,
-        buttons=st.lists(button, min_size=1, max_size=2),
-        only=st.sampled_from([None, None, "pacs"]),
-        then=seconds,
-    )
-    def press(self, which, buttons, only, then):
-        for each in buttons:
-            with suppress(actions.NotPossible):
-                self._press(self._pick(which), each, only)
-                self.counts[f"action: {each}"] += 1
-        self._wait(then)
 
     @rule(
         name=st.sampled_from([*DESTINATIONS, VERIFIED_ONLY]),
@@ -248,47 +235,6 @@ class LifeCycle(Readers):
             assert not self.rig.send([world.image(study.uid, number, patient)], caller=sender)
             record.receive(number, patient)
             record.sent_in_own_right |= not sender.prior
-
-    def _press(self, study, button, only):
-        node, record, files = self.rig.node, study.record, []
-        with node.ledger.write() as db:
-            if not (found := studies.with_uid(db, study.uid)):
-                raise actions.NotPossible
-            match button:
-                case "analyse":
-                    actions.analyse_again(db, found, "admin")
-                    record.stopped, record.sent_in_own_right, record.requests = (
-                        False,
-                        True,
-                        record.requests + 1,
-                    )
-                case "resend":
-                    actions.resend(db, node.releases, found, "admin", only)
-                    record.stopped, record.excused = False, record.excused or record.stopped
-                    for name in [only] if only else self.rig.remotes:
-                        self.rig.remotes[name].failed.clear()
-                case "cancel":
-                    actions.cancel(db, found, "admin")
-                    record.stopped, record.signature_pending = True, None
-                case "withdraw":
-                    actions.withdraw(db, node.releases, found, "admin")
-                    record.stopped, record.verified, record.signature_pending = True, None, None
-                case "front":
-                    actions.move_to_front(db, found, "admin")
-                case "dismiss":
-                    for alarm in (each for each in alarms.open_for_study(db, found.id) if each.dismissible):
-                        alarms.clear_alarm(db, alarm.kind, alarm.subject)
-                        record.excused = True
-                case "confirm":
-                    if not (details := identity.confirmable(db, found)):
-                        raise actions.NotPossible
-                    assert identity.confirm(db, found, "admin", details.id)
-                    record.wrong -= set(record.carried.values())
-                    record.requests += 1
-                    assert record.patient, "details were confirmed that not every image carries"
-                case "delete":
-                    files, study.record = actions.delete(db, found, node.settings.timing), Record()
-        node.spool.remove(files)
 
     def _wait(self, seconds):
         """Let time pass in a few long strides, and let the node do whatever falls due after each."""

@@ -54,6 +54,12 @@ def page(
     return db.records(WaitingStudy, sql, db.now, json.dumps(numbers)), total
 
 
+def count_not_analysed(db: Transaction, since: float) -> int:
+    """Count the recent studies that are not on the worklist because they could not be analysed."""
+    sql = "SELECT count(*) FROM studies WHERE outcome = 'not-analysed' AND last_image_at >= ?"
+    return db.value(sql, since)
+
+
 def with_accession(db: Transaction, accession: str, limit: int) -> list[Study]:
     """Return the studies with exactly this accession number, newest first. They may be of several people."""
     sql = "SELECT * FROM studies WHERE accession = ? ORDER BY id DESC LIMIT ?"

@@ -151,7 +151,10 @@ class Desk:
         with self._ledger.read() as db:
             if not (text := reviews.record_of(db, result_id)):
                 raise NotPossible(rules.RESULT_CHANGED)
-        return Record.from_json(text)
+        try:
+            return Record.from_json(text)
+        except ValueError as error:
+            raise NotPossible("This result cannot be opened. The study must be analysed again.") from error
 
     def _stacks(self, review: StoredReview) -> dict[ScanName, Stack]:
         record = self.record(review.result_id)

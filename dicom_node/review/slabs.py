@@ -1,26 +1,32 @@
 """Pixels for the review page and the review lane: a few slices at a time, on the grid of a record."""
 
 import math
+import mmap
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset
+from pydicom import DataElement, Dataset
 
 from dicom_node.ledger import readings
 from dicom_node.ledger.database import Ledger
 from dicom_node.schedule.actions import NotPossible
-from dicom_node.spool.files import Spool
+from dicom_node.spool.files import MB, Spool
 from worker.intake.stack import Stack
-from worker.protocol.dicom_file import UnreadableFile, read_object
+from worker.protocol.dicom_file import UNDEFINED_LENGTH, FileHeader, UnreadableFile, read_header, read_object
 from worker.protocol.review import Region
 
 MAX_SLICES = 32  # in one slab: 16 MB at 512 pixels
+REGION_SLICES = 8  # decoded at a time
+LARGE_BYTES = 4 * MB  # such a file is an Enhanced CT, of which a slab needs only some frames
 SLABS_AT_ONCE = 2  # being decoded, whatever the number of readers
 _MIRRORED_MM = 20  # a wide gap is filled from the slices within 15 mm of it
 
@@ -33,6 +39,7 @@ class Slabs:
     def __init__(self, ledger: Ledger, spool: Spool) -> None:
         self._ledger, self._spool = ledger, spool
         self._turns = threading.BoundedSemaphore(SLABS_AT_ONCE)
+        self._large_header = lru_cache(2)(_mappable_header)  # parsing one takes longer than a slab
 
     def slab(self, stack: Stack, first: int, count: int) -> NDArray[np.int16]:
         """Return slices of the stack's volume in HU, as far as it reaches. Raises `NotPossible`."""
@@ -57,14 +64,34 @@ class Slabs:
         (first, row, column), (slices, rows, columns) = region.corner, region.shape
         box = np.s_[:, row : row + rows, column : column + columns]
         return [
-            as_bytes(self.slab(stack, start, min(MAX_SLICES, first + slices - start))[box])
-            for start in range(first, first + slices, MAX_SLICES)
+            as_bytes(self.slab(stack, start, min(REGION_SLICES, first + slices - start))[box])
+            for start in range(first, first + slices, REGION_SLICES)
         ]
 
     def _read(self, files: list[str]) -> Iterator[Dataset]:
-        for name in files:
-            with suppress(FileNotFoundError, UnreadableFile), self._spool.path(name).open("rb") as file:
-                yield read_object(file)
+        for path in map(self._spool.path, files):
+            with suppress(FileNotFoundError, UnreadableFile), path.open("rb") as file:
+                header = self._large_header(path) if path.stat().st_size > LARGE_BYTES else None
+                yield _with_mapped_pixels(header, file) if header else read_object(file)
+
+
+def _mappable_header(path: Path) -> FileHeader | None:
+    """Read the header of a file whose pixel data lies in it as it is."""
+    with path.open("rb") as file:
+        header = read_header(file)
+        return header if header.stream is file and header.pixel_offset is not None else None
+
+
+def _with_mapped_pixels(header: FileHeader, file: BinaryIO) -> Dataset:
+    """Give an object its pixel data without reading it, so that only the frames that are used take memory."""
+    dataset, mapped = header.dataset[:], mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    mapped.seek(header.pixel_offset or 0)
+    # pydicom takes compressed frames from a stream, and others from a buffer.
+    is_compressed = header.pixel_length == UNDEFINED_LENGTH
+    pixels = mapped if is_compressed else memoryview(mapped)[mapped.tell() :][: header.pixel_length]
+    dataset.file_meta = header.dataset.file_meta
+    dataset.add(DataElement("PixelData", "OB", pixels, already_converted=True))
+    return dataset
 
 
 def as_bytes(voxels: NDArray[np.int16]) -> bytes:

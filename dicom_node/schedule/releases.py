@@ -93,7 +93,12 @@ class Releases:
 
         Given `last_image_at`, its turnaround counts from then.
         """
-        unsent = (each for each in deliveries.of_study(db, study.id) if not _outlives_its_result(each))
+        left_out = self._left_out(result)  # a notice of withdrawal to one of these gets no successor
+        unsent = (
+            each
+            for each in deliveries.of_study(db, study.id)
+            if not (_outlives_its_result(each) or (each.takes_back and each.destination in left_out))
+        )
         drop_deliveries(db, unsent, "A newer result replaces it.")
         if replaced := results.current(db, study.id):
             move_result(db, replaced.id, ResultState.REPLACED, "The earlier result is replaced.")
@@ -112,7 +117,7 @@ class Releases:
         A destination that takes verified results only gets no other, not even a notice.
         """
         earlier = deliveries.of_study(db, result.study_id)
-        left_out = {each.name for each in self._destinations if each.verified_only and not result.verified}
+        left_out = self._left_out(result)
         results.set_awaits_signature(db, result.id, bool(left_out) and reviews.has_record(db, result.id))
         for destination in (each for each in self._destinations if only in (None, each.name)):
             if destination.takes_messages:
@@ -126,7 +131,7 @@ class Releases:
                 elif each.kind in destination.objects:
                     deliveries.add(db, each.id, destination.name)
             for note in to_here.values():
-                if note.kind == REJECTION and note.state is DeliveryState.REFUSED and note.file:
+                if note.takes_back and note.state is DeliveryState.REFUSED and note.file:
                     _queue_again(db, note)
 
     def withdraw(self, db: Transaction, study: Study, result: Result, why: str) -> None:
@@ -153,6 +158,10 @@ class Releases:
         if latest and latest.state is ResultState.WITHDRAWN:
             self._queue_withdrawal_notice(db, study, latest)
         follow_progress(db, study.id)
+
+    def _left_out(self, result: Result) -> set[str]:
+        """Return the destinations that do not take this result, since it is not verified."""
+        return {each.name for each in self._destinations if each.verified_only and not result.verified}
 
     def _queue_rejection_notes(self, db: Transaction, study: Study, destination: str) -> None:
         """Queue notes for the objects that this destination may hold and that no longer stand.

@@ -31,6 +31,7 @@ router = APIRouter(tags=["review"])
 
 REVIEW = STUDY + "/review"
 MAX_MATCHES = 50
+NOT_ANALYSED_DAYS = 7
 
 _IF_FREE = shapes.Opening()
 
@@ -43,11 +44,15 @@ def list_worklist(
     with node.ledger.read() as db:
         since = db.now - filters.days * DAY_SECONDS if filters.days else 0
         found, total = worklist.page(db, filters.search, since, filters.offset, filters.limit)
+        not_analysed = worklist.count_not_analysed(db, since or db.now - NOT_ANALYSED_DAYS * DAY_SECONDS)
     audit.record_look(node.ledger, request, who, "view-worklist")
     node.desk.warm_up()
     end = filters.offset + len(found)
     return shapes.Worklist(
-        studies=shapes.Waiting.each(found), total=total, next_offset=end if end < total else None
+        studies=shapes.Waiting.each(found),
+        total=total,
+        next_offset=end if end < total else None,
+        not_analysed=not_analysed,
     )
 
 

@@ -100,6 +100,7 @@ class Worklist(Record):
     studies: list[Waiting]
     total: int
     next_offset: int | None
+    not_analysed: int = Field(description="Studies of those days, or the last 7, with nothing to review.")
 
 
 class Matches(Record):

@@ -214,3 +214,18 @@ def test_a_prior_that_has_become_another_patients_is_neither_shown_nor_signed_wi
     site.rig.send(cheap.changed(site.images, PatientID="OTHER"))
     for refused in ben.slices(scan="prior"), ben.post("sign"):
         assert (refused.status_code, "another patient's" in refused.json()["detail"]) == (409, True)
+
+
+def test_a_withdrawal_still_reaches_a_destination_that_does_not_take_the_next_result(make_site):
+    site = make_site(destinations=[destination("portal", verified_only=True)])
+    rig, portal = site.rig, site.rig.remotes["portal"]
+    site.ana.sign("accepted", "accepted")
+    rig.wait(1)
+    portal.up = False
+    rig.act(actions.withdraw, "admin", results=True)
+    rig.act(actions.analyse_again, "admin")
+    rig.wait(SETTLE_SECONDS)
+    portal.up = True
+    rig.wait(60)
+    headlines = [each.ContributingEquipmentSequence[0].ContributionDescription for each in portal.reports]
+    assert (["withdrawn" in each for each in headlines], rig.study["state"]) == ([False, True], "unsigned")

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from pydicom.uid import RLELossless
 
+from dicom_node.review import slabs
 from dicom_node.schedule.actions import NotPossible
 from tests.worker.results import spheres
 from worker.protocol.review import Region
@@ -15,6 +17,7 @@ GEOMETRIES = {
     "a wide gap": {"places": [k for k in range(-14, 15) if not -3 <= k <= 4]},
     "uneven": {"places": [*range(-12, 0), *np.arange(0.4, 12, 0.7)]},
     "enhanced": {"enhanced": True, "places": range(-8, 9)},
+    "enhanced, compressed": {"enhanced": True, "edit": lambda image: image.compress(RLELossless)},
 }
 
 
@@ -25,7 +28,8 @@ def received(rig, **geometry):
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES.values(), ids=GEOMETRIES)
-def test_any_slab_equals_that_part_of_the_whole_scan(rig, geometry):
+def test_any_slab_equals_that_part_of_the_whole_scan(rig, geometry, monkeypatch):
+    monkeypatch.setattr(slabs, "LARGE_BYTES", 10_000)  # above a slice, and below the Enhanced CT
     scan = received(rig, **geometry)
     whole = scan.volume.voxels
     for first, count in [(k, 1) for k in range(0, len(whole), 2)] + [(5, 7), (len(whole) - 1, 32), (0, 32)]:

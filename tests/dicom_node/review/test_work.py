@@ -109,6 +109,8 @@ def test_a_look_up_is_exact_and_gives_every_study_that_shares_an_accession_numbe
 
 
 def test_a_study_that_was_not_analysed_says_so_and_offers_nothing_to_sign(make_site):
-    sheet = make_site(cheap.series(to_mm=5)).ana.open()
+    site = make_site(cheap.series(to_mm=5))
+    sheet, listed = site.ana.open(), site.web.get("/api/worklist")
+    assert (listed["total"], listed["not_analysed"]) == (0, 1)
     assert (sheet["draft"], sheet["waiting"]) == (None, "")
     assert sheet["obstacle"].startswith("The study was not analysed")
