@@ -1,6 +1,6 @@
-"""Every hook into the internals of pynetdicom and pydicom.
+"""Every hook into the internals of pynetdicom.
 
-Each is here for speed, or for a limit that the library lacks. pyproject.toml caps both versions, and
+Each is here for speed, or for a limit that the library lacks. pyproject.toml caps its version, and
 tests/dicom_node/dicom/test_hooks.py fails when the code that a hook relies on changes.
 """
 
@@ -13,10 +13,6 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Protocol
 
-from pydicom import Dataset
-from pydicom.datadict import tag_for_keyword
-from pydicom.dataelem import RawDataElement, convert_raw_data_element
-from pydicom.tag import BaseTag
 from pydicom.uid import UID
 from pynetdicom import _config, evt
 from pynetdicom.association import Association
@@ -35,7 +31,6 @@ IDLE_SECONDS = 120
 LINGER_SECONDS = 0.005
 MAX_WAITING_MESSAGES = 4
 _MAX_SUCCESS_BYTES = 512
-_MAX_CACHED_VALUE_BYTES = 256
 
 # pynetdicom's documented switch: do not format a log record for every PDU.
 _config.LOG_HANDLER_LEVEL = "none"
@@ -233,38 +228,3 @@ class AssociationServer(ThreadedAssociationServer):
         """Stop listening. pynetdicom's own fails for a server that `AE.start_server` did not make."""
         socketserver.BaseServer.shutdown(self)
         self.server_close()
-
-
-class CachedDataset(Dataset):
-    """A freshly read dataset whose `get` shares converted values with the datasets before it.
-
-    Converting values costs more than all else in reading a header, and nearly all are as in the last slice.
-    """
-
-    def __init__(self, read: Dataset) -> None:
-        super().__init__(read)
-        implicit, little_endian = read.original_encoding
-        self.set_original_encoding(implicit, little_endian, read.original_character_set)
-        self.file_meta = read.file_meta
-        self._raw = {int(tag): element for tag, element in read.items()}
-        self._encodings = tuple([names] if isinstance(names := read.original_character_set, str) else names)
-
-    def get(self, key: Any, default: Any = None) -> Any:
-        """Return an attribute's value by keyword, as `Dataset.get` does."""
-        tag = tag_for_keyword(key) if isinstance(key, str) else None
-        if tag is None or (key.endswith("Sequence") and tag in self._raw):
-            return super().get(key, default)
-        raw = self._raw.get(tag)
-        if raw is None:
-            return default
-        if not isinstance(raw, RawDataElement) or raw.length > _MAX_CACHED_VALUE_BYTES:
-            return super().get(key, default)
-        return _converted(tag, raw[1:4], raw[5:], self._encodings)
-
-
-@lru_cache(1024)
-def _converted(
-    tag: int, content: tuple[Any, ...], layout: tuple[Any, ...], encodings: tuple[str, ...]
-) -> Any:
-    raw = RawDataElement._make((BaseTag(tag), *content, 0, *layout))
-    return convert_raw_data_element(raw, encoding=list(encodings)).value

@@ -10,7 +10,6 @@ from pydicom.encaps import generate_fragments
 from pydicom.uid import UID
 
 from dicom_node.dicom.contexts import SYNTAXES
-from dicom_node.dicom.hooks import CachedDataset
 from dicom_node.dicom.refusal import Refusal, StoreStatus
 from worker.intake.header import HeaderError, ImageHeader, numbers
 from worker.intake.series import CT_CLASSES
@@ -50,7 +49,7 @@ def _read(file: BinaryIO, syntax: UID) -> Reading:
     if syntax not in SYNTAXES:
         raise Refusal(StoreStatus.SYNTAX_NOT_SUPPORTED, "its transfer syntax cannot be decoded here")
     found = dicom_file.read_header(file, syntax)
-    dataset = CachedDataset(found.dataset)
+    dataset = found.dataset
     header = ImageHeader.from_dataset(dataset)
     if header.sop_class_uid not in CT_CLASSES:  # kept for the record, and never decoded
         return Reading(dataset, header, syntax, None)

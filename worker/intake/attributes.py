@@ -7,13 +7,14 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import date
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydicom import Dataset
-from pydicom.datadict import tag_for_keyword
+from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.multival import ConstrainedList
+from pydicom.tag import BaseTag, Tag
 from pydicom.valuerep import format_number_as_ds
 
 # By keyword: the functional group that holds it in an enhanced image, and how many values it has.
@@ -34,6 +35,9 @@ _NUMBER = re.compile(r"([+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:E[+-]?[0-9]+)?)(
 _PADDING = " \t\r\n\0"
 _LONGEST_NUMBERS = 512  # the standard allows 16 for a value
 _LONGEST_TEXT = 256
+_TEXT_VRS = frozenset({"AS", "CS", "DA", "LO", "SH", "UI"})
+# What reads the same in every character set. A backslash may follow no padding, which pydicom would strip.
+_PLAIN_TEXT = re.compile(rb"((?:[ -\[\]-}]|(?<! )\\(?! )){1,256})\0?")
 
 
 def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...]:
@@ -64,6 +68,13 @@ def standardise_numbers(dataset: Dataset, frames: Iterable[int]) -> None:
 
 def text_of(dataset: Dataset, keyword: str) -> str:
     """Read an attribute as one line of printable text, which is empty if the attribute is absent."""
+    tag, vr = _entry(keyword)
+    if (element := dataset.get_item(tag, keep_deferred=True)) is None:
+        return ""
+    # Converting a value costs more than all else in reading a header, and ASCII needs no converting.
+    is_raw_text = isinstance(element, RawDataElement) and vr in _TEXT_VRS and element.VR in (vr, None)
+    if is_raw_text and (plain := _PLAIN_TEXT.fullmatch(element.value or b" ")):
+        return plain[1].decode().strip()
     text = "\\".join(map(str, values_of(dataset, keyword)))[:_LONGEST_TEXT]
     if not text.isprintable():
         text = "".join(c if c.isprintable() else " " for c in text)
@@ -92,15 +103,15 @@ def functional_group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
 
 def item_of(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:
     """Return one item of a sequence, or None if there is no such item."""
-    try:
-        item = values_of(dataset, keyword)[index]
-    except (IndexError, TypeError):
-        return None
+    items = values_of(dataset, keyword)
+    item = items[index] if index < len(items) else None
     return item if isinstance(item, Dataset) else None
 
 
 def values_of(dataset: Dataset, keyword: str) -> Any:
     """List an attribute's values, which are none if it is absent or cannot be parsed."""
+    if _entry(keyword)[0] not in dataset.keys():  # noqa: SIM118, as this is several times faster
+        return ()
     try:
         return _listed(dataset.get(keyword))
     except Exception:  # pydicom parses a value on first use, and raises many kinds of error on a bad one
@@ -109,17 +120,25 @@ def values_of(dataset: Dataset, keyword: str) -> Any:
 
 def _number_text(dataset: Dataset, keyword: str) -> str:
     """Return a numeric attribute as text, from the file's own bytes where it can, which is faster."""
-    if (tag := tag_for_keyword(keyword) or 0) not in dataset:
+    tag, vr = _entry(keyword)
+    if (element := dataset.get_item(tag, keep_deferred=True)) is None:
         return ""
-    element = dataset.get_item(tag, keep_deferred=True)
-    if isinstance(element, RawDataElement) and (
-        element.VR in ("DS", "IS") or (keyword in _DECIMAL_STRINGS and element.VR is None)
-    ):
-        return (element.value or b"").decode("latin-1")
+    if isinstance(element, RawDataElement):
+        value, vr = element.value or b"", element.VR or vr
+        if vr in ("DS", "IS"):
+            return value.decode("latin-1")
+        if vr == "US" and len(value) == 2:
+            return str(int.from_bytes(value, "little" if element.is_little_endian else "big"))
     try:
         return "\\".join(map(str, _listed(dataset.get(keyword))))
     except Exception:  # see `values_of`
         return "?"
+
+
+@cache
+def _entry(keyword: str) -> tuple[BaseTag, str]:
+    """Look up an attribute's tag and VR."""
+    return Tag(keyword), dictionary_VR(keyword)
 
 
 def _listed(value: Any) -> Any:

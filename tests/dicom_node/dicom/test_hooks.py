@@ -1,4 +1,4 @@
-"""dicom/hooks.py relies on code inside pynetdicom and pydicom. These tests fail when that code changes.
+"""dicom/hooks.py relies on code inside pynetdicom. These tests fail when that code changes.
 
 They also hold the reader whose reads and seeks worker/protocol/dicom_file.py counts.
 Then read the library's change against the hook, run the tests of dicom/ and receive/, and enter its digest.
@@ -10,7 +10,6 @@ import pkgutil
 import re
 
 import pytest
-from pydicom.dataelem import RawDataElement
 
 from tests.peers import ROOT
 
@@ -26,10 +25,6 @@ RELIED_ON = {
     "pynetdicom.transport:RequestHandler": "e2184a069d1f",
     "pynetdicom.transport:AssociationServer": "43a9a62b2c40",
     "pynetdicom.transport:ThreadedAssociationServer": "dbf94911169a",
-    "pydicom.dataset:Dataset.__init__": "a82ca621cc77",
-    "pydicom.dataset:Dataset.get": "011244223d70",
-    "pydicom.dataset:Dataset.__getitem__": "7fd4ac450b40",
-    "pydicom.dataelem:convert_raw_data_element": "804c5f1a8788",
     "pydicom.filereader:data_element_generator": "cf5cdd64dcf5",
     "pydicom.filereader:read_dataset": "12a694baec95",
     "pydicom.filereader:read_sequence_item": "7ec24b7ad0ea",
@@ -40,10 +35,6 @@ RELIED_ON = {
 def test_the_library_code_under_a_hook_is_unchanged(name):
     source = inspect.getsource(pkgutil.resolve_name(name))
     assert hashlib.sha256(source.encode()).hexdigest()[:12] == RELIED_ON[name]
-
-
-def test_a_raw_element_has_the_fields_that_the_cache_slices():
-    assert RawDataElement._fields[:5] == ("tag", "VR", "length", "value", "value_tell")
 
 
 def test_no_other_module_reaches_into_the_libraries():
