@@ -100,6 +100,7 @@ def intercept_c_store(association: Association, handler: StoreHandler) -> None:
     association.dimse.msg_queue = interceptor
     association.bind(evt.EVT_PDU_RECV, interceptor.on_pdu)
     association.bind(evt.EVT_DATA_SENT, interceptor.linger)
+    association.bind(evt.EVT_FSM_TRANSITION, interceptor.await_rest)
     association.bind(evt.EVT_CONN_CLOSE, lambda event: handler.discard())
 
 
@@ -145,9 +146,14 @@ class _StoreInterceptor(_ResponseQueue):
     def linger(self, event: Event) -> None:
         """Stay awake for the next image, which usually follows a response at once."""
         transport = self._association.dul.socket
-        if transport and transport.socket:
+        if transport and transport.socket and not transport.ready:  # TLS may hold bytes that `select` misses
             with suppress(OSError, ValueError):
                 select.select([transport.socket], [], [], LINGER_SECONDS)
+
+    def await_rest(self, event: Event) -> None:
+        """Stay awake for the rest of a message. pynetdicom sleeps whenever it is ahead of the sender."""
+        if event.action == "DT-2" and self._association.dimse.message:
+            self.linger(event)
 
     def _drain(self, gathered: io.BytesIO, command: Any, syntax: UID) -> None:
         self._handler.write(
