@@ -19,8 +19,10 @@ from worker.intake.header import HeaderError, ImageHeader
 from worker.intake.patient import Identity, identity_of
 from worker.intake.stack import Stack
 from worker.protocol import zip_archive
-from worker.protocol.dicom_file import UnreadableFile, read_header, read_object
+from worker.protocol.dicom_file import MB, FileHeader, UnreadableFile, read_header, read_object, read_pixels
 from worker.protocol.part10 import is_side_file
+
+_KEPT_HEADER_BYTES = 4 * MB  # of some 1,500 slices, which take 15 times as much once parsed
 
 FileError = UnreadableFile  # what `read_file` raises
 
@@ -40,13 +42,14 @@ class LocalFile:
 class LocalStudy:
     """One study's files on disk, and of those the `files` that are used, by instance UID.
 
-    `source` is one header, without pixels.
+    `source` is one header, without pixels. `parsed` are headers that need not be read a second time.
     """
 
     uid: str
     source: Dataset
     every_file: list[LocalFile] = field(default_factory=list)
     files: dict[str, tuple[LocalFile, ImageHeader]] = field(default_factory=dict)
+    parsed: dict[LocalFile, FileHeader] = field(default_factory=dict)
     identities: set[Identity] = field(default_factory=set)
 
     @property
@@ -73,8 +76,9 @@ class LocalStudy:
     def fetch(self, stack: Stack) -> Iterator[Dataset]:
         """Read the stack's images one at a time."""
         for sop_uid in stack.instances:
+            file, _ = self.files[sop_uid]
             try:
-                yield read_file(self.files[sop_uid][0])
+                yield read_file(file, self.parsed.pop(file, None))
             except UnreadableFile:
                 continue  # decoding counts what is missing
 
@@ -96,34 +100,47 @@ def find_studies(
     studies: dict[str, LocalStudy] = {}
     skipped: dict[Path, str] = {}
     found = (file for root in roots for path in _walk(root, skipped) for file in _files_at(path, skipped))
+    room_bytes = _KEPT_HEADER_BYTES
     for count, file in enumerate(found, 1):
         progress(count)
         try:
-            dataset = read_file(file, pixels=False)
+            with _opened(file) as stream:
+                parsed = read_header(stream)
+            dataset = without_pixels(parsed.dataset)  # results copy text as bytes, which reading decodes
             if "DirectoryRecordSequence" in dataset or ignore(dataset):
                 continue
             header = ImageHeader.from_dataset(dataset)
-            if header.study_uid not in studies:  # afresh: results copy text as bytes, which reading decodes
-                studies[header.study_uid] = LocalStudy(
-                    header.study_uid, without_pixels(read_file(file, False))
-                )
         except (UnreadableFile, HeaderError) as error:
             skipped[Path(str(file))] = str(error)
             continue
-        studies[header.study_uid].identities.add(replace(identity_of(dataset), accession=""))
-        studies[header.study_uid].add(file, header)
+        if header.study_uid not in studies:
+            studies[header.study_uid] = LocalStudy(header.study_uid, without_pixels(parsed.dataset))
+        study = studies[header.study_uid]
+        study.identities.add(replace(identity_of(dataset), accession=""))
+        study.add(file, header)
+        if parsed.stream is stream and parsed.end <= room_bytes:  # a deflated file must be inflated anew
+            study.parsed[file], room_bytes = parsed, room_bytes - parsed.end
     return FolderContents(tuple(studies.values()), skipped)
 
 
-def read_file(file: LocalFile, pixels: bool = True) -> Dataset:
-    """Read a file with the reader that the node uses for what it receives. Raises `UnreadableFile`."""
+def read_file(file: LocalFile, parsed: FileHeader | None = None) -> Dataset:
+    """Read a file with the reader that the node uses for what it receives. Raises `UnreadableFile`.
+
+    If its header has been `parsed` before, only the pixels are read.
+    """
+    with _opened(file) as stream:
+        return read_pixels(replace(parsed, stream=stream)) if parsed else read_object(stream)
+
+
+@contextmanager
+def _opened(file: LocalFile) -> Iterator[BinaryIO]:
     with (
         _reading(),
         zip_archive.open_member(_archive(file.path), file.member)
         if file.member
         else file.path.open("rb") as stream,
     ):
-        return read_object(stream) if pixels else read_header(stream).dataset
+        yield stream
 
 
 @contextmanager

@@ -20,7 +20,15 @@ from pydicom.valuerep import STR_VR
 from worker.protocol.inflating import InflatedStream
 from worker.protocol.part10 import NotDicom, UnreadableFile, locate_dataset
 
-__all__ = ["FileHeader", "NotDicom", "OverLimit", "UnreadableFile", "read_header", "read_object"]
+__all__ = [
+    "FileHeader",
+    "NotDicom",
+    "OverLimit",
+    "UnreadableFile",
+    "read_header",
+    "read_object",
+    "read_pixels",
+]
 
 MB = 1 << 20
 
@@ -60,7 +68,7 @@ class OverLimit(UnreadableFile):
 
 @dataclass(frozen=True)
 class FileHeader:
-    """An object's attributes up to its pixel data, and where in `stream` the pixel data lies.
+    """An object's attributes up to its pixel data, where in `stream` they end, and where the pixels lie.
 
     `stream` is the file, or what it inflates to. `is_partial` means that reading stopped at the limit on the
     header's size, as it does for a large document or waveform.
@@ -69,6 +77,7 @@ class FileHeader:
     dataset: Dataset
     syntax: UID
     stream: BinaryIO
+    end: int
     pixel_offset: int | None
     pixel_length: int
     is_partial: bool
@@ -89,18 +98,25 @@ def read_header(file: BinaryIO, syntax: UID | None = None) -> FileHeader:
         stream.seek(stop.end)
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = syntax
-    return FileHeader(dataset, syntax, stream, stop.pixel_offset, stop.pixel_length, stop.is_partial)
+    return FileHeader(
+        dataset, syntax, stream, stop.end, stop.pixel_offset, stop.pixel_length, stop.is_partial
+    )
 
 
 def read_object(file: BinaryIO) -> Dataset:
     """Read a file's header and its pixel data, but nothing that follows. Raises `UnreadableFile`."""
-    header = read_header(file)
+    return read_pixels(read_header(file))
+
+
+def read_pixels(header: FileHeader) -> Dataset:
+    """Add the pixel data to a header's data set, and return that. Raises `UnreadableFile`."""
     if header.is_partial:
         raise OverLimit(HEADER_TOO_LARGE)
     if header.pixel_offset is not None:
         budget = _Budget(MAX_PIXEL_BYTES, f"it is larger than the limit of {MAX_PIXEL_BYTES // MB:,} MB")
         implicit, little_endian = cast(tuple[bool, bool], header.dataset.original_encoding)
         with _reading(), budget.enforced():
+            header.stream.seek(header.end)
             stream = budget.meter(header.stream)
             pixels = read_dataset(stream, implicit, little_endian, bytelength=1, at_top_level=False)
             header.dataset.update(pixels)

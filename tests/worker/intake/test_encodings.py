@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pydicom import uid
 
 from dicom_node.demo.phantom import datasets, thorax
+from tests.worker.intake.cases import copies
 from tests.worker.intake.encodings import LOSSLESS, parsed, store, to_bytes, transcode, values
-from tests.worker.intake.field_cases import copies
 from tests.worker.intake.headers import loaded, turned
 from tests.worker.intake.test_scan import assert_same_patient, hounsfield
 from worker import pipeline
