@@ -104,7 +104,8 @@ def preview(image: NDArray[np.int16]) -> NDArray[np.int16]:
 def without_pixels(dataset: Dataset) -> Dataset:
     """Copy a data set without its pixel data and overlays."""
     header = Dataset({tag: element for tag, element in dataset.items() if int(tag) < _BULK_DATA})
-    header.set_original_encoding(*dataset.original_encoding, dataset.original_character_set)
+    implicit, little_endian = dataset.original_encoding
+    header.set_original_encoding(implicit, little_endian, dataset.original_character_set)
     if hasattr(dataset, "file_meta"):
         header.file_meta = dataset.file_meta
     return header
