@@ -17,6 +17,7 @@ AIR_HU = -1024
 DENSEST_HU = 3071
 _EXTENDED_SCALE_HU = 31743  # the top of the widest scale that scanners offer for metal
 _WIDEST_HU = 2**14  # leaves 16 bits room for an intercept
+_MAX_SEEKS = 64  # each passes over the compressed frames before it, so many would take quadratic time
 _UNDERSHOOT = 512  # how far below the value of air noise and streaks reach, in stored units
 
 
@@ -44,10 +45,10 @@ def hounsfield_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple
 def rescaled_frames(dataset: Dataset, frames: Iterable[int]) -> Iterator[tuple[int, NDArray[np.int16]]]:
     """Do as `hounsfield_frames` does, but keep values below air, which give a wrong rescale away.
 
-    Frames come in stored order, since seeking to each would take quadratic time.
+    Frames come in stored order.
     """
     wanted, layout = set(frames), _pixel_layout(dataset)
-    for frame, stored in enumerate(_decode(dataset, layout, max(wanted, default=0)), 1):
+    for frame, stored in _decode(dataset, layout, wanted):
         if frame in wanted:
             yield frame, _rescale(stored, layout["bits_stored"], dataset, frame)
 
@@ -78,7 +79,8 @@ def _number(dataset: Dataset, keyword: str, default: float | None = None) -> flo
     return default
 
 
-def _decode(dataset: Dataset, layout: dict[str, Any], count: int) -> Iterator[NDArray]:
+def _decode(dataset: Dataset, layout: dict[str, Any], wanted: set[int]) -> Iterator[tuple[int, NDArray]]:
+    """Decode the wanted frames alone if they are few, and otherwise all up to the last of them."""
     syntax = _syntax(dataset)
     if syntax not in DECODABLE:
         raise PixelError(f"its transfer syntax, {getattr(syntax, 'name', 'unknown')}, cannot be decoded")
@@ -90,17 +92,20 @@ def _decode(dataset: Dataset, layout: dict[str, Any], count: int) -> Iterator[ND
         and len(dataset.PixelData or b"") < frame_bytes * layout["number_of_frames"]
     ):
         raise TruncatedError("its pixel data is truncated")
+    last = max(wanted, default=0)
+    seeks = len(wanted) < last and len(wanted) <= _MAX_SEEKS
     try:
         decoded = get_decoder(syntax).iter_array(
             dataset.PixelData,
+            indices=[frame - 1 for frame in sorted(wanted)] if seeks else None,
             raw=True,
             decoding_plugin=jpeg.plugin(syntax) if jpeg.is_available(syntax) else "",
             pixel_keyword="PixelData",
             photometric_interpretation="MONOCHROME2",  # MONOCHROME1 only inverts the display
             **layout,
         )
-        for _ in range(count):
-            yield next(decoded)[0]
+        for frame in sorted(wanted) if seeks else range(1, last + 1):
+            yield frame, next(decoded)[0]
     except Exception as error:  # each codec has errors of its own
         raise PixelError("its pixel data is truncated or damaged, and cannot be decoded") from error
 
