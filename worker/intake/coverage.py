@@ -99,6 +99,7 @@ def load_covering_series(
             failures.reasons.append(f"{name}: {error}" if len(stacks) > 1 else str(error))
         except NoLungsError:
             failures.reasons += [f"{name} shows no lung.", *scan.stack.notes[len(stack.notes) :]]
+            del scan
         else:
             best = loaded if not best or loaded.beats(best) else best
             del loaded, scan  # so that no more than two volumes are held

@@ -71,7 +71,7 @@ class Landmarks:
             at_the_end = where & (blocks == AIR_HU)
             return float(at_the_end.sum() / max(where.sum(), 0.05 * tissue.sum(), 1))
 
-        enclosed = _enclosed_by(tissue)
+        enclosed = enclosed_by(tissue)
         return cls(
             dark=np.sort(level[dark]),
             air=uniform_half(dark & (spread > _CONSTANT_HU) & (spread < _EDGE_HU)),
@@ -129,6 +129,13 @@ def reconstruction_circle(rows: int, columns: int) -> NDArray[np.bool_]:
     return np.hypot(y, x) < 0.95
 
 
+def enclosed_by(tissue: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Mark what has tissue to its left and right, and above and below it, in each slice."""
+    sides = [np.maximum.accumulate(tissue, axis) for axis in (1, 2)]
+    sides += [np.flip(np.maximum.accumulate(np.flip(tissue, axis), axis), axis) for axis in (1, 2)]
+    return np.logical_and.reduce(sides)
+
+
 def _gross_fault(found: Landmarks) -> str | None:
     if len(found.tissue) <= 0.01 * len(found.dark):
         return "next to nothing in them is as dense as tissue"
@@ -180,13 +187,6 @@ def _tissue_fault(found: Landmarks) -> str | None:
     if share(_FAT_HU) < 0.01 and min(fat, muscle) > max(0.12, valley):
         return "fat reads as water does, and muscle far above 50"
     return None
-
-
-def _enclosed_by(tissue: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Mark what has tissue to its left and right, and above and below it, in each slice."""
-    sides = [np.maximum.accumulate(tissue, axis) for axis in (1, 2)]
-    sides += [np.flip(np.maximum.accumulate(np.flip(tissue, axis), axis), axis) for axis in (1, 2)]
-    return np.logical_and.reduce(sides)
 
 
 def _quantile(ascending: NDArray[np.int16], share: float) -> int:

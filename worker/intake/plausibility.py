@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from worker.intake.blank_patches import has_blank_patch
 from worker.intake.decoding import DecodedStack, Defect
 from worker.intake.descriptions import Spectral
 from worker.intake.hounsfield import AIR_OR_LUNG_HU, hounsfield_fault, reconstruction_circle
@@ -70,6 +71,7 @@ def check_pixels(decoded: DecodedStack) -> DecodedStack:
         for before, after in pairwise(runs)
         if before[-1] + 1 == after[0]
     ][:1]
+    reasons += _describe_blank_patches(checked)
     checked.stack = replace(checked.stack, reasons=(*checked.stack.reasons, *reasons))
     return checked
 
@@ -95,6 +97,13 @@ def neighbour_differences(thumbnails: Sequence[NDArray]) -> tuple[NDArray, NDArr
     local = ndimage.median_filter(differences, 11, mode="mirror")
     # Where many slices are bad they must not set the standard. Real scans stay within 3 times their median.
     return differences, np.minimum(local, _BREAK_RATIO * np.median(differences))
+
+
+def _describe_blank_patches(decoded: DecodedStack) -> list[str]:
+    patched = (k for k in decoded.usable if has_blank_patch(decoded.previews[k]))
+    if not (heights := [decoded.stack.slices[k].position_mm[2] for k in patched]):
+        return []
+    return [f"Part of the lung is blanked out from z = {min(heights):.1f} to {max(heights):.1f} mm."]
 
 
 def _drop_other_units(decoded: DecodedStack, thumbnails: dict[int, NDArray]) -> list[list[int]]:

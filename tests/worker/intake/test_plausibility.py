@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
-from dicom_node.demo.phantom import datasets
+from dicom_node.demo.phantom import datasets, thorax
 from tests.worker.intake.encodings import parsed, store, to_bytes, values
 from worker.cad.volume import Volume
+from worker.intake.blank_patches import has_blank_patch
 from worker.intake.coverage import load_checked_scan, load_covering_series
+from worker.intake.decoding import preview
 from worker.intake.header import ImageHeader
 from worker.intake.scan import LoadError
 from worker.intake.selection import select_series
@@ -68,6 +71,23 @@ def test_bad_slices_are_dropped_and_no_others(files, stack, name, indices):
     scan = load_checked_scan(stack, changed(files, indices, DAMAGE[name]))
     assert dropped(scan) == indices
     assert bool(scan.stack.reasons) == (0 not in indices) and "cannot be used" in scan.stack.notes[0]
+
+
+@pytest.mark.parametrize("hu", [-1024, -850, 0])
+def test_a_blanked_patch_of_lung_is_named(files, stack, hu):
+    def patch(image):
+        image[62:70, 38:46] = hu
+        return image
+
+    scan = load_checked_scan(stack, changed(files, range(70, 76), patch))
+    assert not dropped(scan) and "blanked out" in scan.stack.reasons[0]
+
+
+def test_a_drawn_chest_without_noise_has_no_blanked_patch():
+    drawn = thorax(matrix=128, slices=20).voxels
+    levels = np.array([-1000, -850, -100, 40, 400], np.int16)
+    flat = levels[np.digitize(ndimage.median_filter(drawn, (1, 3, 3)), [-930, -500, -30, 200])]
+    assert not any(has_blank_patch(preview(image)) for image in flat)
 
 
 def test_every_other_slice_blank(files, stack):
