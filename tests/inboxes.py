@@ -73,14 +73,14 @@ def read_hl7(text):
 
 
 class FhirServer(_Inbox, ThreadingHTTPServer):
-    """It runs transactions of PUTs, all or nothing, and resolves a conditional reference among `patients`.
+    """It runs transactions of PUTs, all or nothing, and searches `patients` by their IDs.
 
     `answer(status, resource)` may change the reply once the transaction has run, or give None to hang up.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _FhirHandler)
-        self.patients = {"Patient/1": ("PRIVATE-ID-1", None)}  # the ID, and the birth date
+        self.patients = {"Patient/1": ("PRIVATE-ID-1", {"birthDate": "1950-02-03"})}
         self.resources, self.bundles = {}, []
         self.authorization, self.version = None, "4.0.1"
         self.answer = lambda status, resource: (status, resource)
@@ -99,23 +99,24 @@ class FhirServer(_Inbox, ThreadingHTTPServer):
         for entry in bundle.get("entry", ()):
             resource, request = dict(entry["resource"]), entry["request"]
             assert request == {"method": "PUT", "url": f"{resource['resourceType']}/{resource['id']}"}
-            if "subject" in resource:
-                if len(found := self._search(resource["subject"]["reference"])) != 1:
-                    return 404, outcome("not-found", f"No match for {resource['subject']}")
-                resource["subject"] = {"reference": found[0]}
             changes[request["url"]] = resource
         self.resources |= changes
         self.bundles += [bundle] if changes else []
         entries = [{"response": {"status": "200 OK"}} for _ in changes]
         return 200, {"resourceType": "Bundle", "type": "transaction-response", "entry": entries}
 
-    def _search(self, reference):
-        query = parse_qs(reference.removeprefix("Patient?"))
-        (identifier,), (born,) = query.pop("identifier"), query.pop("birthdate", [None])
-        assert not query
+    def search(self, form):
+        """Like some servers, it takes no heed of case."""
+        (identifier,) = parse_qs(form.decode())["identifier"]
         either = re.findall(r"(?:\\.|[^\\,])+", identifier)
-        values = [re.sub(r"\\(.)", r"\1", each.removeprefix(f"{SYSTEM}|")) for each in either]
-        return [key for key, (value, day) in self.patients.items() if value in values and born in (None, day)]
+        values = [re.sub(r"\\(.)", r"\1", each.removeprefix(f"{SYSTEM}|")).lower() for each in either]
+        found = [
+            {"resourceType": "Patient", "id": key[8:], "identifier": [{"system": SYSTEM, "value": value}]}
+            | more
+            for key, (value, more) in self.patients.items()
+            if value.lower() in values
+        ]
+        return 200, {"resourceType": "Bundle", "entry": [{"resource": each} for each in found]}
 
 
 def outcome(code, text):
@@ -128,7 +129,9 @@ class _FhirHandler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.path != "/r4" or self.headers["Content-Type"] != "application/fhir+json":
+        if self.path == "/r4/Patient/_search":
+            self._reply(self.server.search(body))
+        elif self.path != "/r4" or self.headers["Content-Type"] != "application/fhir+json":
             self._reply((404, {}))
         elif self.headers["Authorization"] != self.server.authorization:
             self._reply((401, outcome("login", "Who are you?")))

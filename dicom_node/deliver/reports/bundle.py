@@ -5,16 +5,12 @@ Each resource is put under an ID that we choose, so a transaction that arrives t
 
 import base64
 import hashlib
-import re
 from datetime import date
-from urllib.parse import quote
 
-from dicom_node.config.settings import DestinationSettings
 from dicom_node.deliver.reports import radelement
 from dicom_node.deliver.reports.radelement import PULMONARY_NODULE, Concept, Quantity
 from dicom_node.deliver.reports.report import IMAGING_REPORT_LOINC, TITLE, Json, Report
 from dicom_node.ledger.messages import ReportStatus
-from worker.intake.patient import Identity
 
 _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem"
 _ENTERED_IN_ERROR = "entered-in-error"
@@ -30,9 +26,12 @@ def transaction(resources: list[Json], base_url: str) -> Json:
     return _pruned({"resourceType": "Bundle", "type": "transaction", "entry": entries})
 
 
-def resources(report: Report, destination: DestinationSettings) -> list[Json]:
-    """Write the report and its nodules, and mark the other nodules of earlier versions as errors."""
-    common = _common(report, destination)
+def resources(report: Report, patient: str | None) -> list[Json]:
+    """Write the report and its nodules, and mark the other nodules of earlier versions as errors.
+
+    `patient` is the ID of the server's Patient resource.
+    """
+    common = _common(report, patient)
     observations = [common | _observation(report, each) for each in report.nodules]
     standing = {each["id"] for each in observations}
     errors = [
@@ -49,7 +48,7 @@ def resources(report: Report, destination: DestinationSettings) -> list[Json]:
     ]
 
 
-def _common(report: Report, destination: DestinationSettings) -> Json:
+def _common(report: Report, patient: str | None) -> Json:
     """Write what the report and its observations share. A misidentified report leaves every chart."""
     if report.status is ReportStatus.MISIDENTIFIED:
         return {"status": _ENTERED_IN_ERROR}
@@ -57,18 +56,11 @@ def _common(report: Report, destination: DestinationSettings) -> Json:
     order = {"type": {"coding": [{"system": f"{_TERMINOLOGY}/v2-0203", "code": "ACSN"}]}, "value": accession}
     return {
         "status": _ENTERED_IN_ERROR if report.status.takes_back else report.status.value,
-        "subject": {"reference": _patient_search(report.patient, destination.patient_id_system or "")},
+        "subject": patient and {"reference": f"Patient/{patient}"},
         "basedOn": [{"type": "ServiceRequest", "identifier": order}] if accession else None,
         "effectiveDateTime": day and date.fromisoformat(day).isoformat(),
         "issued": report.reported.isoformat(timespec="seconds"),
     }
-
-
-def _patient_search(patient: Identity, system: str) -> str:
-    """Write a conditional reference, which the server refuses unless exactly one patient matches."""
-    token = "|".join(re.sub(r"([\\|,$])", r"\\\1", part) for part in (system, patient.patient_id))
-    born = f"&birthdate={date.fromisoformat(patient.birth_date)}" if patient.birth_date else ""
-    return f"Patient?identifier={quote(token, safe=':/')}{born}"
 
 
 def _diagnostic_report(report: Report, observations: list[Json]) -> Json:

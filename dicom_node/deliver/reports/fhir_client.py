@@ -12,6 +12,7 @@ from dicom_node.dicom.reachability import Cause, ConnectionFailure
 from dicom_node.dicom.remote import Answer, Receipt, Unreachable
 from dicom_node.dicom.web_destination import NoAnswer, WebDestination
 from dicom_node.ledger.messages import ReportStatus
+from worker.intake.patient import Identity
 
 FHIR_JSON = "application/fhir+json"
 
@@ -26,11 +27,12 @@ _STATUSES = {
 }
 # Some servers find fault with an empty transaction, but only once they have let us in.
 _ANSWERS_TO_NOTHING = ((200, "Bundle"), (400, "OperationOutcome"), (422, "OperationOutcome"))
-# Servers differ in the status for a patient who is not found, and the patient may yet be registered.
-_REJECTED = (
-    "check that it has exactly one patient with this ID and birth date, and lets a client choose a "
-    "resource's ID"
-)
+_REJECTED = "see its log, and check that it lets a client choose a resource's ID"
+_NOBODY = Identity("pulmonode-connection-test", "", "", "", "", "")
+
+
+class _NoPatient(Exception):
+    """The server has no one patient whom a report is surely about. The message says why."""
 
 
 class FhirRemote(ReportRemote):
@@ -42,12 +44,14 @@ class FhirRemote(ReportRemote):
         self._server = WebDestination(self._base, destination, accept=FHIR_JSON)
 
     def echo(self, strict: bool = False) -> str:
-        """Post a transaction with nothing in it and, with `strict`, ask for the server's version of FHIR."""
+        """Post an empty transaction, search for no one and, with `strict`, ask for the version of FHIR."""
         with self._server.client() as client:
             response = client.post(self._base, **self._request([]))
             said = _resource(response).get("resourceType")
             if (response.status_code, said) not in _ANSWERS_TO_NOTHING:
                 raise self._failure(response)
+            with suppress(_NoPatient):
+                self._find_patient(client, _NOBODY)
             version = _resource(client.get(f"{self._base}/metadata")).get("fhirVersion") if strict else None
         if re.fullmatch(r"[0-35-9]\.[0-9.]{1,8}", str(version)):
             raise Unreachable(f"{self._base}: it speaks FHIR {version}; give the url of its R4 service")
@@ -63,9 +67,16 @@ class FhirRemote(ReportRemote):
         return super().objection(report)
 
     def send(self, report: Report) -> Receipt:
-        """Post one report's transaction."""
-        resources = bundle.resources(report, self._destination)
+        """Find the report's patient, and post its transaction. One that takes back can do without."""
         with self._server.client() as client:
+            patient = None
+            try:
+                if report.status is not ReportStatus.MISIDENTIFIED:
+                    patient = self._find_patient(client, report.patient)
+            except _NoPatient as error:
+                if not report.status.takes_back:
+                    return Receipt(Answer.FAILED, str(error))  # the patient may yet be registered
+            resources = bundle.resources(report, patient)
             try:
                 response = self._server.post_once(client, self._base, **self._request(resources))
             except NoAnswer as error:
@@ -85,17 +96,45 @@ class FhirRemote(ReportRemote):
             )
         raise self._failure(response)
 
+    def _find_patient(self, client: httpx.Client, patient: Identity) -> str:
+        """Return the ID of the one Patient with these details, or raise `_NoPatient`.
+
+        The matches are checked here, as a server may ignore case or a parameter. A conditional reference
+        would save the request, but some servers store one unresolved and report success.
+        """
+        wanted = {"system": self._destination.patient_id_system or "", "value": patient.patient_id}
+        token = "|".join(re.sub(r"([\\|,$])", r"\\\1", part) for part in wanted.values())
+        response = client.post(f"{self._base}/Patient/_search", data={"identifier": token})  # not in a URL
+        if not response.is_success or (answer := _resource(response)).get("resourceType") != "Bundle":
+            raise self._failure(response, "searches for patients")
+        found = [
+            each
+            for each in (entry.get("resource", {}) for entry in answer.get("entry", ()))
+            if each.get("resourceType") == "Patient"
+            and each.get("active", True)
+            and any(wanted.items() <= known.items() for known in each.get("identifier", ()))
+        ]
+        if not found:
+            raise _NoPatient("it has no active patient with this ID; if it should, check patient_id_system")
+        if found[1:]:
+            raise _NoPatient("it has several patients with this ID; have them merged")
+        if patient.birth_date and not patient.birth_date.startswith(
+            found[0].get("birthDate", "").replace("-", "")
+        ):
+            raise _NoPatient("its patient with this ID has another birth date; have the wrong one corrected")
+        return found[0]["id"]
+
     def _request(self, resources: list[Json]) -> Json:
         return {"json": bundle.transaction(resources, self._base), "headers": {"Content-Type": FHIR_JSON}}
 
-    def _failure(self, response: httpx.Response) -> Unreachable:
+    def _failure(self, response: httpx.Response, request: str = "transactions") -> Unreachable:
         status = response.status_code
         if status in (401, 403):
             return ConnectionFailure(self._base, Cause.CREDENTIALS_REFUSED, f"HTTP {status}")
         if status in _STATUSES:
             return ConnectionFailure(self._base, Cause.SERVER_ERROR, f"HTTP {status}")
         return Unreachable(
-            f"{self._base}: no FHIR service that takes transactions is there (HTTP {status}); "
+            f"{self._base}: no FHIR service that takes {request} is there (HTTP {status}); "
             "check that url is its base"
         )
 

@@ -67,12 +67,30 @@ def test_a_nodule_that_a_later_version_lacks_is_marked_as_an_error(record):
 
 @pytest.mark.parametrize("patient_id", ["7,PRIVATE-ID-1", "7&_id=1", "a|b\\$c #%2C+", "患者 7"])
 def test_a_patient_id_is_never_a_search_of_its_own(record, patient_id):
-    remote, sent = client(record.destination()), report(patient_id=patient_id, birth_date="19500203")
-    record.patients = {"Patient/1": ("PRIVATE-ID-1", "1950-02-03"), "Patient/2": ("7", "1950-02-03")}
+    remote, sent = client(record.destination()), report(patient_id=patient_id)
+    record.patients["Patient/2"] = ("7", {})
     assert remote.send(sent).answer is Answer.FAILED
-    record.patients["Patient/3"] = (patient_id, "1950-02-03")
+    record.patients["Patient/3"] = (patient_id, {})
     assert remote.send(sent).answer is Answer.STORED
     assert {each["subject"]["reference"] for each in record.resources.values()} == {"Patient/3"}
+
+
+@pytest.mark.parametrize(
+    ("patients", "words"),
+    [
+        ([("AB1", {"birthDate": "1950"}), ("ab1", {}), ("AB1", {"active": False})], ""),
+        ([("ab1", {})], "no active patient"),
+        ([("AB1", {}), ("AB1", {})], "several patients"),
+        ([("AB1", {"birthDate": "1950-03-02"})], "another birth date"),
+    ],
+)
+def test_a_report_needs_one_sure_patient_and_a_withdrawal_none(record, patients, words):
+    record.patients = {f"Patient/{number}": each for number, each in enumerate(patients)}
+    remote, details = client(record.destination()), {"patient_id": "AB1", "birth_date": "19500203"}
+    assert words in remote.send(report(**details)).detail
+    subjects = {each["subject"]["reference"] for each in record.resources.values()}
+    assert subjects == (set() if words else {"Patient/0"})
+    assert remote.send(report(ReportStatus.WITHDRAWN, **details)).answer is Answer.STORED
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_report_that_never_arrived_is_not_taken_back(rig, ris, record):
 
 
 def test_a_corrected_patient_s_report_is_ended_and_nothing_more_names_the_wrong_one(rig, ris, record):
-    record.patients["Patient/2"] = ("RIGHT-ID", None)
+    record.patients["Patient/2"] = ("RIGHT-ID", {})
     rig.send(images := series())
     rig.wait(10)
     rig.send(changed(images, PatientID="RIGHT-ID", PatientName="Right^Name"))
@@ -166,7 +166,7 @@ def test_a_patient_who_is_registered_late_gets_the_report_then(rig, record):
     rig.send(series())
     rig.wait(600)
     (error,) = rig.rows("SELECT error FROM deliveries WHERE destination = 'record'")
-    assert "exactly one patient" in error["error"] and "PRIVATE" not in error["error"]
+    assert "no active patient with this ID" in error["error"] and "PRIVATE" not in error["error"]
     assert set(rig.alarms) == {"result-delayed"}
     record.patients = known
     rig.wait(1000)
