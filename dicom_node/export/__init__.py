@@ -1,0 +1,1 @@
+"""`pulmonode export`: signed studies as a data folder. The running node never loads it."""
