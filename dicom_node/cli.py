@@ -230,6 +230,31 @@ def backup(
 
 
 @app.command()
+def export(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DATA", file_okay=False, help="A data folder, new or not.")
+    ],
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Put all in this split. Default: train or validation, by patient."),
+    ] = None,
+    fetch: Annotated[
+        bool, typer.Option("--fetch", help="Have the running node fetch images that it no longer holds.")
+    ] = False,
+    config: Config = None,
+) -> None:
+    """Write the signed studies, without identifying attributes, for evaluate and train.
+
+    Exits with 3 if any was left out.
+    """
+    from dicom_node.config.loading import load
+    from dicom_node.export.command import run
+
+    with user_errors():
+        raise typer.Exit(run(load(config), folder.absolute(), split and split.strip(), fetch, typer.echo))
+
+
+@app.command()
 def evaluate(
     data: Data,
     split: Annotated[str, typer.Option(metavar="NAME", help="Which patients, such as validation.")],

@@ -15,15 +15,15 @@ from dicom_node.config.settings import Settings
 
 def status(settings: Settings) -> NodeStatus:
     """Ask the running node for its status."""
-    return NodeStatus.model_validate(_ask(settings, "GET", "/api/status"))
+    return NodeStatus.model_validate(ask(settings, "GET", "/api/status"))
 
 
 def invite(settings: Settings, name: str) -> str:
     """Ask the running node for a link that sets a user's password. A new name becomes an administrator."""
-    users = _ask(settings, "GET", "/api/users")
+    users = ask(settings, "GET", "/api/users")
     if known := next((user for user in users if user["name"].lower() == name.lower()), None):
-        return _ask(settings, "POST", f"/api/users/{known['id']}/invitation")["link"]
-    return _ask(settings, "POST", "/api/users", {"name": name, "role": "administrator"})["link"]
+        return ask(settings, "POST", f"/api/users/{known['id']}/invitation")["link"]
+    return ask(settings, "POST", "/api/users", {"name": name, "role": "administrator"})["link"]
 
 
 def lines(found: NodeStatus) -> Iterator[str]:
@@ -63,7 +63,8 @@ def _parts(found: NodeStatus) -> Iterator[tuple[str, str]]:
         yield "Alarm", f"{alarm.title}. {alarm.text}"
 
 
-def _ask(settings: Settings, method: str, path: str, body: dict[str, str] | None = None) -> Any:
+def ask(settings: Settings, method: str, path: str, body: dict[str, str] | None = None) -> Any:
+    """Call the API of the running node as an administrator, and return the answer. Raises `UserError`."""
     home = DataDirectory(settings.data_dir)
     try:
         if home.ledger.stat().st_uid != os.geteuid():
