@@ -32,8 +32,9 @@ from worker.review.corrections import history_from
 from worker.review.marks import added_marks, prior_id, recorded_marks
 from worker.review.record import Record
 
-AIM_MM = 2.0  # a click may miss its nodule by this much
-MIN_CONTRAST_HU = 60  # over the lung nearby; the faintest ground glass has more
+AIM_MM = 2.0  # a click may miss a nodule that the detector sees by this much
+# Over the lung nearby. A fine vessel is as faint as the faintest ground glass, but never as broad.
+MIN_CONTRAST_HU, MIN_SMALL_CONTRAST_HU = 60, 300
 MIN_CONFIDENCE = 0.002  # under it the detector takes a thing for a vessel or a scar
 _NEARBY_MM = 20
 _SMALL_MM = 5.0
@@ -115,9 +116,8 @@ def _outlined(
     method = METHODS[record.options.method]
     for attempt in (mark, Mark(place, _SMALL_MM, mark.confidence)):  # the first may be of a neighbour
         (nodule,) = describe_nodules(scan.scan, scan.lungs, [attempt], models, method, scan.lobes)
-        if _gap_mm(nodule, scan.scan, place) <= AIM_MM and (
-            not is_doubtful or _stands_out(nodule, scan.scan)
-        ):
+        gap_mm = _gap_mm(nodule, scan.scan, place)
+        if (gap_mm <= AIM_MM / 4 and _stands_out(nodule, scan.scan)) if is_doubtful else gap_mm <= AIM_MM:
             break
     else:
         message = f"Nothing here could be outlined as a nodule. {_BY_HAND}"
@@ -155,7 +155,8 @@ def _stands_out(nodule: Nodule, scan: Volume) -> bool:
         scan, 2, np.add(nodule.measurements.center_mm, [[-_NEARBY_MM], [_NEARBY_MM]]), smooth=True
     )
     lung = nearby.voxels[nearby.voxels < AERATED_HU]
-    return not lung.size or nodule.measurements.mean_hu >= np.median(lung) + MIN_CONTRAST_HU
+    contrast_hu = MIN_SMALL_CONTRAST_HU if nodule.size.short_axis_mm < _SMALL_MM else MIN_CONTRAST_HU
+    return not lung.size or nodule.measurements.mean_hu >= np.median(lung) + contrast_hu
 
 
 def _ball(scan: AnalysedScan, place: Point, diameter_mm: float) -> Nodule:

@@ -167,5 +167,5 @@ def _projection(scan: Volume, lungs: Lungs, nodules: Sequence[Nodule]) -> Volume
         box = tuple(slice(max(0, int(a)), max(0, int(b) + 2)) for a, b in zip(low, high, strict=True))
         if shown[box].size:
             shown[box] |= onto(outline, image.crop(box), 0).voxels > 0.5
-    brightest = np.where(shown, image.voxels, np.int16(AIR_HU)).max(axis=1, keepdims=True)
-    return Volume(brightest, image.affine)
+    np.putmask(image.voxels, ~shown, AIR_HU)
+    return Volume(image.voxels.max(axis=1, keepdims=True), image.affine)
