@@ -7,6 +7,8 @@ from worker.guidelines import fleischner
 from worker.guidelines.lesion import ALWAYS_COUNTED_MM, THREE_MONTHS, Lesion, is_counted
 from worker.protocol.options import Guideline
 
+PARTLY_ANALYSED = "The study was only partly analysed; the rest of the lung may change this advice."
+
 
 def on_the_scan(
     guideline: Guideline, nodules: Sequence[Nodule], age_years: float | None, thickness_mm: float | None

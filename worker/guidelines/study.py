@@ -184,7 +184,7 @@ class _Study:
     def outranked(self, verdict: _Verdict) -> Iterator[str]:
         """Name what calls for action besides the finding that sets the advice."""
         if self.is_partial:
-            yield "The study was only partly analysed; the rest of the lung may change this advice."
+            yield caveats.PARTLY_ANALYSED
         if self.opacities and not verdict.opacity:
             yield _sentence(f"also {self._by_opacity().ruling.action}")
         masses = [each for each in self.nodules if each.is_mass and self.guideline is not Guideline.ONCOLOGY]

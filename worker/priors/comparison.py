@@ -109,7 +109,8 @@ class _Comparer:
         stack, analysed = prior.scan.stack, self.examine(prior.scan, prior.lungs)
         own_result = tuple(each for each in self.priors.reported if each.study_uid == stack.study_uid)
         analysed = earlier_review.with_verdicts(analysed, own_result, self.models, self.method)
-        found, absent = match_nodules(self.current, analysed, self.models, self.method, prior.registration)
+        current = self._with_lost_nodules(own_result, [each for each in studies if each != stack.study_uid])
+        found, absent = match_nodules(current, analysed, self.models, self.method, prior.registration)
         matched = [earlier_review.inherit(each, own_result, prior.scan.volume) for each in found]
         reported = [timeline.find_reported(nodule, own_result) for nodule in matched]
         tracked = timeline.with_tracking(matched, reported, stack.series_uid)
@@ -147,6 +148,25 @@ class _Comparer:
             still_rejected=still_rejected,
             detail=_detail(analysed, prior, own_result),
         )
+
+    def _with_lost_nodules(self, own_result: Sequence[ReportedNodule], others: Sequence[str]) -> AnalysedScan:
+        """Add the nodules that a reader confirmed in another study, and that the prior's result lacks.
+
+        That study may have been signed after the prior was analysed, or the prior may not show the place.
+        """
+        current, followed = self.current, {each.tracking_uid for each in own_result if each.verdict}
+        for study_uid in others:
+            lost = [
+                each
+                for each in self.priors.reported
+                if each.study_uid == study_uid and each.is_confirmed and each.tracking_uid not in followed
+            ]
+            if lost and (earlier := self._load(study_uid)):
+                with self._trying(study_uid):
+                    then = self.examine(earlier.scan, earlier.lungs)
+                    arguments = self.models, self.method, earlier.registration
+                    current = earlier_review.with_confirmed(current, then, lost, *arguments)
+        return current
 
     def _recall(self, nodule: Nodule, reported: ReportedNodule | None, prior: _Earlier) -> list[Observation]:
         today = date_of(self.scan.sources[0].dataset, "StudyDate")

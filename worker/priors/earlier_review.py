@@ -12,7 +12,9 @@ from worker.cad.measurement.growth import DENSER_MM
 from worker.cad.methods.method import Method
 from worker.cad.networks import Models
 from worker.cad.nodule import LIKELY, AbsentNodule, Change, Nodule, Texture
-from worker.cad.registration.match import AnalysedScan
+from worker.cad.registration.match import AnalysedScan, match_nodules
+from worker.cad.registration.register import Registration
+from worker.cad.verdicts import EarlierVerdict
 from worker.cad.volume import Volume
 from worker.guidelines.lung_rads import GROWTH_MM
 from worker.priors.reported import ReportedNodule
@@ -46,9 +48,25 @@ def inherit(nodule: Nodule, reported: Sequence[ReportedNodule], prior_grid: Volu
     """Hand the verdict on a nodule's counterpart on to it, with the size that the reader gave that."""
     if not (nodule.before and (verdict := nodule.before.earlier_verdict)):
         return nodule
-    confidence = max(nodule.confidence, LIKELY) if verdict.is_confirmed else nodule.confidence
-    nodule = replace(nodule, confidence=confidence, earlier_verdict=verdict)
-    return with_signed_prior(nodule, reported, prior_grid)
+    return with_signed_prior(_handed_on(nodule, verdict), reported, prior_grid)
+
+
+def with_confirmed(
+    current: AnalysedScan,
+    earlier: AnalysedScan,
+    confirmed: Sequence[ReportedNodule],
+    models: Models,
+    method: Method,
+    registration: Registration,
+) -> AnalysedScan:
+    """Seek some confirmed nodules of an earlier scan in the current one, and add those that are there."""
+    earlier = with_verdicts(earlier, confirmed, models, method)
+    sought = replace(earlier, nodules=tuple(each for each in earlier.nodules if each.earlier_verdict))
+    nodules = []
+    for nodule in match_nodules(current, sought, models, method, registration)[0]:
+        verdict = nodule.before.earlier_verdict if nodule.before else None
+        nodules.append(replace(_handed_on(nodule, verdict) if verdict else nodule, history=None))
+    return replace(current, nodules=tuple(nodules))
 
 
 def split_rejected(
@@ -83,9 +101,13 @@ def cautions(nodules: Sequence[Nodule], reported: Sequence[ReportedNodule]) -> I
         yield "A reader corrected a size in the prior, so that nodule's sizes may not be measured alike."
 
 
+def _handed_on(nodule: Nodule, verdict: EarlierVerdict) -> Nodule:
+    confidence = max(nodule.confidence, LIKELY) if verdict.is_confirmed else nodule.confidence
+    return replace(nodule, confidence=confidence, earlier_verdict=verdict)
+
+
 def _judged(nodule: Nodule, reported: ReportedNodule) -> Nodule:
-    is_confirmed = reported.verdict is not None and reported.verdict.is_confirmed
-    confidence = 1.0 if is_confirmed else nodule.confidence
+    confidence = 1.0 if reported.is_confirmed else nodule.confidence
     return replace(nodule, confidence=confidence, earlier_verdict=reported.verdict)
 
 

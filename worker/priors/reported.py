@@ -49,6 +49,11 @@ class ReportedNodule:
     diameter_mm: float = 0.0
     corrected: ReportedSize | None = None
 
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether a reader has confirmed it, in that study or before."""
+        return self.verdict is not None and self.verdict.is_confirmed
+
 
 def reported_nodules(findings: Mapping[str, Any]) -> list[ReportedNodule]:
     """Read the nodules and the rejected marks of a `findings.json`, of this release or an earlier one."""

@@ -74,8 +74,14 @@ class Findings:
 
     @property
     def is_clear(self) -> bool:
-        """Whether the result may reassure: the lungs are clear, and no reader has found anything else."""
-        return self.has_clear_lungs and not self.other_finding
+        """Whether the result may reassure: the lungs are clear, and no reader's finding is left open."""
+        return self.has_clear_lungs and not (self.other_finding or self.lost_nodules)
+
+    @property
+    def lost_nodules(self) -> list[Nodule]:
+        """The prior's confirmed nodules that were not found now, until a reader has looked."""
+        absent = self.comparison.absent if self.comparison and not self.verdicts else ()
+        return [each.before for each in absent if each.before.earlier_verdict]
 
     @property
     def signature(self) -> Signature | None:

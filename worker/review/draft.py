@@ -118,7 +118,7 @@ def _advice(record: Record, review: Review, findings: Findings) -> Advice:
         review.guideline or guideline,
         findings.nodules,
         opacities=findings.opacities,
-        reason="The reader chose it." if review.guideline else why,
+        reason="The reader chose the guideline." if review.guideline else why,
         partial=bool(findings.reasons),
         age_years=stack.patient_age_years if brock.age_years is None else brock.age_years,
         sex=brock.sex or stack.patient_sex,

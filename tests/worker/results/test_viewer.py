@@ -19,6 +19,7 @@ from tests.peers import Orthanc, Service, storescu
 from tests.worker.results import ohif
 from tests.worker.results.reader import Images
 from tests.worker.results.spheres import THREE, errors, named, of_kind, study
+from tests.worker.review.made import ACCEPT, REJECT, review, signed
 from worker.protocol.identity import Predecessor, ResultType
 from worker.results.notice import withdrawal_notice
 from worker.results.text.lesions import colour
@@ -33,6 +34,11 @@ SHOWS_INSTANCE = """uid => services.cornerstoneViewportService
 
 SHOWS_CT = """() => services.viewportGridService.getDisplaySetsUIDsForViewport("default")
     .some(uid => services.displaySetService.getDisplaySetByUID(uid).Modality === "CT")"""
+
+SEGMENT_LABELS = """() => {
+    const [loaded] = services.segmentationService.getSegmentations();
+    return loaded && Object.values(loaded.segments).map(segment => segment.label);
+}"""
 
 # The colour of the canvas where a measurement's axes cross, once both are drawn there on the right image.
 COLOUR_UNDER_AXES = """index => {
@@ -141,6 +147,27 @@ def test_ohif_lists_an_opacity_where_there_is_no_nodule(delivered, viewer):
     expect(page.locator("svg.svg-layer")).to_contain_text(
         "Opacity A: RLL, consolidation", timeout=PATIENCE_MS
     )
+    assert faults == []
+
+
+@pytest.mark.parametrize(
+    "verdict", [ACCEPT | {"size": {"long_mm": 14, "short_mm": 12}}, REJECT], ids=["one", "none"]
+)
+def test_ohif_shows_a_signed_result_in_place_of_the_cads(delivered, viewer, verdict):
+    made, result_types = study(), {ResultType.SR, ResultType.SEG}
+    result = made.results(result_types)
+    verified = signed(made, review(REJECT, verdict, REJECT)).results(result_types, Predecessor.of(result))
+    delivered.pacs.store([*made.images, *result, *verified])
+    page, faults = viewer(made.findings.study_uid)
+    page.get_by_text("Pulmonode measurements").dblclick()
+    if verdict is REJECT:
+        words = "No nodules found. Reviewed and signed by Test Reader"
+        expect(page.locator("[data-cy=viewport-pane]")).to_contain_text(words, timeout=PATIENCE_MS)
+    else:
+        expect(page.locator("svg.svg-layer")).to_contain_text("solid, 13.0 mm", timeout=PATIENCE_MS)
+    page.get_by_text("Pulmonode outlines").first.dblclick()
+    page.wait_for_function(SEGMENT_LABELS, polling=250)
+    assert page.evaluate(SEGMENT_LABELS) == ["No nodule outlined" if verdict is REJECT else "Nodule 1"]
     assert faults == []
 
 

@@ -30,6 +30,7 @@ class Held:
     findings: dict | None = None
     record: str | None = None
     prior: "Held | None" = None
+    older: "Held | None" = None
     measured: dict = field(default_factory=dict)
     objects: list = field(default_factory=list)
 
@@ -46,10 +47,10 @@ class Held:
     def reported(self):
         return reported_nodules(self.findings) if self.findings else ()
 
-    def analysed(self, prior=None, kinds=(), **options):
-        priors = prior and choose_priors(self.header, self.stack, [prior]).to_json()
+    def analysed(self, prior=None, kinds=(), older=None, **options):
+        priors = prior and choose_priors(self.header, self.stack, filter(None, (prior, older))).to_json()
         records = {prior.stack.study_uid: prior.record} if prior and prior.record else {}
-        held = replace(self, prior=prior)
+        held = replace(self, prior=prior, older=older)
         result, objects = held._run(Options(**options), kinds, priors=priors, prior_records=records)
         return replace(held, findings=result.findings, record=result.record, objects=objects)
 
@@ -82,6 +83,7 @@ class Held:
         )
 
         def fetch(stack):
-            return self.images if stack.study_uid == job.study_uid else self.prior.images
+            held = filter(None, (self, self.prior, self.older))
+            return next(each.images for each in held if each.stack.study_uid == stack.study_uid)
 
         return analyse_job(job, fetch, options, lambda stage: None)

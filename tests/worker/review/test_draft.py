@@ -1,11 +1,13 @@
 """What a review makes of a record."""
 
+import json
 import math
 import subprocess
 import sys
 from base64 import b64decode
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -264,3 +266,25 @@ def test_the_page_gets_each_outline_in_its_place():
         bits = np.unpackbits(np.frombuffer(b64decode(mask.bits), np.uint8), count=math.prod(mask.shape))
         middle = np.argwhere(bits.reshape(mask.shape)).mean(axis=0)
         assert math.dist((np.array(mask.affine) @ [*middle, 1])[:3], center_mm) < 1
+
+
+def test_a_record_of_the_first_format_opens_whole():
+    stored = (Path(__file__).parent / "format-1.json").read_text()
+
+    def holds(new, old):
+        if isinstance(old, dict) and "deflated" not in old:
+            return all(key in new and holds(new[key], value) for key, value in old.items())
+        if isinstance(old, list):
+            return len(new) == len(old) and all(map(holds, new, old))
+        return new["shape"] == old["shape"] if isinstance(old, dict) else new == old
+
+    record = Record.from_json(stored)
+    assert holds(json.loads(record.to_json()), json.loads(stored))
+    assert draft_view(record, Review(), {}).findings["headline"] == "1 opacity and 1 nodule found"
+
+
+def test_the_impression_gives_a_part_solid_nodule_and_its_solid_part_alike():
+    said = {"size": size(19, 14.4), "texture": "part-solid", "solid_part": size(18.4, 10.4)}
+    impression = shown(only(said)).findings["report_text"]["impression"]
+    assert impression.startswith("1. 19.0 x 14.4 mm part-solid nodule")
+    assert "with a solid component of 18.4 x 10.4 mm" in impression

@@ -12,6 +12,7 @@ from tests.worker.review.made import ACCEPT, REJECT, review
 from worker import pipeline
 from worker.cad.detection import operating_point
 from worker.protocol.identity import ResultType
+from worker.protocol.options import Options
 from worker.review.record import Record
 from worker.review.view import draft_view
 
@@ -21,7 +22,7 @@ MARKED, MISSED = (-82.0, 22.0, 48.0), (80.0, 10.0, 10.0)
 @cache
 def chest(marked_mm, missed_mm):
     spheres = [phantom.Sphere(MARKED, marked_mm), phantom.Sphere(MISSED, missed_mm)]
-    return phantom.thorax(spheres, matrix=256, slices=186)
+    return phantom.thorax(spheres[: 2 if missed_mm else 1], matrix=256, slices=186)
 
 
 def visit(year, marked_mm=8, missed_mm=7):
@@ -88,6 +89,7 @@ def test_a_click_is_outlined_measured_and_signed_as_it_was_shown(reviewed):
     [
         (np.add(MARKED, 1), "existing", "1"),
         (MISSED, "existing", "r1"),
+        ((60, -10, 40), "nothing", None),
         ((0, 60, 0), "outside", None),
         ((0, 0, 900), "outside", None),
     ],
@@ -129,6 +131,18 @@ def test_a_mark_that_stayed_rejected_needs_no_verdict_and_can_be_brought_back(se
     assert (at(back["nodules"], MARKED)["change"], back["comparison"]["still_rejected"]) == ("stable", [])
 
 
+def test_an_added_nodule_is_followed_even_if_the_scan_between_knew_nothing_of_it(reviewed):
+    found = visit(2025).analysed(visit(2024), older=reviewed).findings
+    followed = at(found["nodules"], MISSED)
+    assert (followed["change"], followed["earlier_verdict"]["verdict"]) == ("stable", "accepted")
+
+
+def test_a_confirmed_nodule_that_is_not_found_again_keeps_the_result_from_being_clear(reviewed):
+    found = visit(2024, 8, 0).analysed(reviewed).findings
+    assert (found["nodules"], found["clear"], len(found["comparison"]["gone"])) == ([], False, 1)
+    assert "was not found again: check its place" in found["report_text"]["impression"]
+
+
 def test_a_rejected_mark_that_has_grown_is_reported_and_says_so(reviewed):
     found = visit(2024, 11, 10).analysed(reviewed).findings
     assert [at(found["nodules"], place)["change"] for place in (MARKED, MISSED)] == ["growing"] * 2
@@ -166,17 +180,17 @@ def test_an_added_nodule_is_sought_in_the_prior_if_its_images_are_at_hand(first)
 
 
 def test_a_prior_with_a_record_is_not_searched_again_and_gives_the_same_findings(first, searched):
-    later, anew = visit(2024, 11, 10), replace(first, record=None)
+    later = visit(2024, 11, 10)
     searched.clear()
     recalled = later.analysed(first).findings
     assert searched == [later.stack.study_uid]
-    assert later.analysed(anew).findings == recalled
-    other_weights = replace(first, record=first.record.replace(first.findings["model_digest"], "0" * 16))
-    for prior, options in (
-        (other_weights, {}),
-        (first, {"min_confidence": 0.3}),
-        (replace(first, record="{}"), {}),
-    ):
-        searched.clear()
-        later.analysed(prior, **options)
-        assert first.stack.study_uid in searched
+    assert later.analysed(replace(first, record="{}")).findings == recalled
+    assert first.stack.study_uid in searched
+
+
+def test_a_record_stands_in_only_for_the_same_pixels_weights_and_options(first):
+    record = Record.from_json(first.record)
+    same = record.stack, record.examination.checksum, Options(), first.findings["model_digest"]
+    assert record.would_repeat(*same)
+    for index, other in enumerate([record.stack.keeping(range(100)), 0, Options(min_confidence=0.3), "0"]):
+        assert not record.would_repeat(*same[:index], other, *same[index + 1 :])

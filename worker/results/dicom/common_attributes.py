@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from pydicom import Dataset, FileMetaDataset
+from pydicom import DataElement, Dataset, FileMetaDataset, config
+from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian
 
 from worker import __version__
@@ -35,6 +36,7 @@ _SERIES = {
     ResultType.KO: ("KO", 9006, "key images"),
     REJECTIONS: ("KO", 9009, "rejection notes"),
 }
+_SOP_CLASS, _SOP_INSTANCE = Tag("ReferencedSOPClassUID"), Tag("ReferencedSOPInstanceUID")
 _REQUEST_TYPE_2 = (
     "ReferencedStudySequence",
     "PlacerOrderNumberImagingServiceRequest",
@@ -165,8 +167,10 @@ def by_series(references: Iterable[InstanceReference], keyword: str) -> list[Dat
 
 def sop_item(reference: InstanceReference, frame: int | list[int] | None = None) -> Dataset:
     """Build the item that refers to one instance, or to some of its frames."""
-    result = item(
-        ReferencedSOPClassUID=reference.sop_class_uid, ReferencedSOPInstanceUID=reference.sop_instance_uid
+    result = Dataset()  # a result holds a thousand of these, so their UIDs are not checked again
+    result[_SOP_CLASS] = DataElement(_SOP_CLASS, "UI", reference.sop_class_uid, validation_mode=config.IGNORE)
+    result[_SOP_INSTANCE] = DataElement(
+        _SOP_INSTANCE, "UI", reference.sop_instance_uid, validation_mode=config.IGNORE
     )
     if frame is not None:
         result.ReferencedFrameNumber = frame

@@ -111,15 +111,17 @@ def _outcome(common: CommonAttributes, findings: Findings, scan: Scan | None) ->
     yield text(codes.CONCLUSION, f"{common.headline}. {wording.meaning(findings)}")
     yield code(codes.SUMMARY_OF_DETECTIONS, _OUTCOMES[findings.status])
     yield from (text(codes.REASON, reason) for reason in findings.reasons)
+    said = ""
     if findings.status is not AnalysisStatus.NOT_ANALYSED:
         report = report_text(findings, scan)
+        said = f"{report.findings}\n{report.impression}"
         yield text(codes.FINDINGS, report.findings)
         yield text(codes.IMPRESSION, report.impression)
     remarks = [wording.replaces(findings, common.predecessor), *findings.notes]
     if comparison := findings.comparison:
         yield text(codes.COMPARISON, f"{changes.title(comparison)}. {changes.tally(findings, comparison)}")
         yield from (text(codes.COMPARISON, each) for each in changes.absences(comparison))
-        remarks += [*changes.returned(findings), changes.still_rejected(findings, scan), *comparison.cautions]
+        remarks += [*changes.returned(findings), *comparison.cautions]
     if advice := findings.advice:
         yield text(codes.ASSESSMENT_CATEGORY, wording.advice_title(advice))
         if advice.guideline is Guideline.LUNG_RADS and advice.category in codes.LUNG_RADS_CATEGORIES:
@@ -133,4 +135,4 @@ def _outcome(common: CommonAttributes, findings: Findings, scan: Scan | None) ->
     if findings.nodules and not findings.signature:
         remarks.append(wording.SUSPICION_MEANS)
     remarks += [wording.invitation(findings), wording.disclaimer(findings)]
-    yield from (text(codes.COMMENT, remark) for remark in remarks if remark)
+    yield from (text(codes.COMMENT, remark) for remark in remarks if remark not in said)

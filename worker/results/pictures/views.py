@@ -36,6 +36,8 @@ def close_up(
 ) -> Image.Image:
     """Draw a nodule with its outline and its solid part's, and on the axial lung view with its two axes."""
     measured, solid_part = nodule.measurements, nodule.character.solid_part
+    if nodule.confirmation and "texture" in nodule.confirmation.corrected:
+        solid_part = None  # the reader gave its size, but not its place
     section = Section.through(scan, _view_center(nodule, plane), plane, field_mm, size)
     pixels = grey(section.sample(scan, AIR_HU), window_hu)
     if solid_part:

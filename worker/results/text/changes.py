@@ -57,9 +57,8 @@ def absences(comparison: Comparison, most: int | None = None) -> Iterator[str]:
         fate = "Gone" if each.gone else "Not shown by this scan"
         doubt = ", only a possible nodule then" if lesions.is_possible(before) else ""
         what = f"{before.size.texture}, {before.size.mean_diameter_mm:.1f} mm{doubt}"
-        yield f"{fate}: {lesions.location(before)}, {what}." + (
-            " A reader had confirmed it, so check its place." if before.earlier_verdict else ""
-        )
+        seen = f", confirmed by a reader on {before.earlier_verdict.day}" if before.earlier_verdict else ""
+        yield f"{fate}: {lesions.location(before)}, {what}{seen}."
     if most and (more := len(comparison.absent[most:])):
         yield f"The structured report lists {more} more."
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from worker.cad.nodule import Certainty, Change, Nodule, Opacity, Texture
+from worker.guidelines.caveats import PARTLY_ANALYSED
 from worker.intake.scan import Scan
 from worker.protocol.findings import AnalysisStatus, PriorStatus
 from worker.results.findings import SMALL_MM, Findings
@@ -115,8 +116,11 @@ def _image_reference(lesion: Nodule | Opacity, scan: Scan | None) -> str:
 
 
 def _impression(findings: Findings) -> Iterator[str]:
-    if findings.has_clear_lungs:
+    if findings.has_clear_lungs and not findings.lost_nodules:
         yield "No pulmonary nodule or mass."
+    for lost in findings.lost_nodules:
+        what = f"{lost.size.mean_diameter_mm:.1f} mm {_lesion(lost)}"
+        yield f"The {what} that a reader confirmed in the prior was not found again: check its place."
     named = _leading_nodules(findings)
     yield from (_conclusion(each) for each in named)
     if opacities := [_opacity(each) for each in findings.opacities]:
@@ -131,8 +135,8 @@ def _impression(findings: Findings) -> Iterator[str]:
     if advice := findings.advice:
         otherwise = [advice.if_rejected.action] if advice.if_rejected else []
         yield " ".join([f"{wording.advice_title(advice)}.", advice.action, *otherwise])
-        if advice.caveats:
-            yield " ".join(advice.caveats)
+        if caveats := [each for each in advice.caveats if each != PARTLY_ANALYSED]:  # which is said above
+            yield " ".join(caveats)
 
 
 def _leading_nodules(findings: Findings) -> list[Nodule]:

@@ -35,6 +35,8 @@ def headline(findings: Findings) -> str:
     found = "confirmed" if findings.verdicts and findings.verdicts.is_complete else "found"
     if findings.status is AnalysisStatus.PARTLY_ANALYSED:
         return f"Partly analysed: {count(findings)} {found}" if findings.has_marks else "Partly analysed"
+    if findings.has_clear_lungs and findings.lost_nodules:
+        return "No marks, but an earlier nodule to check"
     if findings.has_clear_lungs:
         return "No nodules found" if findings.is_clear else "No nodules, but another significant finding"
     return f"{count(findings)} {found}"
@@ -82,6 +84,8 @@ def meaning(findings: Findings) -> str:
         return "Each mark needs a radiologist's confirmation. Possible means a confidence under 50 %."
     if findings.nodules:
         return "Each mark needs a radiologist's confirmation."
+    if findings.lost_nodules:
+        return "A nodule that a reader confirmed in the prior was not found again. Look at its place."
     return "The lungs were searched for nodules of 3 mm or more, masses and large opacities."
 
 
