@@ -21,3 +21,10 @@ class PriorStatus(StrEnum):
     NONE = "none"
     NOT_AVAILABLE = "not-available"
     NOT_COMPARED = "not-compared"
+
+
+class Verdict(StrEnum):
+    """What a reader says of a mark."""
+
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from worker.protocol.findings import Verdict as Verdict
 from worker.protocol.options import Guideline
 
 MAX_MARKS = 1000  # the detector judges 400 candidates at most
@@ -34,13 +35,6 @@ class ReviewModel(BaseModel):
     """A frozen value that travels as JSON. A misspelt field is refused, so that no decision is lost."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
-
-
-class Verdict(StrEnum):
-    """What a reader says of a mark."""
-
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
 
 
 class Axes(ReviewModel):
@@ -104,6 +98,10 @@ class Review(ReviewModel):
     guideline: Guideline | None = None
     brock: BrockInputs = BrockInputs()
     other_finding: str = Field(default="", max_length=500, pattern=_ONE_LINE)
+
+    def said_of(self, mark: str) -> MarkReview:
+        """Give what the reader has said of a mark, an opacity or an added nodule, which may be nothing."""
+        return self.added.get(mark) or self.marks.get(mark) or MarkReview()
 
 
 class Signature(ReviewModel):

@@ -9,8 +9,7 @@ from worker.cad.nodule import Change, Nodule, Opacity
 from worker.guidelines.advice import Advice
 from worker.priors.outcome import Comparison
 from worker.protocol.findings import AnalysisStatus
-from worker.protocol.review import Signature
-from worker.results.verdicts import Verdicts
+from worker.results.verdicts import Signer, Verdicts
 
 SMALL_MM = 4  # no guideline acts on a mark below this mean diameter, unless it grows
 LARGE_MM = 8  # from here a mark bears on the advice even if it is only possible
@@ -84,14 +83,14 @@ class Findings:
         return [each.before for each in absent if each.before.earlier_verdict]
 
     @property
-    def signature(self) -> Signature | None:
+    def signature(self) -> Signer | None:
         """Who has verified the findings, if anyone has."""
         return self.verdicts.signature if self.verdicts else None
 
     @property
     def other_finding(self) -> str:
         """A reader's words on a significant finding that is no nodule."""
-        return self.verdicts.review.other_finding if self.verdicts else ""
+        return self.verdicts.other_finding if self.verdicts else ""
 
     @property
     def driver(self) -> Nodule | None:

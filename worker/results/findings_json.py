@@ -159,6 +159,7 @@ def _image(lesion: Nodule | Opacity, scan: Scan) -> dict[str, Any]:
     reference, frame = image_of(source)
     return {
         "number": image_number(source),
+        "series_uid": reference.series_uid,
         "sop_instance_uid": reference.sop_instance_uid,
         "frame": frame,
     }

@@ -82,6 +82,12 @@ def image_number(source: SourceImage) -> int | None:
     return int(instance[0]) if instance else None
 
 
+def series_number(source: SourceImage) -> int | None:
+    """Return the number of an image's series."""
+    series = numbers(source.dataset, "SeriesNumber", 1)
+    return int(series[0]) if series else None
+
+
 def sections(scan: Scan, nodule: Nodule) -> dict[SourceImage, NDArray[np.bool_]]:
     """Cut a nodule's outline, within its box, on each image that shows it; there is always one.
 

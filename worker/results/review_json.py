@@ -14,8 +14,8 @@ def review_json(verdicts: Verdicts) -> dict[str, Any]:
         "account": signature and signature.account,
         "organisation": signature and signature.organisation,
         "signed_at": signature and signature.signed_at.isoformat(timespec="seconds"),
-        "other_finding": verdicts.review.other_finding,
-        "brock": verdicts.review.brock.model_dump(),
+        "other_finding": verdicts.other_finding,
+        "brock": verdicts.brock,
         "marks": [_mark(each) for each in verdicts.marks],
         "opacities": [_opacity(each) for each in verdicts.opacities],
     }

@@ -1,10 +1,11 @@
 """What a reader has decided about each mark of a result, and who signed for it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 from worker.cad.nodule import Nodule, Opacity
-from worker.protocol.review import MarkReview, Review, Signature, Verdict
+from worker.protocol.findings import Verdict
 
 
 class Origin(StrEnum):
@@ -28,7 +29,6 @@ class JudgedMark:
     verdict: Verdict | None
     measured: Nodule
     corrected: Nodule
-    said: MarkReview
     corrections: tuple[str, ...]
 
     @property
@@ -54,13 +54,24 @@ class JudgedOpacity:
 
 
 @dataclass(frozen=True)
+class Signer:
+    """The fields of a `Signature`. Results do without its type, so that `analyze` need not load pydantic."""
+
+    reader: str
+    account: str
+    signed_at: datetime
+    organisation: str
+
+
+@dataclass(frozen=True)
 class Verdicts:
     """A review, mark by mark. Until it has a `signature` it is a draft."""
 
-    review: Review
     marks: tuple[JudgedMark, ...]
     opacities: tuple[JudgedOpacity, ...]
-    signature: Signature | None = None
+    other_finding: str
+    brock: dict[str, float | str | bool | None]
+    signature: Signer | None = None
 
     @property
     def is_complete(self) -> bool:

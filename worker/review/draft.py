@@ -8,15 +8,14 @@ from worker.cad.verdicts import Confirmation
 from worker.guidelines import advise, choose_guideline
 from worker.guidelines.advice import Advice
 from worker.priors.outcome import Comparison
-from worker.protocol.review import MarkReview, Review, Signature, Verdict
+from worker.protocol.review import Review, Signature, Verdict
 from worker.results.findings import Findings, letters
-from worker.results.verdicts import JudgedMark, JudgedOpacity, Origin, Verdicts
+from worker.results.verdicts import JudgedMark, JudgedOpacity, Origin, Signer, Verdicts
 from worker.review.corrections import corrected_names, corrected_nodule, corrected_opacity
 from worker.review.marks import added_marks, prior_id, prior_marks, recorded_marks
 from worker.review.problems import problems
 from worker.review.record import Record
 
-_UNSAID = MarkReview()
 _OF_OPACITIES = {"verdict", "lobe", "kind"}
 
 
@@ -35,15 +34,16 @@ def draft(
     _check_fit(record, review, measured)
     marks = tuple(_judged_marks(record, review, added_marks({mark: measured[mark] for mark in review.added})))
     opacities = tuple(_judged_opacities(record, review))
+    signer = Signer(**dict(signature)) if signature else None
     findings = replace(
         record.findings,
         nodules=tuple(each.corrected for each in marks if each.verdict is not Verdict.REJECTED),
         opacities=tuple(each.corrected for each in opacities if each.verdict is not Verdict.REJECTED),
         comparison=_comparison(record, review, marks),
-        verdicts=Verdicts(review, marks, opacities, signature),
+        verdicts=Verdicts(marks, opacities, review.other_finding, dict(review.brock), signer),
     )
     findings = replace(findings, advice=_advice(record, review, findings))
-    if signature and (unfinished := problems(findings)):
+    if signature and (unfinished := problems(findings, review)):
         raise InvalidReview(unfinished[0].message)
     return findings
 
@@ -66,7 +66,7 @@ def _check_fit(record: Record, review: Review, measured: Mapping[str, str]) -> N
 def _judged_marks(record: Record, review: Review, added: Mapping[str, Nodule]) -> Iterator[JudgedMark]:
     number, tracked = 0, set()
     for mark, nodule in (recorded_marks(record) | dict(added)).items():
-        origin, said = Origin.of(mark), review.added.get(mark) or review.marks.get(mark, _UNSAID)
+        origin, said = Origin.of(mark), review.said_of(mark)
         usual = {Origin.READER: Verdict.ACCEPTED, Origin.REJECTED_EARLIER: Verdict.REJECTED}.get(origin)
         verdict, names = said.verdict or usual, corrected_names(said)
         corrected = corrected_nodule(record, nodule, said, verdict is Verdict.ACCEPTED)
@@ -80,13 +80,13 @@ def _judged_marks(record: Record, review: Review, added: Mapping[str, Nodule]) -
                 if history.tracking_uid in tracked:  # one lesion then can be two now
                     corrected = replace(corrected, history=replace(history, tracking_uid=None))
                 tracked.add(history.tracking_uid)
-        yield JudgedMark(mark, verdict, nodule, corrected, said, names)
+        yield JudgedMark(mark, verdict, nodule, corrected, names)
 
 
 def _judged_opacities(record: Record, review: Review) -> Iterator[JudgedOpacity]:
     unused = letters()
     for mark, opacity in record.analysed.lettered_opacities.items():
-        said = review.marks.get(mark, _UNSAID)
+        said = review.said_of(mark)
         corrected = replace(corrected_opacity(opacity, said), is_confirmed=said.verdict is Verdict.ACCEPTED)
         letter = None if said.verdict is Verdict.REJECTED else next(unused)
         yield JudgedOpacity(mark, said.verdict, letter, opacity, corrected)

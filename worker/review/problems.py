@@ -5,15 +5,15 @@ from itertools import permutations
 
 from worker.cad.measurement.overlap import subtract_outline
 from worker.cad.nodule import Texture
-from worker.protocol.review import Verdict
+from worker.protocol.review import MarkReview, Review, Verdict
 from worker.protocol.review_view import Problem
 from worker.results.findings import Findings
-from worker.results.verdicts import JudgedMark
+from worker.results.verdicts import JudgedMark, Origin
 
 _ROUNDING_MM = 0.05
 
 
-def problems(findings: Findings) -> list[Problem]:
+def problems(findings: Findings, review: Review) -> list[Problem]:
     """List what the reader must still settle in a draft."""
     assert findings.verdicts
     marks, opacities = findings.verdicts.marks, findings.verdicts.opacities
@@ -24,20 +24,24 @@ def problems(findings: Findings) -> list[Problem]:
     accepted = [each for each in marks if each.verdict is Verdict.ACCEPTED]
     for mark in accepted:
         found += [
-            Problem(mark=mark.id, message=f"Mark {mark.id} {fault}.") for fault in _contradictions(mark)
+            Problem(mark=mark.id, message=f"Mark {mark.id} {fault}.")
+            for fault in _contradictions(mark, review.said_of(mark.id))
         ]
     for mark, other in permutations(accepted, 2):
-        is_recorded = mark.corrected.outline is mark.measured.outline and not mark.id.startswith("r")
-        if is_recorded and other.corrected.outline is other.measured.outline and not other.id.startswith("r"):
-            continue  # the CAD's outlines are disjoint
+        if _is_as_analysed(mark) and _is_as_analysed(other):  # those outlines are disjoint
+            continue
         if not subtract_outline(mark.corrected.outline, other.corrected.outline):
             message = f"Mark {mark.id} lies within mark {other.id}: reject one, or correct a size."
             found.append(Problem(mark=mark.id, message=message))
     return found
 
 
-def _contradictions(mark: JudgedMark) -> Iterator[str]:
-    said, nodule, size = mark.said, mark.corrected, mark.corrected.size
+def _is_as_analysed(mark: JudgedMark) -> bool:
+    return mark.origin is Origin.CAD and mark.corrected.outline is mark.measured.outline
+
+
+def _contradictions(mark: JudgedMark, said: MarkReview) -> Iterator[str]:
+    nodule, size = mark.corrected, mark.corrected.size
     if size.texture is Texture.PART_SOLID:
         measured = mark.measured.size
         if said.solid_part:

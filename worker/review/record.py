@@ -16,7 +16,7 @@ from worker.intake.stack import Stack
 from worker.priors.outcome import PriorDetail
 from worker.protocol.options import Options
 from worker.results.findings import Findings
-from worker.results.placement import image_number, image_of
+from worker.results.placement import image_number, image_of, series_number
 from worker.review import codec
 
 FORMAT = 1
@@ -30,6 +30,7 @@ class RecordedImage:
     frame: int | None
     number: int | None
     slice_index: int
+    other_series: tuple[str, int | None] | None = None  # its UID and number, if not the stack's own
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,14 @@ class RecordedScan:
     @classmethod
     def of(cls, scan: Scan) -> Self:
         """Describe a loaded scan."""
-        described = ((source, *image_of(source)) for source in scan.sources)
-        images = (
-            RecordedImage(reference.sop_class_uid, frame, image_number(source), source.slice_index)
-            for source, reference, frame in described
-        )
+        images = []
+        for source in scan.sources:
+            reference, frame = image_of(source)
+            is_other = reference.series_uid != scan.stack.series_uid
+            other = (reference.series_uid, series_number(source)) if is_other else None
+            images.append(
+                RecordedImage(reference.sop_class_uid, frame, image_number(source), source.slice_index, other)
+            )
         return cls(scan.stack, tuple(images))
 
     def without_pixels(self) -> Scan:
@@ -54,7 +58,11 @@ class RecordedScan:
         stack, sources = self.stack, []
         for each, image in zip(stack.slices, self.images, strict=True):
             header = Dataset()
-            header.SeriesInstanceUID, header.SOPInstanceUID = stack.series_uid, each.sop_uid
+            header.SeriesInstanceUID, header.SeriesNumber = image.other_series or (
+                stack.series_uid,
+                stack.series_number,
+            )
+            header.SOPInstanceUID = each.sop_uid
             header.SOPClassUID, header.InstanceNumber = image.sop_class_uid, image.number
             if image.frame:
                 header.PerFrameFunctionalGroupsSequence = []

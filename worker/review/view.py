@@ -55,7 +55,7 @@ def draft_view(record: Record, review: Review, measured: Mapping[str, str]) -> D
         marks=[_mark(record, each) for each in findings.verdicts.marks],
         opacities=[_opacity(record.scan, each) for each in findings.verdicts.opacities],
         priors=list(_priors(record)),
-        problems=problems(findings),
+        problems=problems(findings, review),
     )
 
 

@@ -288,3 +288,16 @@ def test_the_impression_gives_a_part_solid_nodule_and_its_solid_part_alike():
     impression = shown(only(said)).findings["report_text"]["impression"]
     assert impression.startswith("1. 19.0 x 14.4 mm part-solid nodule")
     assert "with a solid component of 18.4 x 10.4 mm" in impression
+
+
+def test_in_a_chest_of_two_series_each_image_is_named_with_its_own():
+    def split(image):
+        if image.InstanceNumber > 16:
+            image.SeriesInstanceUID, image.SeriesNumber = "2.25.7", 3
+
+    made = spheres.study(edit=split)
+    found = findings_json(made.findings, made.scan)
+    assert {each["image"]["series_uid"] for each in found["nodules"]} == set(made.scan.stack.series_uids)
+    assert "(image 23 of series 3)" in found["report_text"]["findings"]
+    assert "(image 12 of series 2)" in found["report_text"]["findings"]
+    assert findings_json(record_of(made).findings, record_of(made).scan) == found

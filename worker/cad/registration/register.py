@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
-from scipy import fft, ndimage
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from worker.cad.anatomy.lungs import Lungs
@@ -102,6 +102,8 @@ def register(fixed: Lungs, moving: Lungs) -> Registration:
 
 def _translation_mm(fixed: Volume, moving: Volume) -> NDArray[np.float64]:
     """Find the shift at which the two lung masks fit best, judged on the slices that both scans have."""
+    from scipy import fft  # slow to load, and most studies have no prior
+
     shape = [
         fft.next_fast_len(a + b, real=True)
         for a, b in zip(fixed.voxels.shape, moving.voxels.shape, strict=True)
@@ -162,6 +164,8 @@ def block_shifts(
     fixed: NDArray, warped: NDArray, centers: NDArray, block: int, reach: int
 ) -> NDArray[np.float64]:
     """Find, for each block of `fixed`, the shift at which its normalised correlation with `warped` peaks."""
+    from scipy import fft
+
     side, span = block + 2 * reach, 2 * reach + 1
     warped = np.pad(np.nan_to_num(warped, nan=np.nanmean(warped)), side // 2, "edge")
     mean = ndimage.uniform_filter(warped, block)

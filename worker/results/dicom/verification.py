@@ -3,15 +3,15 @@
 from highdicom import sr
 from pydicom import Dataset
 
-from worker.protocol.review import Signature
 from worker.results.dicom import codes
 from worker.results.dicom.common_attributes import item
+from worker.results.verdicts import Signer
 
 _MAX_BYTES = 64  # of a Person Name's group, and of a Long String
 _NAME_COMPONENTS = 5
 
 
-def verify(report: Dataset, signature: Signature) -> None:
+def verify(report: Dataset, signature: Signer) -> None:
     """Mark a report as final and verified. DICOM allows that only for a complete one, whatever it says."""
     report.CompletionFlag, report.VerificationFlag, report.PreliminaryFlag = "COMPLETE", "VERIFIED", "FINAL"
     report.VerifyingObserverSequence = [
@@ -24,7 +24,7 @@ def verify(report: Dataset, signature: Signature) -> None:
     ]
 
 
-def person_observer(signature: Signature) -> sr.ObserverContext:
+def person_observer(signature: Signer) -> sr.ObserverContext:
     """Name the reader as an observer of the report's content."""
     person = sr.PersonObserverIdentifyingAttributes(_person_name(signature.reader))
     return sr.ObserverContext(codes.PERSON, person)

@@ -15,7 +15,7 @@ from worker.cad.nodule import (
     Texture,
 )
 from worker.intake.scan import Scan
-from worker.results.placement import image_number, key_image
+from worker.results.placement import image_number, key_image, series_number
 
 DEGREES = (
     "highly unlikely",
@@ -168,10 +168,17 @@ def attenuation_hu(nodule: Nodule) -> int:
 
 
 def image(lesion: Nodule | Opacity, scan: Scan) -> str:
-    """Give the number of a lesion's key image, or its z position if the images are not numbered."""
-    number = image_number(key_image(scan, lesion))
+    """Give the number of a lesion's key image, or its z position if the images are not numbered.
+
+    Where the scan is joined from several series, the number comes with its series.
+    """
+    source = key_image(scan, lesion)
+    number = image_number(source)
     center_mm = lesion.center_mm if isinstance(lesion, Opacity) else lesion.measurements.center_mm
-    return f"z {center_mm[2]:.0f}" if number is None else str(number)
+    series = series_number(source) if scan.stack.other_series_uids else None
+    if number is None or (scan.stack.other_series_uids and series is None):
+        return f"z {center_mm[2]:.0f}"
+    return str(number) if series is None else f"{number} of series {series}"
 
 
 def facts(nodule: Nodule, scan: Scan) -> dict[str, str]:

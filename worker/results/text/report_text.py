@@ -111,7 +111,8 @@ def _opacity(opacity: Opacity) -> str:
 def _image_reference(lesion: Nodule | Opacity, scan: Scan | None) -> str:
     if scan is None:
         return ""
-    series = "" if scan.stack.series_number is None else f"series {scan.stack.series_number}, "
+    is_named = scan.stack.series_number is not None and not scan.stack.other_series_uids
+    series = f"series {scan.stack.series_number}, " if is_named else ""
     return f" ({series}image {lesions.image(lesion, scan)})"
 
 

@@ -146,6 +146,8 @@ def series(scan: Scan) -> str:
     stack = scan.stack
     number = "Unnumbered series" if stack.series_number is None else f"Series {stack.series_number}"
     title = f"{number} ({stack.description})" if stack.description else number
+    if others := len(stack.other_series_uids):
+        title += f" and {others} more series"
     return f"{title}, {len(stack.slices)} images of {stack.thickness_mm:.3g} mm"
 
 
