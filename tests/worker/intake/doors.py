@@ -6,8 +6,12 @@ import os
 import subprocess
 import threading
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+from pynetdicom import AE, _config, build_context
 
 from dicom_node.receive.scp import Scp
 from tests.peers import dcmtk, free_port
@@ -16,6 +20,7 @@ from tests.web import Web
 from worker import pipeline
 from worker.local.analyze import run
 from worker.protocol import multipart, zip_archive
+from worker.protocol.dicom_file import NotDicom, read_header
 from worker.protocol.options import Options
 
 
@@ -40,7 +45,10 @@ def stow(rig, files):
 
 
 def c_store(rig, files):
-    """By DCMTK, to the node's real listener. As from a workstation, a disc is unpacked first."""
+    """By DCMTK, to the node's real listener. As from a workstation, a disc is unpacked first.
+
+    A file that DCMTK cannot parse is then sent byte for byte.
+    """
     port = free_port()
     dicom = rig.settings.dicom.model_copy(update={"port": port})
     scp = Scp(rig.settings.model_copy(update={"dicom": dicom}), rig.node.reception)
@@ -54,8 +62,21 @@ def c_store(rig, files):
             options = "--read-file", "--no-halt", "--decompress-never", "--call", "PULMONODE"
             command = [dcmtk("dcmsend"), *options, "127.0.0.1", str(port), *paths]
             subprocess.run(command, capture_output=True, env=os.environ | {"TCP_NODELAY": "1"})
+            arrived = {row["uid"] for row in rig.rows("SELECT uid FROM images")}
+            for path in paths:
+                with suppress(NotDicom), path.open("rb") as file:
+                    if (header := read_header(file)).dataset.SOPInstanceUID not in arrived:
+                        _send_unparsed(path, header, port)
     finally:
         scp.stop(1)
+
+
+def _send_unparsed(path, header, port):
+    context = build_context(header.dataset.SOPClassUID, header.syntax)
+    association = AE().associate("127.0.0.1", port, [context], "PULMONODE")
+    with patch.object(_config, "STORE_SEND_CHUNKED_DATASET", True):
+        association.send_c_store(path)
+    association.release()
 
 
 def _unpacked(content):
