@@ -1,0 +1,4 @@
+import calculateTransform from './calculateTransform.js';
+export default function (enabledElement) {
+    return calculateTransform(enabledElement);
+}

@@ -1,0 +1,6 @@
+export default function () {
+    if (window.performance) {
+        return performance.now();
+    }
+    return Date.now();
+}
