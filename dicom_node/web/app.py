@@ -10,7 +10,7 @@ from dicom_node.node import Node
 from dicom_node.web import bodies, errors, headers, monitoring, worker_routes
 from dicom_node.web.api import accounts, downloads, quality, review, session, studies, system, uploads
 from dicom_node.web.auth import access, credentials, sign_on
-from dicom_node.web.console import access_pages, pages, quality_page, render
+from dicom_node.web.console import access_pages, pages, quality_page, render, review_pages
 from dicom_node.web.dicomweb import qido, stow, wado
 from worker import __version__
 
@@ -43,7 +43,8 @@ def create_app(node: Node) -> FastAPI:
     app.add_middleware(
         ProxyHeadersMiddleware, trusted_hosts=[str(each) for each in node.settings.web.proxies]
     )
-    for routes in (stow, qido, wado, worker_routes, monitoring, pages, quality_page, access_pages, sign_on):
+    console = pages, quality_page, access_pages, review_pages
+    for routes in (stow, qido, wado, worker_routes, monitoring, *console, sign_on):
         app.include_router(routes.router)
     for routes in (system, quality, studies, review, uploads, downloads, session, accounts):
         app.include_router(routes.router, prefix="/api")
