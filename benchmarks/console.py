@@ -42,6 +42,7 @@ LISTS = (
     "/studies?outcome=not-analysed&until=2020-01-01",
     f"/studies/{STUDIES // 2}",
     "/queue",
+    "/connections",
     "/refusals",
     "/audit",
     "/audit?actor=admin&before=500",

@@ -23,14 +23,14 @@ OWN_DISK = """hostname "$0" && mount -t tmpfs none .. && mkdir "$PWD" &&
     mount -t tmpfs none /dev/shm && TMPDIR="$PWD" exec "$@" """
 
 
-def run(folder):
-    """What happened, for a test to judge."""
+def run(folder, module="tests.lan"):
+    """What happened in that module's play, for a test to judge."""
     ip, unshare = program("ip"), [program("unshare"), *NAMESPACES]
     for name in "redis-server", "Orthanc", "dcmdump":
         program(name)
     if subprocess.run([*unshare, ip, "link", "add", "type", "veth"], capture_output=True).returncode:
         missing("needs permission to make network namespaces")
-    command = [*unshare, sys.executable, "-m", "tests.lan", folder]
+    command = [*unshare, sys.executable, "-m", module, folder]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

@@ -181,6 +181,10 @@ class Orthanc(Program):
         for dataset in datasets:
             self.http.post("/instances", content=encoded(dataset)).raise_for_status()
 
+    def instance_uids(self):
+        found = self.http.get("/instances?expand").raise_for_status().json()
+        return {each["MainDicomTags"]["SOPInstanceUID"] for each in found}
+
     def datasets(self, **query):
         found = self.http.post("/tools/find", json={"Level": "Instance", "Query": query}).raise_for_status()
         files = (self.http.get(f"/instances/{each}/file").content for each in found.json())

@@ -1,7 +1,7 @@
 """The true state of each destination, in the words that the console and the commands all use."""
 
 from dicom_node.admin.status import DestinationState, DestinationStatus
-from dicom_node.admin.words import counted, sentence
+from dicom_node.admin.words import counted
 from dicom_node.config.settings import DestinationSettings
 from dicom_node.deliver.outbox import PROBE_SECONDS
 from dicom_node.dicom.remote import Unreachable
@@ -51,9 +51,9 @@ def echo(node: Node, name: str) -> str:
         store_error, waiting = destinations.get(db, name).store_error, deliveries.count_pending(db, name)
     if store_error:
         retry = "What waits is being tried again" if waiting else "To try again, resend a result"
-        raise Unreachable(f"{name} answers, but did not store the last object: {store_error}. {retry}")
+        raise Unreachable(f"It answers, but did not store the last object: {store_error}. {retry}")
     if query_error:
-        raise Unreachable(f"{answer}, but priors cannot be sought there. {sentence(query_error)}")
+        raise Unreachable(f"It answers, but priors cannot be sought there. {query_error}")
     return answer
 
 
@@ -79,7 +79,15 @@ def _describe(
         state=state,
         error=error,
         address=settings and settings.address,
+        protocol=settings and _protocol(settings),
+        verified_only=bool(settings and settings.verified_only),
         waiting_objects=deliveries.count_pending(db, seen.name),
         failing_objects=failing,
         query_error=None if seen.down_since else query_error,
     )
+
+
+def _protocol(settings: DestinationSettings) -> str:
+    if settings.takes_messages:
+        return settings.protocol.upper()
+    return "STOW-RS" if settings.url else "C-STORE"

@@ -52,7 +52,7 @@ def of_analysis(db: Transaction, study: Study, settings: Settings, series_uid: s
 
 def of_withdrawal(db: Transaction, study: Study, settings: Settings) -> Forecast:
     """Say what withdrawing the current result would do. Raises `NotPossible` if there is none."""
-    actions.current_result(db, study)
+    current = actions.current_result(db, study)
     holders = dict.fromkeys(
         each.destination
         for each in deliveries.of_study(db, study.id)
@@ -71,7 +71,8 @@ def of_withdrawal(db: Transaction, study: Study, settings: Settings) -> Forecast
             parts.append(
                 f"It stays visible in {name}, behind a notice of withdrawal: remove both there by hand."
             )
-    return Forecast(detail=" ".join(parts) or "It has reached no destination, and will not be sent.")
+    detail = " ".join(parts) or "It has reached no destination, and will not be sent."
+    return Forecast(detail=f"A reader has signed this result. {detail}" if current.verified else detail)
 
 
 def of_upload(db: Transaction, study: Study) -> str:
@@ -94,7 +95,10 @@ def _overruled(study: Study, standing: results.Result | None) -> str:
 
 
 def _destinations(settings: Settings, standing: results.Result | None) -> str:
-    names = [each.name for each in settings.destinations]
-    replaces = " replaces the present one, and" if standing and standing.state is ResultState.CURRENT else ""
-    where = f"goes to {', '.join(names)}" if names else "stays here, since no destination is configured"
-    return f"The result{replaces} {where}."
+    current = standing if standing and standing.state is ResultState.CURRENT else None
+    if current and current.verified:
+        return "The signed result stands. The new one is not sent, and waits for a reader."
+    names = ", ".join(each.name for each in settings.destinations if not each.verified_only)
+    where = "stays here until a reader signs it" if settings.destinations else "stays here"
+    replaces = " replaces the present one, and" if current else ""
+    return f"The result{replaces} {f'goes to {names}' if names else where}."

@@ -14,6 +14,7 @@ from dicom_node.ledger.deliveries import Delivery
 from dicom_node.ledger.results import REJECTION, Result
 from dicom_node.ledger.states import DeliveryState, ResultState
 from dicom_node.ledger.studies import Study
+from worker.protocol.findings import AnalysisStatus
 
 _NO_LONGER_STANDING = {
     ResultState.REPLACED: "an earlier result",
@@ -77,17 +78,20 @@ class _Account:
         """Say what it has of the current result, whose deliveries to it are `own`."""
         if not own:
             if self.settings:
-                yield _Statement("It has not been sent this result.")
+                yield _not_sent(self.settings, result)
             return
         stored, lacking = [each for each in own if each.sent_at], _lacking(own)
+        what = "the signed result" if result.verified else "the result"
+        if result.status is AnalysisStatus.NOT_ANALYSED:
+            what = "the “not analysed” notice"
         if stored and lacking:
-            yield _Statement(f"It has a part of the result, and lacks the {_kinds(lacking)}.")
+            yield _Statement(f"It has a part of {what}, and lacks the {_kinds(lacking)}.")
         elif stored:
-            yield _Statement("It has the result.")
+            yield _Statement(f"It has {what}.")
         elif any(each.may_have_arrived for each in own):
-            yield _Statement("It has not confirmed that it has the result.")
+            yield _Statement(f"It has not confirmed that it has {what}.")
         else:
-            yield _Statement("It does not have the result.", needs_attention=not lacking)
+            yield _Statement(f"It does not have {what}.", needs_attention=not lacking)
         if unwanted := [each for each in own if each.unsupported]:
             yield _Statement(f"It does not take the {_kinds(unwanted)}.")
         if not lacking and (again := [each for each in own if each.is_owed]):
@@ -150,6 +154,17 @@ class _Account:
             and not self.study.identity_in_doubt
         ):
             yield _Statement("That is on its way.")
+
+
+def _not_sent(destination: DestinationSettings, result: Result) -> _Statement:
+    """Say why a result was never queued for a destination."""
+    if not destination.verified_only or result.verified:
+        return _Statement("It was not a destination when this result left, and has not been sent it.")
+    if result.status is AnalysisStatus.NOT_ANALYSED:
+        return _Statement(
+            "It takes verified results only, so it is not told that this was not analysed.", True
+        )
+    return _Statement("It takes verified results only, and gets nothing until a reader signs.")
 
 
 def _lacking(own: Sequence[Delivery]) -> list[Delivery]:

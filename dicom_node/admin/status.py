@@ -69,6 +69,8 @@ class DestinationStatus(Record):
     name: str
     state: DestinationState
     address: str | None = Field(description="Null if it has left the configuration.")
+    protocol: str | None = Field(description="C-STORE, STOW-RS, HL7 or FHIR.")
+    verified_only: bool
     waiting_objects: int
     failing_objects: int = Field(description="Those of them that it was offered and did not store.")
     reached_at: datetime | None

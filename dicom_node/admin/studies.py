@@ -1,8 +1,8 @@
 """Lists of studies: the search, and the queue."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import date, datetime, time
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -73,7 +73,7 @@ class Filters(DatedPaging):
 
 
 class Summary(Record):
-    """A study, as lists show it."""
+    """A study, in brief."""
 
     id: int
     uid: str
@@ -98,19 +98,26 @@ class Summary(Record):
     delivered_at: datetime | None
     delivery_seconds: float | None
     files_removed_at: datetime | None
-    leaves_at: datetime | None = Field(
-        None, description="When a held result leaves, unless more images come."
-    )
+
+
+class Listed(Summary):
+    """A study, with what the list of studies and the queue show of its result."""
+
+    verified: bool = Field(description="A reader has signed its current result.")
+    leaves_at: datetime | None = Field(description="When a held result leaves, unless more images come.")
+
+
+S = TypeVar("S", bound=Listed)
 
 
 class Studies(Record):
     """One page of the list of studies."""
 
-    studies: list[Summary]
+    studies: list[Listed]
     next_before: int | None
 
 
-class Running(Summary):
+class Running(Listed):
     """A study that a worker is analysing."""
 
     worker: str
@@ -123,11 +130,11 @@ class Queue(Record):
 
     paused: bool
     counts: dict[StudyState, int]
-    stuck: list[Summary]
+    stuck: list[Listed]
     analysing: list[Running]
-    queued: list[Summary] = Field(description="In the order in which workers will take them.")
-    receiving: list[Summary]
-    leaving: list[Summary]
+    queued: list[Listed] = Field(description="In the order in which workers will take them.")
+    receiving: list[Listed]
+    leaving: list[Listed]
 
 
 def find(db: Transaction, filters: Filters, timing: TimingSettings) -> Studies:
@@ -136,22 +143,22 @@ def find(db: Transaction, filters: Filters, timing: TimingSettings) -> Studies:
         filters.search, filters.state, filters.outcome, filters.start, filters.end, filters.before
     )
     found, next_before = study_lists.find(db, query, filters.limit)
-    return Studies(studies=_summaries(db, found, timing), next_before=next_before)
+    return Studies(studies=_listed(db, found, timing, Listed), next_before=next_before)
 
 
 def queue(db: Transaction, timing: TimingSettings) -> Queue:
     """Return the first studies of each kind for which something is owed."""
 
-    def oldest(*states: StudyState) -> list[Summary]:
-        found = (each for state in states for each in study_lists.oldest_in(db, state, QUEUE_ROWS))
-        return _summaries(db, found, timing)
+    def oldest(*states: StudyState) -> list[Listed]:
+        found = [each for state in states for each in study_lists.oldest_in(db, state, QUEUE_ROWS)]
+        return _listed(db, found, timing, Listed)
 
     return Queue(
         paused=jobs.is_paused(db),
         counts={state: study_lists.count_in(db, state) for state in StudyState},
         stuck=oldest(StudyState.CONFLICT, StudyState.UNDELIVERED),
-        analysing=Running.each(study_lists.running(db, QUEUE_ROWS)),
-        queued=Summary.each(study_lists.queued(db, QUEUE_ROWS)),
+        analysing=_listed(db, study_lists.running(db, QUEUE_ROWS), timing, Running),
+        queued=_listed(db, study_lists.queued(db, QUEUE_ROWS), timing, Listed),
         receiving=oldest(StudyState.RECEIVING),
         leaving=oldest(StudyState.HOLDING, StudyState.DELIVERING),
     )
@@ -166,5 +173,9 @@ def leaves_at(db: Transaction, study: Study, timing: TimingSettings) -> float | 
     return max(study.review_at or 0, study.last_image_at + seconds)  # the wait starts anew after a restart
 
 
-def _summaries(db: Transaction, found: Iterable[Study], timing: TimingSettings) -> list[Summary]:
-    return [Summary.of(each, leaves_at=leaves_at(db, each, timing)) for each in found]
+def _listed(db: Transaction, found: Sequence[Study], timing: TimingSettings, kind: type[S]) -> list[S]:
+    """Describe studies as lists show them, each as a record of this kind."""
+    verified = study_lists.verified_among(db, [each.id for each in found])
+    return [
+        kind.of(each, verified=each.id in verified, leaves_at=leaves_at(db, each, timing)) for each in found
+    ]

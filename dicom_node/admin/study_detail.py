@@ -7,7 +7,7 @@ from pydantic import Field
 
 from dicom_node.admin.holdings import Holding, holdings
 from dicom_node.admin.record import Record
-from dicom_node.admin.studies import Summary, leaves_at
+from dicom_node.admin.studies import Listed, leaves_at
 from dicom_node.config.settings import Settings
 from dicom_node.deliver.alarm_messages import RaisedAlarm
 from dicom_node.ledger import (
@@ -111,6 +111,7 @@ class Result(Record):
     id: int
     state: states.ResultState
     status: AnalysisStatus
+    verified: bool
     created_at: datetime
     released_at: datetime | None
     findings: dict[str, Any] = Field(description="As in findings.json.")
@@ -129,7 +130,7 @@ class Refusal(Record):
     last_at: datetime
 
 
-class StudyDetail(Summary):
+class StudyDetail(Listed):
     """A study with its series, analyses, results and timeline."""
 
     images_kept: bool
@@ -149,6 +150,7 @@ def study_detail(db: Transaction, study: Study, settings: Settings) -> StudyDeta
     latest = results.of_study(db, study.id, MAX_ROWS)
     return StudyDetail.of(
         study,
+        verified=any(each.verified and each.state is states.ResultState.CURRENT for each in latest),
         leaves_at=leaves_at(db, study, settings.timing),
         holdings=holdings(db, study, latest, settings),
         images_kept=images.any_kept(db, study.id),
@@ -173,6 +175,7 @@ def _result(db: Transaction, result: results.Result) -> Result:
 
     return Result.of(
         result,
+        verified=result.verified,
         findings=result.findings,
         objects=[Object.of(each, kept=bool(each.file)) for each in results.objects_of(db, result.id)],
         deliveries=[

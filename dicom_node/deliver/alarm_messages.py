@@ -10,7 +10,7 @@ from dicom_node.ledger.alarms import Alarm, AlarmEntry, Ending
 TITLE_AND_ADVICE = {
     Alarm.PATIENT_CONFLICT: (
         "Two patients in one study",
-        "Have the study corrected at its source, delete it here, and send it again.",
+        "Have the study corrected at its source, and sent again whole.",
     ),
     Alarm.PATIENT_CHANGED: (
         "A result may be filed under the wrong patient",

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,6 +108,13 @@ def analysed_with_prior(db: Transaction, prior_uid: str) -> list[Study]:
                  LEFT JOIN results ON results.job_id = jobs.id
                  WHERE study_uid = ? AND (jobs.state = 'running' OR results.state IN ('held', 'current')))"""
     return db.records(Study, sql, prior_uid)
+
+
+def verified_among(db: Transaction, study_ids: Sequence[int]) -> set[int]:
+    """Return those of these studies whose current result a reader has signed."""
+    sql = """SELECT study_id FROM results WHERE state = 'current' AND signature_id NOT NULL
+             AND study_id IN (SELECT value FROM json_each(?))"""
+    return {study_id for (study_id,) in db.run(sql, json.dumps(study_ids))}
 
 
 def count_in(db: Transaction, state: StudyState) -> int:

@@ -93,7 +93,8 @@ def resend(
     if results.is_outdated(db, current.id):
         raise NotPossible("The patient's details have been corrected since this result. Analyse it again.")
     if not all(each.file for each in results.objects_of(db, current.id)):
-        raise NotPossible("The result's files have been removed. Send the study again and analyse it again.")
+        cure = "Have it signed again" if current.verified else "Send the study again and analyse it again"
+        raise NotPossible(f"The result's files have been removed. {cure}.")
     events.add(db, study.id, "resend", f"{who} asked to send the result again.")
     releases.queue(db, current, destination)
     destinations.end_back_off(db, destination)

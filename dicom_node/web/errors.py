@@ -89,7 +89,7 @@ def _answer(request: Request, status: int, text: str, headers: Mapping[str, str]
         return JSONResponse({"detail": text}, status, headers)
     if status == HTTPStatus.UNAUTHORIZED:
         wanted = f"{path}?{query}" if query else path
-        return RedirectResponse("/login" if wanted == "/" else f"/login?{urlencode({'next': wanted})}", 303)
+        return RedirectResponse(f"/login?{urlencode({'next': '/home' if wanted == '/' else wanted})}", 303)
     may_ask = request.method == "GET" and status < HTTPStatus.INTERNAL_SERVER_ERROR
     who = credentials.by_session(request.app.state.node)(request) if may_ask else None
     if who and status == HTTPStatus.FORBIDDEN:

@@ -108,6 +108,11 @@ def resend(
     if not node.outboxes or body.destination not in (None, *node.outboxes):
         raise HTTPException(409, "There is no such destination in the configuration.")
     with _acting(request, who, study_id, "resend", body.destination) as (db, study):
+        asked = [each for each in node.settings.destinations if body.destination in (None, each.name)]
+        if all(each.verified_only for each in asked) and not actions.current_result(db, study).verified:
+            raise HTTPException(
+                409, "Only a verified result may go there, and no reader has signed this one."
+            )
         actions.resend(db, node.releases, study, who.name, body.destination)
 
 

@@ -3,11 +3,12 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
 
 from dicom_node.admin import studies as study_lists
 from dicom_node.admin.turnaround import Period
 from dicom_node.web.api import studies, system
-from dicom_node.web.auth.access import Administrator, Monitor, TheNode, Viewer
+from dicom_node.web.auth.access import Administrator, Monitor, Right, TheNode, Viewer
 from dicom_node.web.console.chart import chart
 from dicom_node.web.console.render import render
 
@@ -19,6 +20,13 @@ def overview(request: Request, node: TheNode, who: Monitor, period: Period = Per
     """Show the node's health, its turnaround and its connections."""
     status = system.read_status(node, who, period)
     return render(request, "overview", who, status=status, chart=chart(status.turnaround))
+
+
+@router.get("/home")
+def home(who: Monitor) -> Response:
+    """Lead to the page at which this person's work starts: a reader's is the worklist."""
+    only_reads = Right.REVIEW in who.rights and Right.ADMINISTER not in who.rights
+    return RedirectResponse("/worklist" if only_reads else "/", 303)
 
 
 @router.get("/connections")

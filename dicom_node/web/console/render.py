@@ -1,5 +1,6 @@
 """Templates, and the static files that they use. Every value is escaped; no template says otherwise."""
 
+from datetime import datetime
 from functools import cache
 from importlib.resources import files
 from itertools import groupby
@@ -79,6 +80,7 @@ def load_templates() -> Environment:
         size=words.size,
         counted=words.counted,
         sentence=words.sentence,
+        moment=datetime.fromisoformat,
         person=_person,
         runs=_runs,
         number="{:,}".format,

@@ -49,7 +49,7 @@ def callers(rig):
 
 
 def reconfigure(rig, **sections):
-    rig.settings = rig.settings.model_validate(rig.settings.model_dump() | sections)
+    rig.settings = rig.settings.model_validate(rig.settings.model_dump(exclude_unset=True) | sections)
     rig.restart()
 
 

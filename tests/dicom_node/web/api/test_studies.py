@@ -51,6 +51,41 @@ def test_a_study_is_found_as_people_type_it(web, rig):
         assert [each["id"] for each in web.get("/api/studies", search=search)["studies"]] == numbers, search
 
 
+def test_a_name_is_found_however_its_marks_and_spaces_are_typed(web, rig):
+    typed = {
+        "O'Brien^Seán": ["obrien", "O’Brien", "o´brien sean", "o brien"],
+        "OBRYAN^ANN": ["O'Bryan"],
+        "Smith-Jones^Al": ["smithjones", "smith jones", "Smith–Jones"],
+        "De La Cruz^Ana": ["delacruz", "de la cruz"],
+        "Müller^Jo": ["mueller", "muller"],
+        "KOEHLER^JO": ["Köhler", "koehler"],
+        "Sørensen^Łukasz": ["sorensen lukasz", "soerensen"],
+        "St. John^Jo": ["stjohn", "st. john"],
+    }
+    for number, (name, searches) in enumerate(typed.items(), 1):
+        rig.send(
+            series(to_mm=0, SpecificCharacterSet="ISO_IR 192", PatientName=name, PatientID=f"{number}7-11")
+        )
+        for search in [*searches, f"{number}711", f"{number}7-11"]:
+            assert [each["id"] for each in web.get("/api/studies", search=search)["studies"]] == [number], (
+                search
+            )
+
+
+def test_a_day_is_one_of_the_time_zone_that_is_given(web, rig):
+    rig.send(series(to_mm=0))  # at 08:00 UTC on 15 January
+    for zone, day in ("Pacific/Honolulu", 14), ("Asia/Calcutta", 15):
+        days = {each: f"2027-01-{each}" for each in (14, 15, 16)}
+        found = [
+            n
+            for n, text in days.items()
+            if web.get("/api/studies", since=text, until=text, zone=zone)["studies"]
+        ]
+        assert found == [day]
+    assert web.get("/api/studies", since="0001-01-01", until="9999-12-31")["studies"]
+    assert web.admin.get("/api/studies?zone=Nowhere").status_code == 422
+
+
 def test_filters_narrow_the_list_and_pages_miss_no_study(web, rig):
     crowd.fill(rig.node.ledger, 120, days=6)
     studies, before = [], ""

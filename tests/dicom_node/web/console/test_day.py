@@ -1,12 +1,7 @@
-"""An administrator's day in Chromium, with the real node, worker and Orthanc.
+"""An administrator's day in Chromium, with the real node, worker and Orthanc."""
 
-Screenshots go to the folder that the variable SCREENSHOTS names, if it is set.
-"""
-
-import os
 import re
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -15,17 +10,16 @@ from playwright.sync_api import expect
 from dicom_node.config.data_directory import DataDirectory
 from dicom_node.demo import phantom
 from dicom_node.ledger.database import Ledger
-from tests import crowd
+from tests import console, crowd
 from tests.browser import chromium
 from tests.cheap import series
+from tests.console import click
 from tests.peers import Orthanc, Service, save, storescu, wait_until
 
 PASSWORD = "a long enough password"
 HISTORY = 400
-SCREENS = {"tablet": (768, 1024), "desktop": (1360, 860)}
+WIDTHS = 390, 768, 1360
 HTML = '"></a></title><b>bold</b><img><script>alert(1)</script>'
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -50,19 +44,8 @@ def site(tmp_path_factory):
         yield site
 
 
-@contextmanager
 def visit(site, **context):
-    """Fails on a script error, a breach of the content policy, a pop-up, or a request to another site."""
-    faults = []
-    with site.browser.new_context(base_url=site.node.url, locale="en-GB", **context) as browser:
-        page = browser.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith(site.node.url) or faults.append(sent.url))
-        yield page
-    assert faults == []
+    return console.visit(site.browser, site.node.url, **context)
 
 
 @pytest.fixture
@@ -72,20 +55,9 @@ def page(site):
 
 
 def photograph(page, name):
-    """At each width, at which nothing may stick out sideways."""
-    page.evaluate("document.fonts.ready")
-    for screen, (width, height) in SCREENS.items():
-        page.set_viewport_size({"width": width, "height": height})
-        wide = (
-            "[...document.querySelectorAll('html, .card')].filter(e => e.scrollWidth > e.clientWidth).length"
-        )
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"{name}-{screen}.png"), full_page=True)
-        assert page.evaluate(wide) == 0, (name, screen)
-
-
-def click(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
+    for width in WIDTHS:
+        page.set_viewport_size({"width": width, "height": 860})
+        console.photograph(page, f"day-{name}")
 
 
 def choose_password(page):
@@ -225,6 +197,9 @@ def test_a_patient_name_made_of_html_stays_text_on_every_page(site, page):
     click(page, "Search")
     expect(page.locator("a.name")).to_have_text([HTML])
     expect(page.get_by_label("Search")).to_have_value(HTML)
+    page.goto("/audit")
+    expect(page.locator("tbody")).to_contain_text(f"search {HTML}")
+    page.go_back()
     page.locator("a.name").click()
     expect(page.locator("h1")).to_have_text(HTML)
     expect(page.locator(".alarms")).to_contain_text("<b>other</b>")
@@ -240,8 +215,6 @@ def test_a_patient_name_made_of_html_stays_text_on_every_page(site, page):
     click(page, "Delete study")
     page.wait_for_url("/studies")
     assert not site.node.rows("SELECT 1 FROM studies WHERE state = 'conflict'")
-    page.goto("/audit")
-    expect(page.locator("tbody")).to_contain_text(f"search {HTML}")
     page.goto("/queue")
     click(page, "Resume queue")
     expect(page.get_by_role("button", name="Pause queue")).to_be_visible()
