@@ -20,7 +20,8 @@ from worker.protocol.review import Review
 
 _serials = itertools.count()
 
-step = st.sampled_from(["save", "sign", "sign", "sign", "take over", "discard", "stale save"])
+_step = st.sampled_from(["save", "save", "sign", "discard", "take over", "stale save"])
+steps = st.lists(st.tuples(st.sampled_from(["ana", "ana", "ben"]), _step), min_size=1, max_size=3)
 
 
 def read_record(desk: Desk, result_id):
@@ -32,31 +33,52 @@ def read_record(desk: Desk, result_id):
 class Readers(RuleBasedStateMachine):
     """The part of `LifeCycle` that is about review and signing."""
 
-    @rule(
-        which=which,
-        reader=st.sampled_from(["ana", "ana", "ben"]),
-        steps=st.lists(step, min_size=1, max_size=3),
-        then=seconds,
-    )
-    def review(self, which, reader, steps, then):
-        study = self._pick(which)
-        if self._open(study, reader):
-            for each in steps:
-                with suppress(NotPossible):
-                    self._do(study, reader, each)
-                    self.counts[f"review: {each}"] += 1
+    @rule(which=which, steps=steps, then=seconds)
+    def review(self, which, steps, then):
+        self._review(self._pick(which), steps)
         self._wait(then)
 
-    @rule(count=st.integers(1, 4), then=seconds)
-    def sign_the_worklist(self, count, then):
+    @rule(
+        which=which,
+        before=steps,
+        between=st.sampled_from([0, 6]),
+        event=st.sampled_from(
+            ["analyse", "more images", "crash", "correction", "resend", "cancel", "withdraw"]
+        ),
+        then=seconds,
+        after=steps,
+    )
+    def sign_and_disturb(self, which, before, between, event, then, after):
+        """Chance alone would seldom bring a signature and one of these events to the same study."""
         with self.rig.node.ledger.read() as db:
-            waiting, _ = worklist.page(db, "", 0, 0, count)
-        for study in (self.studies[each.uid] for each in waiting):
+            waiting, _ = worklist.page(db, "", 0, 0, 20)
+        if not waiting:
+            return
+        study = self.studies[waiting[which % len(waiting)].uid]
+        self._review(study, [*before, ("ana", "take over"), ("ana", "sign")])
+        self._wait(between)
+        if event == "more images":
+            self._send(study, WHOLE, study.patient)
+        elif event == "correction":
+            study.patient = self._new_patient()
+            self._send(study, sorted(study.record.carried), study.patient)
+        elif event == "crash":
+            worker, self.worker = self.worker, "dies"
+            for _ in range(self.rig.settings.jobs.attempts):
+                self._wait(6)
+            self.worker = worker
+        else:
             with suppress(NotPossible):
-                self._open(study, "ana")
-                self._do(study, "ana", "sign")
-                self.counts["review: sign"] += 1
+                self._press(study, event, None)
         self._wait(then)
+        self._review(study, after)
+
+    def _review(self, study, steps):
+        for reader, what in steps:
+            with suppress(NotPossible):
+                if self._open(study, reader):
+                    self._do(study, reader, what)
+                    self.counts[f"review: {what}"] += 1
 
     def check_reviews(self, finished):
         with self.rig.node.ledger.read() as db:
@@ -72,6 +94,8 @@ class Readers(RuleBasedStateMachine):
             assert row["work"] == record.work.get(row["result_id"]), "a reader's work was lost or overwritten"
             assert state != "unsigned" or row["uid"] in listed, "an unsigned study is not on the worklist"
             assert not (finished and row["review"] == "signing"), "a signature is stuck"
+            self.counts["steps with a newer analysis of a signed study"] += row["result"] == "proposed"
+            self.counts["steps with a failed signing"] += "signing-failed" in (row["alarms"] or "")
             if record.stopped or record.excused:
                 continue
             if record.signature_pending and row["review"] != "signing":

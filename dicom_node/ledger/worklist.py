@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from dicom_node.ledger.database import Transaction
+from dicom_node.ledger.search import words_of
 from dicom_node.ledger.states import ReviewState
 from dicom_node.ledger.studies import Study
-from worker.intake.patient import searchable
 
 # The index holds all that this reads. A study that nothing may leave is for an administrator.
 _TO_DO = """FROM reviews INDEXED BY reviews_to_do WHERE state IN ('unread', 'open') AND created_at >= ?
@@ -36,7 +36,7 @@ def page(
     """
     source = _TO_DO
     values: list[Any] = [since]
-    if words := set(searchable(search).replace("*", " ").split()):
+    if words := set(words_of(search)):
         matches = " AND ".join("instr(search_text, ?)" for _ in words)
         source += f" AND study_id IN (SELECT id FROM studies INDEXED BY studies_to_search WHERE {matches})"
         values += words

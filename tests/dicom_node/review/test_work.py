@@ -77,7 +77,7 @@ def test_others_may_look_but_only_a_reader_changes_or_signs(site, role):
 def test_the_worklist_puts_urgent_orders_first_then_the_findings_then_the_longest_wait(make_site):
     site = make_site(marked.series(SeriesDescription="MARKS 0", PatientName="Clear^First"))
     site.rig.wait(3 * DAY)
-    site.rig.send(marked.series(PatientName="Marked^Second"))
+    site.rig.send(marked.series(PatientName="Mar-ked^Second"))
     site.rig.wait(SETTLE_SECONDS)
     site.rig.send(marked.series(PatientName="Märked^Third"))
     site.rig.send(marked.series(SeriesDescription="MARKS 0", PatientName="Urgent^Fourth"), urgent=True)
@@ -89,7 +89,7 @@ def test_the_worklist_puts_urgent_orders_first_then_the_findings_then_the_longes
 
     assert listed() == ([4, 2, 3, 1], 4, None)
     assert listed(offset=1, limit=2) == ([2, 3], 4, 3)
-    assert listed(search="MARKED") == ([2, 3], 2, None)
+    assert listed(search="MAR-KED") == ([2, 3], 2, None)
     assert listed(days=1) == ([4, 2, 3], 3, None)
     Reader(site.web, "ben").sign()
     site.rig.act(actions.withdraw, "admin", results=True)
