@@ -2,6 +2,7 @@
 
 from itertools import permutations
 
+from dicom_node.config.settings import MESSAGE_TYPES
 from dicom_node.ledger import deliveries, events, identities, images, results, studies, study_lists
 from dicom_node.ledger.alarms import Alarm, clear_alarm, raise_alarm
 from dicom_node.ledger.database import Transaction
@@ -55,6 +56,7 @@ def reassess(db: Transaction, study_id: int, *, corrected: bool, retrieved: bool
         and study.state in SETTLED
         and not any(each.is_owed for each in deliveries.of_study(db, study_id))
     ):
+        _warn_of_reports_sent(db, study)
         return  # an archive corrects what it holds, our result included; the doubt keeps more from leaving
     if study.state is StudyState.CANCELLED:
         if not was_in_doubt:
@@ -153,6 +155,15 @@ def _stop(db: Transaction, study: Study) -> str:
 def _warn_of_results_sent(db: Transaction, study: Study, only_outdated: bool) -> None:
     if names := _destinations_reached(db, study, only_outdated):
         text = f"A result may have reached {names} before the images came with other patient details."
+        raise_alarm(db, Alarm.PATIENT_CHANGED, text, study_id=study.id)
+
+
+def _warn_of_reports_sent(db: Transaction, study: Study) -> None:
+    """Raise the alarm if an archive has moved a study to another ID, which its HL7 or FHIR report is not."""
+    sent = (each for each in deliveries.of_study(db, study.id) if each.kind in MESSAGE_TYPES)
+    names = sorted({each.destination for each in sent if each.may_have_arrived})
+    if names and len({each.patient_id for each in identities.of_study(db, study.id)} - {""}) > 1:
+        text = f"The archive now has it under another patient ID. Check its report in {', '.join(names)}."
         raise_alarm(db, Alarm.PATIENT_CHANGED, text, study_id=study.id)
 
 
