@@ -71,7 +71,7 @@ class Desk:
             for name, stack in self._stacks(review).items():
                 if not _doubt(db, study, stack):
                     self.refetcher.ask(db, WantedSeries.of(study.id, stack), optional=name == "prior")
-        elif not rules.obstacle(db, study) and (wanted := current_series(db, study)):
+        elif not rules.obstacle(db, study) and (wanted := self.current_series(db, study)):
             analyse_later = partial(self._analyse_once_fetched, wanted, reader)
             if self.refetcher.ask(db, wanted, then=analyse_later):
                 _analyse_for_reader(db, study, wanted, reader)
@@ -90,6 +90,16 @@ class Desk:
         else:
             waiting = "The study is being looked at anew." if _is_in_hand(db, study) else ""
         return Standing(obstacle or scans["current"].problem, waiting, scans["current"], scans.get("prior"))
+
+    def current_series(self, db: Transaction, study: Study) -> WantedSeries | None:
+        """Return the images of a study's current result, if that comes from an analysis."""
+        if not (current := results.current(db, study.id)):
+            return None
+        analysed = results.as_analysed(db, current)
+        if reviews.has_record(db, analysed.id):
+            return WantedSeries.of(study.id, self.record(analysed.id).stack)
+        series_uid = analysed.findings.get("series_uid")
+        return WantedSeries(study.id, study.uid, (series_uid,)) if series_uid else None
 
     def geometry(self, review: StoredReview) -> Geometry:
         """Describe the grids of a review's scans."""
@@ -171,7 +181,7 @@ class Desk:
     def _standing_without_record(self, db: Transaction, study: Study, obstacle: str) -> Standing:
         if _is_in_hand(db, study):
             return Standing(obstacle, "The study is being analysed.")
-        if obstacle or not (wanted := current_series(db, study)):
+        if obstacle or not (wanted := self.current_series(db, study)):
             return Standing(obstacle, "")
         obstacle = "This result is older than the review. The study is analysed anew when a reader opens it."
         if self.refetcher.is_asked(wanted):
@@ -201,13 +211,6 @@ class Desk:
         return ClickWithPixels(task, [self.slabs.region(stacks[each.scan], each) for each in regions])
 
 
-def current_series(db: Transaction, study: Study) -> WantedSeries | None:
-    """Return the series of a study's current result, if that comes from an analysis."""
-    current = results.current(db, study.id)
-    series_uid = current.findings.get("series_uid") if current else None
-    return WantedSeries(study.id, study.uid, series_uid) if series_uid else None
-
-
 def _doubt(db: Transaction, study: Study, stack: Stack) -> str:
     is_prior = stack.study_uid != study.uid
     return doubt_about(db, study) or (doubt_about_prior(db, study, stack.study_uid) if is_prior else "")
@@ -223,7 +226,7 @@ def _analyse_for_reader(db: Transaction, study: Study, wanted: WantedSeries, rea
     """Have a study whose result has no record analysed anew. No destination is sent that analysis."""
     text = f"{reader} opened the study, whose result is older than the review, so it is analysed anew."
     events.add(db, study.id, "analyse-for-reader", text)
-    only_series = wanted.series_uid if images.uids_without_file(db, study.id) else None
+    only_series = wanted.series_uids[0] if images.uids_without_file(db, study.id) else None
     analysis_requests.add(db, study.id, only_series, RequestState.FOR_READER)
     studies.review_at(db, study.id, db.now)
     stopping.retire_job(db, study.id, text)

@@ -25,27 +25,27 @@ _PATIENT_KEYS = dict.fromkeys(("PatientID", "IssuerOfPatientID", "PatientBirthDa
 
 @dataclass(frozen=True)
 class WantedSeries:
-    """A series that the review of study `study_id` needs: its own, or its prior's.
+    """The series of one scan that the review of study `study_id` needs: its own, or its prior's.
 
     Without `sop_uids`, every image that the node once had of the series is wanted.
     """
 
     study_id: int
     study_uid: str
-    series_uid: str
+    series_uids: tuple[str, ...]  # several, if the chest was joined from them
     sop_uids: frozenset[str] = field(default=frozenset(), compare=False)
 
     @classmethod
     def of(cls, study_id: int, stack: Stack) -> "WantedSeries":
         """Want the images of a stack."""
-        return cls(study_id, stack.study_uid, stack.series_uid, frozenset(s.sop_uid for s in stack.slices))
+        return cls(study_id, stack.study_uid, stack.series_uids, frozenset(s.sop_uid for s in stack.slices))
 
     def is_at_hand(self, db: Transaction) -> bool:
         """Tell whether the spool holds all that is wanted."""
         if self.sop_uids:
             return len(readings.files(db, self.study_uid, self.sop_uids)) == len(self.sop_uids)
-        known = sum(s.image_count for s in series.of_study(db, self.study_id) if s.uid == self.series_uid)
-        return 0 < known <= priors.count_files(db, self.study_uid, self.series_uid)
+        known = sum(s.image_count for s in series.of_study(db, self.study_id) if s.uid in self.series_uids)
+        return 0 < known <= sum(priors.count_files(db, self.study_uid, uid) for uid in self.series_uids)
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,8 @@ class Refetcher:
             if not all(is_same_patient(patient, identity_of(each)) for each in matches):
                 return f"{name} has the study under another patient"
             deadline = time.monotonic() + FETCH_SECONDS
-            remote.retrieve(wanted.study_uid, wanted.series_uid, self._reception, deadline)
+            for series_uid in wanted.series_uids:
+                remote.retrieve(wanted.study_uid, series_uid, self._reception, deadline)
         except Unreachable as error:
             return f"{name} did not send them ({error})"
         return ""

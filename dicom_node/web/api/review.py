@@ -13,7 +13,7 @@ from dicom_node.ledger.reviews import StoredReview
 from dicom_node.ledger.studies import Study
 from dicom_node.node import Node
 from dicom_node.review import rules
-from dicom_node.review.desk import InvalidWork, current_series
+from dicom_node.review.desk import InvalidWork
 from dicom_node.review.lane import LaneUnavailable
 from dicom_node.review.patients import doubt_about
 from dicom_node.review.refetch import WantedSeries
@@ -187,7 +187,7 @@ def read_slices(
 def fetch_images(request: Request, node: TheNode, who: Administrator, study_id: Id) -> shapes.Images:
     """Fetch the series of the current result from the PACS, if retention has removed it."""
     with node.ledger.write() as db:
-        wanted = _current_series(db, study_id)
+        wanted = _current_series(node, db, study_id)
         node.desk.refetcher.ask(db, wanted)
         audit.record(db, request, who.name, "fetch-images", wanted.study_uid)
     return read_fetch(node, who, study_id)
@@ -197,7 +197,7 @@ def fetch_images(request: Request, node: TheNode, who: Administrator, study_id: 
 def read_fetch(node: TheNode, who: Administrator, study_id: Id) -> shapes.Images:
     """Say whether the series of the current result is at hand, on its way, or not to be had."""
     with node.ledger.read() as db:
-        return shapes.Images.of(node.desk.refetcher.availability(db, _current_series(db, study_id)))
+        return shapes.Images.of(node.desk.refetcher.availability(db, _current_series(node, db, study_id)))
 
 
 def _sheet(node: Node, study_id: int, reader: str | None) -> Sheet:
@@ -239,11 +239,11 @@ def _to_change(db: Transaction, study_id: int, reader: Signer, seen: Revision) -
     return study, rules.to_change(db, study, reader.name, seen.result_id, seen.revision)
 
 
-def _current_series(db: Transaction, study_id: int) -> WantedSeries:
+def _current_series(node: Node, db: Transaction, study_id: int) -> WantedSeries:
     study = study_or_404(db, study_id)
     if doubt := doubt_about(db, study):
         raise NotPossible(doubt)
-    if wanted := current_series(db, study):
+    if wanted := node.desk.current_series(db, study):
         return wanted
     raise NotPossible("This study has no result that comes from an analysis.")
 

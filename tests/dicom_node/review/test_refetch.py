@@ -20,9 +20,9 @@ def orthanc(tmp_path_factory):
 def make_old(make_site, orthanc):
     """Makes a site whose study has lost its files, and that asks Orthanc for them and delivers to a list."""
 
-    def make(web=False):
+    def make(web=False, images=None):
         pacs = {"name": "pacs", "url": orthanc.dicomweb_url} if web else orthanc.destination()
-        site = make_site(destinations=[pacs | {"objects": ["sr"]}])
+        site = make_site(images, destinations=[pacs | {"objects": ["sr"]}])
         settings = site.rig.settings
         site.rig.node.desk.refetcher.remotes = {"pacs": outbox.connect(settings.destinations[0], settings)}
         site.rig.wait(8 * DAY)
@@ -129,3 +129,14 @@ def test_the_prior_comes_again_only_under_the_same_patient_and_signing_does_with
     ben.sign("accepted", "accepted")
     rig.wait(1)
     assert [each.VerificationFlag for each in rig.pacs.reports] == ["UNVERIFIED", "UNVERIFIED", "VERIFIED"]
+
+
+def test_a_chest_that_was_joined_from_two_series_comes_again_whole(make_old, orthanc):
+    upper = cheap.series(from_mm=110, number=3, SeriesDescription="MARKS 0")
+    site = make_old(
+        images=cheap.series(upper[0].StudyInstanceUID, to_mm=107.5, SeriesDescription="MARKS 0") + upper
+    )
+    orthanc.store(site.images)
+    assert site.ana.open()["geometry"]["current"]["shape"][0] == len(site.images)
+    site.rig.wait(1)
+    assert (site.ana.look()["scan"]["ready"], site.ana.slices(30, 32).status_code) == (True, 200)
