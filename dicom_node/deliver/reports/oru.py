@@ -65,7 +65,7 @@ def oru_r01(report: Report, destination: DestinationSettings) -> hl7.Message:
                 22: f"{report.reported:{_TIME}}",
                 24: "CT",
                 25: result_status,
-                32: f"&{_escaped(report.reader)}" if report.reader else "",
+                32: _interpreter(report.reader or ""),
             },
         ),
     ]
@@ -113,6 +113,11 @@ def _names(name: str) -> Iterator[str]:
         family, given, middle, prefix, suffix = [*group.split("^", 4), "", "", "", ""][:5]
         if group.strip("^ "):
             yield _components(family, given, middle, suffix, prefix, "", "", code if "=" in name else "")
+
+
+def _interpreter(name: str) -> str:
+    """Write a reader's "Family, Given" after an empty ID. Without a comma, any order is in use."""
+    return "&".join(["", *(_escaped(part.strip()) for part in name.split(",", 1))]).rstrip("&")
 
 
 def _coded(concept: Concept) -> str:

@@ -42,7 +42,7 @@ def test_an_independent_parser_reads_the_report_and_each_nodule(ris):
         "A17",
         "20260106090000+0100",
     ]
-    assert unescaped(order.obr_32.ndl_1.cnn_2.to_er7()) == "Müller & Co, Zoë"
+    assert [unescaped(each.to_er7()) for each in order.obr_32.ndl_1.children] == ["Müller & Co", "Zoë"]
     lines = text.to_er7().split("|")[5].split("~")
     assert unescaped(" ".join(lines)) == sent.text.replace("\n", " ")
     assert sent.findings["report_text"]["impression"] in sent.text and "Verified by Müller" in sent.text
