@@ -3,6 +3,7 @@
 import pytest
 
 from dicom_node.deliver.reports import mllp_client
+from dicom_node.dicom.receiver import Sender
 from dicom_node.schedule import actions
 from tests.cheap import changed, series
 from tests.inboxes import acknowledgement, outcome
@@ -87,6 +88,16 @@ def test_a_corrected_patient_s_report_is_ended_and_nothing_more_names_the_wrong_
     assert shown(record) == [(None, "entered-in-error"), ("Patient/2", "preliminary")]
     assert "PRIVATE" not in str([record.bundles[1:], ris.texts[1:]]).upper()
     assert "record, ris" in rig.alarms["patient-changed"]
+
+
+@pytest.mark.parametrize("details", [{"PatientID": "RIGHT-ID"}, {"PatientName": "Married^Test"}])
+def test_a_prior_that_comes_back_under_another_id_raises_the_alarm_for_its_report(rig, ris, details):
+    rig.send(images := series())
+    rig.wait(10)
+    rig.send(changed(images, **details), caller=Sender("PACS", prior=True))
+    rig.wait(10)
+    assert len(ris.texts) == 1
+    assert ("report in record, ris" in rig.alarms.get("patient-changed", "")) == ("PatientID" in details)
 
 
 def test_what_waits_does_not_leave_while_the_patient_is_in_doubt(rig, ris, record):
