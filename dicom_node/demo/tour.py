@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from dicom_node import service
-from dicom_node.admin.accounts import first_run_link
+from dicom_node.admin import accounts
 from dicom_node.config.errors import UserError
 from dicom_node.config.settings import (
     DestinationSettings,
@@ -27,6 +27,7 @@ from dicom_node.config.settings import (
 )
 from dicom_node.demo import hospital, phantom
 from dicom_node.ledger import deliveries, results, study_lists
+from dicom_node.ledger.accounts import Role
 from dicom_node.ledger.states import SETTLED, StudyState
 from dicom_node.ledger.studies import Study
 from dicom_node.node import Node
@@ -164,7 +165,11 @@ def _show(console: Console, node: Node, study: Study) -> None:
 
 
 def _invite(console: Console, node: Node) -> None:
-    dicom = node.settings.dicom
+    """Give the visitor an account that may both run the node and sign a report."""
+    dicom, web = node.settings.dicom, node.settings.web
+    with node.ledger.write() as db:
+        welcome = accounts.invite(db, accounts.add_user(db, "demo", Role.READER_AND_ADMINISTRATOR))
     console.print(f"\nSend it more: storescu -aec {dicom.ae_title} +sd +r {dicom.host} {dicom.port} FOLDER")
-    console.print(f"Open the console: {first_run_link(node.ledger, node.settings)}")
+    console.print(f"Open the console, and choose a password: {web.link(welcome)}")
+    console.print(f"Then review and sign the result: {web.link('/review/next')}")
     console.print("Ctrl-C stops it.")

@@ -2,15 +2,19 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
+from itertools import takewhile
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from playwright.sync_api import expect
 from pydicom import dcmread
 
 from dicom_node.demo import phantom
+from tests.browser import chromium
 from tests.needs import program, real_data
 from tests.peers import Orthanc, Redis, Service, save, storescu
 from tests.worker.results.spheres import errors, of_kind
@@ -84,3 +88,27 @@ def test_the_demo_shows_what_came_back_and_leaves_it_in_a_folder(tmp_path):
     assert {"sr-1.dcm", "seg-1.dcm", "sc-1.png"} <= {
         path.name for path in tmp_path.glob("pulmonode-demo/*/*")
     }
+
+
+def test_the_demo_leads_its_visitor_to_the_review(tmp_path):
+    chest = save(phantom.datasets(phantom.thorax(matrix=128, slices=112)), tmp_path / "ct")
+    command = [sys.executable, "-m", "dicom_node", "demo", chest]
+    with (
+        chromium() as browser,
+        subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo,
+    ):
+        try:
+            told = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
+            welcome, review = re.findall(r"http://\S+", told)
+            page = browser.new_page()
+            page.goto(welcome)
+            page.get_by_label("New password").fill("a password for the demo")
+            page.get_by_label("The same again").fill("a password for the demo")
+            page.get_by_role("button", name="Set password").click()
+            page.wait_for_url(lambda url: "welcome" not in url)
+            page.goto(review)
+            expect(page.locator("#patient-name")).to_contain_text("Phantom")
+            expect(page.get_by_role("button", name="Accept").first).to_be_enabled(timeout=60_000)
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
