@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 
-.PHONY: run test test-oldest bench bench-faults bench-accuracy lock
+.PHONY: run test test-oldest test-deploy bench bench-faults bench-accuracy lock
 
 run: .venv/run
 	$(BIN)/pulmonode demo
@@ -20,6 +20,10 @@ test-oldest: .venv/test
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps pyproject.toml > .venv/oldest.txt
 	$(BIN)/uv pip install --quiet --python .venv/oldest --constraint .venv/oldest.txt --editable ".[test]"
 	.venv/oldest/bin/pytest --numprocesses 3 --dist loadfile
+
+# Boots the units and runs the image. It needs root, and the programs that docs/deployment.md lists.
+test-deploy: .venv/test
+	CI=true $(BIN)/pytest --verbose tests/deployed/started.py
 
 # Keeps each pinned version that pyproject.toml still allows. To renew all: make lock LOCK_OPTIONS=--upgrade
 lock: | .venv/test
