@@ -1,6 +1,7 @@
 """Tells another system of each alarm, and of its end. No message holds patient data."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import httpx
@@ -38,38 +39,49 @@ class Webhook:
         with self._ledger.read() as db:
             entry = alarms.next_to_notify(db, db.now - STALE_SECONDS)
         if not entry:
+            if self.error:  # only a message that arrives can show that the fault is over
+                self._try(self.test)
             return False
         alarm, over = RaisedAlarm.without_patient(entry), entry.notified_at is not None
         text = f"{alarm.title}. {alarm.text} {alarm.advice}"
         if over and alarm.ending:
             text = f"{ENDINGS[alarm.ending]}: {alarm.title}. ({alarm.text.removesuffix('.')})"
         path = f"/studies/{alarm.study_id}" if alarm.study_id else "/"
+        event, details = "cleared" if over else "raised", alarm.model_dump(mode="json")
+        if not self._try(lambda: self._post(event, text, path, details)):
+            return False
+        with self._ledger.write() as db:
+            alarms.record_notified(db, entry)
+        return True
+
+    def test(self) -> None:
+        """Post a test message. If that fails, `step` repeats it until one arrives.
+
+        Raises `Unreachable`, whose message leaves out the URL: that is often the secret.
+        """
+        self._post("test", "This is a test of the webhook.", "/", None)
+
+    def _try(self, post: Callable[[], None]) -> bool:
         try:
-            self.post("cleared" if over else "raised", text, path, alarm.model_dump(mode="json"))
+            post()
         except Unreachable as error:
             self._failures += 1
             self._next_at = self._ledger.clock.monotonic() + back_off_seconds(self._failures)
             if self._failures == 1:
                 log.warning("%s; will keep trying", error, extra={"event": "webhook-failed"})
             return False
-        with self._ledger.write() as db:
-            alarms.record_notified(db, entry)
         return True
 
-    def post(self, event: str, text: str, path: str = "/", alarm: dict[str, Any] | None = None) -> None:
-        """Post one message.
-
-        Raises `Unreachable`, whose message leaves out the URL: that is often the secret.
-        """
+    def _post(self, event: str, text: str, path: str, alarm: dict[str, Any] | None) -> None:
         try:
-            self._post(event, text, path, alarm)
+            self._request(event, text, path, alarm)
         except Unreachable as error:
             self.error = str(error)
             raise
         self.error, self._failures, self._next_at = "", 0, 0
         self.reached_at = self._ledger.clock()
 
-    def _post(self, event: str, text: str, path: str, alarm: dict[str, Any] | None) -> None:
+    def _request(self, event: str, text: str, path: str, alarm: dict[str, Any] | None) -> None:
         webhook, link = self._settings.webhook, self._settings.web.link(path)
         assert webhook
         title = self._settings.dicom.ae_title

@@ -77,7 +77,7 @@ def try_webhook(request: Request, node: TheNode, who: Administrator) -> Trial:
     with audit.acting(request, who, "test-webhook"):
         pass
     try:
-        node.webhook.post("test", "This is a test of the webhook.")
+        node.webhook.test()
     except Unreachable as error:
         return Trial(ok=False, detail=sentence(str(error)))
     return Trial(ok=True, detail="The webhook took the message.")

@@ -41,6 +41,18 @@ def test_a_webhook_that_is_down_shows_and_loses_nothing(make_rig, hook, caplog):
     assert web.get("/api/status")["webhook"]["error"] == ""
 
 
+def test_a_failed_test_is_repeated_until_the_webhook_is_back(make_rig, hook):
+    rig = make_rig(webhook=hook.settings)
+    rig.wait(1)
+    hook.status = 401
+    assert "refuses our credentials" in Web(rig).post("/api/webhook/test").json()["detail"]
+    assert (hook.news_from(rig), rig.health[0]) == ([], "attention")
+    hook.status = 204
+    rig.wait(2)
+    assert ([each["event"] for each in hook.news_from(rig)], rig.health) == (["test"], ("healthy",))
+    assert hook.news_from(rig) == []
+
+
 def test_the_running_service_calls_it(tmp_path, hook):
     with Service(
         tmp_path, webhook=hook.settings, worker={"processes": 0}, storage={"min_free_mb": 10**12}
