@@ -36,6 +36,8 @@ OF_INTEREST = _dcm("113000", "Of Interest")
 REJECTED_FOR_QUALITY = _dcm("113001", "Rejected for Quality Reasons")
 REJECTED_FOR_SAFETY = _dcm("113037", "Rejected for Patient Safety Reasons")
 KEY_OBJECT_DESCRIPTION = _dcm("113012", "Key Object Description")
+SOURCE_IMAGE = _dcm("121322", "Source image for image processing operation")
+SEGMENTATION = _dcm("113076", "Segmentation")
 PROCESSING_EQUIPMENT = _dcm("109102", "Processing Equipment")
 ARTIFICIAL_INTELLIGENCE = _dcm("123110", "Artificial Intelligence")
 

@@ -1,15 +1,23 @@
-"""The outlines as a binary Segmentation on the grid of the source images; segment N is nodule N."""
+"""The outlines as a binary Segmentation on the grid of the source images; segment N is nodule N.
+
+It is a plain dataset: highdicom's class refuses many headers that scanners write, and loads tables of the
+standard that cost a worker half a second and 70 MB.
+"""
 
 from copy import deepcopy
+from dataclasses import replace
+from typing import NamedTuple
 
 import highdicom as hd
 import numpy as np
+from numpy.typing import ArrayLike
 from pydicom import Dataset
-from pydicom.uid import CTImageStorage
+from pydicom.tag import Tag
 from pydicom.valuerep import format_number_as_ds
 
 from worker import __version__
-from worker.cad.nodule import Nodule
+from worker.cad.measurement.overlap import shared_voxels
+from worker.cad.nodule import Nodule, Outline
 from worker.intake.header import is_lossy, is_uid, text_of
 from worker.intake.scan import Scan
 from worker.intake.stack import axes
@@ -21,50 +29,42 @@ from worker.results.placement import image_of, images, sections
 from worker.results.text import lesions
 
 
+class _Frame(NamedTuple):
+    """One segment on one of the scan's source images: its pixels within a box."""
+
+    segment: int
+    image: int
+    box: tuple[slice, ...]
+    mask: ArrayLike
+
+
 def segmentation(common: CommonAttributes, nodules: tuple[Nodule, ...], scan: Scan) -> Dataset:
     """Build the Segmentation of the nodules. Only frames that hold a nodule are written.
 
     Without nodules it has one empty frame, which a viewer shows in place of an earlier result's outlines.
     """
-    drawn = [sections(scan, nodule) for nodule in nodules]
-    used = [k for k, source in enumerate(scan.sources) if any(source in each for each in drawn)] or [0]
-    labels = np.zeros((len(used), scan.stack.rows, scan.stack.columns), np.min_scalar_type(len(nodules)))
-    planes = {scan.sources[k]: plane for k, plane in zip(used, labels, strict=True)}
-    for nodule, masks in zip(nodules, drawn, strict=True):
-        for image, mask in masks.items():
-            planes[image][nodule.outline.box[1:]][mask] = nodule.number
+    stack, frames = scan.stack, _frames(nodules, scan)
+    pixels = np.zeros((len(frames), stack.rows, stack.columns), bool)
+    for plane, frame in zip(pixels, frames, strict=True):
+        plane[frame.box] = frame.mask
+    packed = np.packbits(pixels, bitorder="little").tobytes()
 
-    frame_of_reference = _frame_of_reference(scan)
-    lossy = any(is_lossy(source.dataset) for source in scan.sources)
-    templates = [_template_header(scan, k, frame_of_reference, lossy) for k in used]
-    made = hd.seg.Segmentation(
-        templates,
-        labels,
-        hd.seg.SegmentationTypeValues.BINARY,
-        [_segment(scan, nodule) for nodule in nodules] or [_empty_segment()],
-        series_instance_uid=new_uid(),
-        series_number=1,
-        sop_instance_uid=new_uid(),
-        instance_number=1,
-        manufacturer=PRODUCT,
-        manufacturer_model_name=PRODUCT,
-        software_versions=__version__,
-        device_serial_number="0",
-        omit_empty_frames=bool(nodules),
-        content_label="NODULES",
-        content_description=short_text(common.headline),
-    )
-    result = Dataset(dict(made.items()))
-    common.apply_to(result, ResultType.SEG)
+    result = common.new_instance(ResultType.SEG)
+    result.ImageType, result.SegmentationType, result.SegmentsOverlap = ["DERIVED", "PRIMARY"], "BINARY", "NO"
+    result.ContentLabel, result.ContentDescription = "NODULES", short_text(common.headline)
     result.ContentCreatorName = ""
-
-    sources = {each.SOPInstanceUID: source for each, source in zip(templates, planes, strict=True)}
-    for frame in result.PerFrameFunctionalGroupsSequence:
-        derived = frame.DerivationImageSequence[0].SourceImageSequence[0]
-        if source := sources.get(derived.ReferencedSOPInstanceUID):  # frames on one image share the item
-            derived.update(sop_item(*image_of(source)))
-    del result.SourceImageSequence
+    result.FrameOfReferenceUID, result.PositionReferenceIndicator = _frame_of_reference(scan), ""
     result.ReferencedSeriesSequence = by_series(images(scan), "ReferencedInstanceSequence")
+    result.SegmentSequence = [_segment(scan, nodule) for nodule in nodules] or [_empty_segment()]
+    result.update(_dimensions())
+    result.SharedFunctionalGroupsSequence = [_shared_groups(scan)]
+    result.PerFrameFunctionalGroupsSequence = _per_frame_groups(frames, scan)
+    result.LossyImageCompression = "01" if any(is_lossy(each.dataset) for each in scan.sources) else "00"
+    result.NumberOfFrames, result.Rows, result.Columns = pixels.shape
+    result.SamplesPerPixel, result.PhotometricInterpretation = 1, "MONOCHROME2"
+    result.BitsAllocated, result.BitsStored, result.HighBit, result.PixelRepresentation = 1, 1, 0, 0
+    result.PresentationLUTShape = "IDENTITY"
+    result.add_new("PixelData", "OB", packed + bytes(len(packed) % 2))
     return result
 
 
@@ -107,32 +107,67 @@ def _frame_of_reference(scan: Scan) -> str:
     return derived_uid(scan.stack.series_uid)
 
 
-def _template_header(scan: Scan, k: int, frame_of_reference: str, lossy: bool) -> Dataset:
-    """Make a flawless single-frame header with the geometry of source `k`.
+def _frames(nodules: tuple[Nodule, ...], scan: Scan) -> list[_Frame]:
+    """List each nodule's sections, from the last image to the first. No two segments share a pixel."""
+    indices, frames = {source: k for k, source in enumerate(scan.sources)}, []
+    for count, nodule in enumerate(nodules):
+        own = nodule.outline.mask
+        for other in nodules[:count]:
+            own = own & ~shared_voxels(nodule.outline, other.outline)
+        masks = sections(scan, replace(nodule, outline=Outline(nodule.outline.corner, own)))
+        for source in sorted(masks, key=indices.__getitem__, reverse=True):
+            frames.append(_Frame(nodule.number, indices[source], nodule.outline.box[1:], masks[source]))
+    return frames or [_Frame(1, 0, (), False)]
 
-    highdicom raises on many headers that scanners write, and takes either one multi-frame image whole or
-    single frames only. So it never sees the real ones; patient and references are put in afterwards.
-    """
+
+def _dimensions() -> Dataset:
+    """Say that the frames are indexed by segment, and then by position."""
+    uid = new_uid()
+    indices = [
+        item(
+            DimensionOrganizationUID=uid, DimensionIndexPointer=Tag(index), FunctionalGroupPointer=Tag(group)
+        )
+        for index, group in (
+            ("ReferencedSegmentNumber", "SegmentIdentificationSequence"),
+            ("ImagePositionPatient", "PlanePositionSequence"),
+        )
+    ]
+    return item(
+        DimensionOrganizationSequence=[item(DimensionOrganizationUID=uid)], DimensionIndexSequence=indices
+    )
+
+
+def _shared_groups(scan: Scan) -> Dataset:
     stack = scan.stack
     step_mm = abs(scan.volume.affine[:3, 0] @ axes(stack.orientation)[2])
-    unknown = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID")
-    return item(
-        **dict.fromkeys((*unknown, "StudyDate", "StudyTime")),
-        SOPClassUID=CTImageStorage,
-        SOPInstanceUID=new_uid(),
-        StudyInstanceUID=derived_uid("stand-in"),
-        SeriesInstanceUID=derived_uid("stand-in"),
-        FrameOfReferenceUID=frame_of_reference,
-        Modality="CT",
-        Rows=stack.rows,
-        Columns=stack.columns,
-        ImagePositionPatient=_decimals(*stack.slices[k].position_mm),
-        ImageOrientationPatient=_decimals(*stack.orientation),
+    measures = item(
         PixelSpacing=_decimals(*stack.pixel_spacing_mm),
         SliceThickness=_decimals(stack.thickness_mm),
         SpacingBetweenSlices=_decimals(round(step_mm, 6)),
-        LossyImageCompression="01" if lossy else "00",
     )
+    orientation = item(ImageOrientationPatient=_decimals(*stack.orientation))
+    return item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[orientation])
+
+
+def _per_frame_groups(frames: list[_Frame], scan: Scan) -> list[Dataset]:
+    used, groups = sorted({frame.image for frame in frames}, reverse=True), []
+    for frame in frames:
+        source = sop_item(*image_of(scan.sources[frame.image]))
+        source.SpatialLocationsPreserved, source.PurposeOfReferenceCodeSequence = "YES", [codes.SOURCE_IMAGE]
+        position_mm = scan.stack.slices[frame.image].position_mm
+        groups.append(
+            item(
+                DerivationImageSequence=[
+                    item(SourceImageSequence=[source], DerivationCodeSequence=[codes.SEGMENTATION])
+                ],
+                FrameContentSequence=[
+                    item(DimensionIndexValues=[frame.segment, used.index(frame.image) + 1])
+                ],
+                PlanePositionSequence=[item(ImagePositionPatient=_decimals(*position_mm))],
+                SegmentIdentificationSequence=[item(ReferencedSegmentNumber=frame.segment)],
+            )
+        )
+    return groups
 
 
 def _decimals(*values: float) -> list[str]:
