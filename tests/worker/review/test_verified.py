@@ -102,7 +102,7 @@ def test_rejecting_every_mark_replaces_each_object_that_showed_them(cad, tmp_pat
 @pytest.mark.parametrize(
     ("reader", "name"),
     [
-        ("Müller^Jörg", "Müller^Jörg"),
+        ("Müller, Jörg", "Müller^Jörg"),
         ("山田 太郎", "山田 太郎^"),
         ("a\\b=c", "a b c^"),
         ("é" * 200, "é" * 31 + "^"),

@@ -31,7 +31,8 @@ def person_observer(signature: Signer) -> sr.ObserverContext:
 
 
 def _person_name(name: str) -> str:
-    """Make a valid Person Name. One that is not in DICOM's form already becomes the family name, whole."""
+    """Make a valid Person Name. "Family, Given" is parted at its comma; any other is all family name."""
+    name = name if "^" in name else "^".join(part.strip() for part in name.split(",", 1))
     components = _one_value(name.replace("=", " "), _MAX_BYTES - 1).split("^")[:_NAME_COMPONENTS]
     return "^".join(components) if components[1:] else f"{components[0]}^"
 
