@@ -82,7 +82,7 @@ def _mark(record: Record, mark: JudgedMark) -> MarkView:
         origin=mark.origin.value,
         verdict=mark.verdict,
         number=mark.number,
-        label=lesions.summary(nodule),
+        label=_label(lesions.summary(nodule)),
         confidence=None if mark.origin is Origin.READER else lesions.confidence_percent(mark.measured) / 100,
         nodule=_nodule(nodule, record.scan),
         match=match if nodule.history else None,
@@ -111,7 +111,7 @@ def _opacity(scan: Scan, judged: JudgedOpacity) -> OpacityView:
         id=judged.id,
         verdict=judged.verdict,
         letter=judged.letter,
-        label=f"{lesions.short_location(opacity)}, {opacity.kind}, {lesions.opacity_volume(opacity)}",
+        label=_label(f"{lesions.short_location(opacity)}, {opacity.kind}, {lesions.opacity_volume(opacity)}"),
         kind=opacity.kind.value,
         center_mm=point(opacity_focus_mm(opacity)),
         slice_index=key_image(scan, opacity).slice_index,
@@ -126,7 +126,7 @@ def _priors(record: Record) -> Iterator[PriorView]:
     absent = {prior_id(record, each.before) for each in comparison.absent}
     for (mark, measured), place_mm in zip(prior_marks(record).items(), detail.places_mm, strict=True):
         nodule = as_signed(measured, detail.reported, prior.volume)
-        label, view = lesions.summary(nodule), _nodule(nodule, prior)
+        label, view = _label(lesions.summary(nodule)), _nodule(nodule, prior)
         yield PriorView(id=mark, label=label, nodule=view, place_mm=place_mm, is_absent=mark in absent)
 
 
@@ -152,6 +152,10 @@ def _nodule(nodule: Nodule, scan: Scan) -> NoduleView:
         spiculated=Form.SPICULATION in nodule.character.form,
         cavity=Form.CAVITY in nodule.character.form,
     )
+
+
+def _label(words: str) -> str:
+    return words[0].upper() + words[1:]
 
 
 def _mask(voxels: NDArray[np.bool_], affine: NDArray, corner: tuple[int, int, int] | None) -> Mask:

@@ -301,3 +301,7 @@ def test_in_a_chest_of_two_series_each_image_is_named_with_its_own():
     assert "(image 23 of series 3)" in found["report_text"]["findings"]
     assert "(image 12 of series 2)" in found["report_text"]["findings"]
     assert findings_json(record_of(made).findings, record_of(made).scan) == found
+
+
+def test_the_page_calls_a_mass_a_mass():
+    assert shown(only({"size": size(56, 32), "lobe": "LUL"})).marks[2].label == "LUL, solid mass, 56 x 32 mm"

@@ -122,7 +122,11 @@ def label(nodule: Nodule) -> str:
 
 def summary(nodule: Nodule) -> str:
     """Give a nodule's place, texture, size and change, as in "RUL, solid, 6.2 mm, new"."""
-    text = f"{short_location(nodule)}, {nodule.size.texture}, {nodule.size.mean_diameter_mm:.1f} mm"
+    size = nodule.size
+    looks = f"{size.texture}, {size.mean_diameter_mm:.1f} mm"
+    if nodule.is_mass:
+        looks = f"{size.texture} mass, {size.long_axis_mm:.0f} x {size.short_axis_mm:.0f} mm"
+    text = f"{short_location(nodule)}, {looks}"
     return f"{text}, {change(nodule)}" if nodule.change else text
 
 
