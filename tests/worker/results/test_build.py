@@ -178,7 +178,7 @@ def test_report_holds_all_that_is_known_of_a_nodule(three):
         "Likely or possible": "Likely",
         "Touches the pleura": "No",
         "Image number": "17",
-        "Comment": "Mass 1: LUL, solid, 34.2 mm",
+        "Comment": "Mass 1: LUL, solid mass, 36 x 32 mm",
     }
     assert {name: value(*named(groups[0], name)) for name in expected} == expected
     assert "4.0 %, assuming no emphysema" in value(*named(groups[0], "Recommended Follow-up"))
