@@ -21,7 +21,7 @@ from worker.intake import plausibility
 from worker.intake.coverage import lung_density_hu
 from worker.intake.decoding import decode_stack
 from worker.intake.files import find_studies
-from worker.intake.hounsfield import Landmarks
+from worker.intake.hounsfield import Landmarks, preview
 from worker.intake.scan import LoadError, assemble_scan
 from worker.intake.stack import ImageFrame, assemble_stack
 
@@ -48,7 +48,7 @@ def check(folder: Path) -> tuple[str, ...]:
     images = [ImageFrame(header, frame) for header in study.headers for frame in header.frames]
     stack = assemble_stack(images, {header.instance_number for header in study.headers})
     started = time.process_time()
-    decoded = decode_stack(stack, study.fetch(stack))
+    decoded = decode_stack(stack, study.fetch(stack), preview)
     between = time.process_time()
     try:
         checked = plausibility.check_pixels(decoded)

@@ -11,6 +11,7 @@ from worker.cad.anatomy.lungs import VOXEL_ML, Lungs, NoLungsError, segment_lung
 from worker.cad.nodule import Side
 from worker.intake.decoding import decode_stack, without_pixels
 from worker.intake.descriptions import names_expiration
+from worker.intake.hounsfield import preview
 from worker.intake.plausibility import check_pixels
 from worker.intake.scan import END_UNUSABLE, LoadError, Scan, assemble_scan
 from worker.intake.selection import rank_stack
@@ -109,7 +110,7 @@ def load_covering_series(
 
 def load_checked_scan(stack: Stack, datasets: Iterable[Dataset]) -> Scan:
     """Load a stack of a patient, without the slices whose pixels are implausible. Raises `LoadError`."""
-    return assemble_scan(check_pixels(decode_stack(stack, datasets)))
+    return assemble_scan(check_pixels(decode_stack(stack, datasets, preview)))
 
 
 def lung_density_hu(lungs: Lungs) -> float:

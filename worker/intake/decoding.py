@@ -1,12 +1,11 @@
 """Decode a stack's images, and keep account of those that cannot be used."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Lock
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
@@ -22,9 +21,10 @@ from worker.intake.pixels import (
 )
 from worker.intake.stack import Stack
 
-_PREVIEW_MATRIX = 128  # averaging down to this takes out the noise of any kernel
 _DECODERS = 4  # threads
 _BULK_DATA = 0x6000_0000  # overlays and pixels have tags from here on
+
+Preview = Callable[[NDArray[np.int16]], NDArray[np.int16]]
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,13 @@ class DecodedStack:
         return self.images[self.slots[k]]
 
 
-def decode_stack(stack: Stack, datasets: Iterable[Dataset]) -> DecodedStack:
+def decode_stack(stack: Stack, datasets: Iterable[Dataset], preview: Preview | None = None) -> DecodedStack:
     """Decode the images that a stack names, which may come in any order and among others.
 
-    Of several copies of a slice the first in the stack's order that can be decoded is kept.
+    Of several copies of a slice the first in the stack's order that can be decoded is kept. `preview` makes
+    the previews, if any are wanted.
     """
-    decoder = _Decoder(stack)
+    decoder = _Decoder(stack, preview)
     with ThreadPoolExecutor(_DECODERS) as threads:
         underway: deque[Future[None]] = deque()
         for dataset in datasets:
@@ -92,15 +93,6 @@ def decode_stack(stack: Stack, datasets: Iterable[Dataset]) -> DecodedStack:
     return decoded
 
 
-def preview(image: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Average an image down to the few blocks on which its values are checked."""
-    small: NDArray = image
-    while max(small.shape) > _PREVIEW_MATRIX:  # halving is several times faster than any other ratio
-        rows, columns = (min(side, max(side // 2, _PREVIEW_MATRIX)) for side in small.shape)
-        small = cv2.resize(small, (columns, rows), interpolation=cv2.INTER_AREA)
-    return small.copy()
-
-
 def without_pixels(dataset: Dataset) -> Dataset:
     """Copy a data set without its pixel data and overlays."""
     header = Dataset({tag: element for tag, element in dataset.items() if int(tag) < _BULK_DATA})
@@ -117,7 +109,8 @@ class _Decoder:
     `wanted` gives, by SOP instance UID and frame, the slice and which of its copies that frame is.
     """
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, preview: Preview | None) -> None:
+        self._preview = preview
         self.wanted: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)
         for k, each in enumerate(stack.slices):
             for copy, (sop_uid, frame) in enumerate(((each.sop_uid, each.frame), *each.copies)):
@@ -142,12 +135,13 @@ class _Decoder:
             self.failures.update({k: defect for k, _ in frames.values()})
 
     def _keep(self, k: int, copy: int, pixels: NDArray[np.int16], header: Dataset, frame: int) -> None:
-        small = preview(pixels)
+        small = self._preview(pixels) if self._preview else None
         with self._keeping:
             slot = self.decoded.pixels(k)
             if k in self._kept_copy and not np.array_equal(slot, pixels.clip(AIR_HU, DENSEST_HU)):
                 self.decoded.conflicts.add(k)
             if copy <= self._kept_copy.get(k, copy):
                 pixels.clip(AIR_HU, DENSEST_HU, out=slot)
-                self._kept_copy[k] = copy
-                self.decoded.headers[k], self.decoded.previews[k] = (header, frame), small
+                self._kept_copy[k], self.decoded.headers[k] = copy, (header, frame)
+                if small is not None:
+                    self.decoded.previews[k] = small

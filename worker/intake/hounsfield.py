@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from worker.intake.pixels import AIR_HU, DENSEST_HU
 
+_PREVIEW_MATRIX = 128  # averaging down to this takes out the noise of any kernel
+
 AIR_OR_LUNG_HU = -600  # aerated lung lies below this even in expiration
-_LOWEST_AIR_HU = -1085  # measured: -1044 with a sharp kernel, and above -1020 otherwise
+_LOWEST_AIR_HU = -1085  # measured: -1045 with a sharp kernel, and above -1020 otherwise
 _HIGHEST_AIR_HU = -930  # measured: -995
-_HIGHEST_TRACHEA_HU = -850  # the body round it raises its air, by up to 70 in these scans
+_HIGHEST_TRACHEA_HU = -850  # the body round it raises its air
 _BODY_FIELD_MM = 300.0  # a field of view this wide shows air round the body
 _CHEST_FIELD_MM = 260.0  # and one this wide shows the trachea
 _CONSTANT_HU = 2  # padding varies no more than this, even after lossy compression
@@ -32,7 +34,7 @@ _RAISED_HU = (-40, 40), (50, 110), (130, 260)  # fat, the valley and muscle, if 
 _SOFT_TISSUE_HU = (-200, 200)  # fat, muscle, and organs with contrast
 _CORTICAL_BONE_HU = (700, DENSEST_HU)
 _LOWEST_MUSCLE_HU = -35  # measured: 13 in a phantom of resin, and 48 or more in patients
-_HIGHEST_FAT_HU = 50  # measured: -36 in a patient with next to no fat
+_HIGHEST_FAT_HU = 50  # measured: -31 in a phantom, and -37 in a patient with next to no fat
 _MAX_BONE_SHARE = 0.2  # with the intercept lost, air passes for soft tissue, but the body passes for bone
 _MIN_SOFT_SHARE = 0.4  # of all that is denser than lung; real scans have 0.7 or more
 
@@ -100,6 +102,15 @@ class Landmarks:
     def muscle_hu(self) -> int:
         """The level that the densest uniform tissue reaches, however much fat there is."""
         return _quantile(self.plain_tissue, 0.97)
+
+
+def preview(image: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Average an image down to the few blocks on which its values are checked."""
+    small: NDArray = image
+    while max(small.shape) > _PREVIEW_MATRIX:  # halving is several times faster than any other ratio
+        rows, columns = (min(side, max(side // 2, _PREVIEW_MATRIX)) for side in small.shape)
+        small = cv2.resize(small, (columns, rows), interpolation=cv2.INTER_AREA)
+    return small.copy()
 
 
 def hounsfield_fault(

@@ -42,8 +42,8 @@ OUT_OF_PLACE = Defect("it does not resemble the slices beside it")
 def check_pixels(decoded: DecodedStack) -> DecodedStack:
     """Find the slices that do not show what their headers say, and what else the pixels give away.
 
-    Returns the same pixels with more defects, and with more reasons in the stack. Raises `LoadError` if the
-    series as a whole is blank, out of order or not in Hounsfield units.
+    It needs their previews. Returns the same pixels with more defects, and with more reasons in the stack.
+    Raises `LoadError` if the series as a whole is blank, out of order or not in Hounsfield units.
     """
     if len(decoded.usable) < MIN_SLICES:
         return decoded

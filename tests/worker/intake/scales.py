@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from worker.intake.decoding import preview
-from worker.intake.hounsfield import hounsfield_fault
+from worker.intake.hounsfield import hounsfield_fault, preview
 
 
 def fault_of(images, field_of_view_mm):

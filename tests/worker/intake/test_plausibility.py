@@ -9,8 +9,8 @@ from tests.worker.intake.encodings import parsed, store, to_bytes, values
 from worker.cad.volume import Volume
 from worker.intake.blank_patches import has_blank_patch
 from worker.intake.coverage import load_checked_scan, load_covering_series
-from worker.intake.decoding import preview
 from worker.intake.header import ImageHeader
+from worker.intake.hounsfield import preview
 from worker.intake.scan import LoadError
 from worker.intake.selection import select_series
 
