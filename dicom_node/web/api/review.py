@@ -45,7 +45,9 @@ def list_worklist(
         since = db.now - filters.days * DAY_SECONDS if filters.days else 0
         found, total = worklist.page(db, filters.search, since, filters.offset, filters.limit)
         not_analysed = worklist.count_not_analysed(db, since or db.now - NOT_ANALYSED_DAYS * DAY_SECONDS)
-    audit.record_look(node.ledger, request, who, "view-worklist")
+    audit.record_look(
+        node.ledger, request, who, "view-worklist", detail=filters.search and f"search {filters.search}"
+    )
     node.desk.warm_up()
     end = filters.offset + len(found)
     return shapes.Worklist(

@@ -90,6 +90,7 @@ def test_the_worklist_puts_urgent_orders_first_then_the_findings_then_the_longes
     assert listed() == ([4, 2, 3, 1], 4, None)
     assert listed(offset=1, limit=2) == ([2, 3], 4, 3)
     assert listed(search="MAR-KED") == ([2, 3], 2, None)
+    assert site.web.get("/api/audit")["entries"][0]["detail"] == "search MAR-KED"
     assert listed(days=1) == ([4, 2, 3], 3, None)
     Reader(site.web, "ben").sign()
     site.rig.act(actions.withdraw, "admin", results=True)
