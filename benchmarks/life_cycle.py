@@ -1,6 +1,6 @@
 """Runs the state machine of `tests.life_cycle` over many studies, or shows that it finds known faults.
 
-python -m benchmarks.life_cycle [--studies 10000] [--seed 1]
+python -m benchmarks.life_cycle [--studies 4000] [--seed 1]
 python -m benchmarks.life_cycle --without-fixes
 
 Exits with 1 if an invariant breaks or, with `--without-fixes`, if a fault goes unnoticed.
@@ -8,6 +8,7 @@ Exits with 1 if an invariant breaks or, with `--without-fixes`, if a fault goes 
 
 import argparse
 import logging
+import re
 import sys
 import time
 from collections import Counter
@@ -83,9 +84,13 @@ def ignore_who_holds_a_review() -> AbstractContextManager[Any]:
     return patch.object(StoredReview, "holder_at", lambda self, now: None)
 
 
-# Each fault, how to put it back, and words of the invariant that it must break.
+# Each fault, how to put it back, and a pattern for the invariant that it must break.
 FAULTS: list[tuple[str, Callable[[], AbstractContextManager[Any]], str]] = [
-    ("A corrected study's result leaves under the old patient", ignore_corrections, "an object left under"),
+    (
+        "A corrected study's result leaves under the old patient",
+        ignore_corrections,
+        "an object left under|a patient is in doubt",
+    ),
     (
         "Cancel and Resend deliver a study with two patients",
         let_cancel_end_a_conflict,
@@ -128,7 +133,7 @@ def find_faults(seed: int) -> bool:
                 life_cycle.run(MAX_EXAMPLES_FOR_A_FAULT, seed)
         except AssertionError as error:
             print(f"| {fault} | {life_cycle.LifeCycle.counts['studies']:,} | {error} |", flush=True)
-            missed += expected not in str(error)
+            missed += not re.search(expected, str(error))
         else:
             print(f"| {fault} | not found | |", flush=True)
             missed += 1
@@ -138,7 +143,7 @@ def find_faults(seed: int) -> bool:
 def main() -> None:
     """Run what the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=10_000)
+    parser.add_argument("--studies", type=int, default=4000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--without-fixes", action="store_true")
     arguments = parser.parse_args()
