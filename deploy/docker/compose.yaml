@@ -1,4 +1,4 @@
-# docs/operations.md says how to start it. Secrets come from .env beside this file, the rest from node.toml.
+# docs/deployment.md says how to start it. Secrets come from .env beside this file, the rest from node.toml.
 name: pulmonode
 
 x-confined: &confined
