@@ -52,12 +52,6 @@ class Signer:
     name: str  # of their account, as the audit trail has it
     full_name: str  # as a report prints it, such as "Rossi, Maria"
 
-    @property
-    def person_name(self) -> str:
-        """The full name as a DICOM person name. Without a comma it is not split, as any order is in use."""
-        family, _, given = self.full_name.partition(",")
-        return f"{family.strip()}^{given.strip()}".rstrip("^")
-
 
 Authenticator = Callable[[Request], Principal | None]
 

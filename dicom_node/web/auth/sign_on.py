@@ -34,6 +34,7 @@ from dicom_node.web.console.render import render
 
 log = logging.getLogger(__name__)
 
+HOME = "/home"
 ATTEMPT_SECONDS = 15 * 60
 MAX_PAGE_LENGTH = 1500  # of the URL to return to, which must fit into a cookie
 MAX_AT_ONCE = 4  # a provider that hangs must not take the threads that serve workers and senders
@@ -59,7 +60,7 @@ def places() -> asyncio.Semaphore:
 
 @router.get(SIGN_ON_PATH)
 def begin(
-    request: Request, node: TheNode, settings: TheSettings, page: Annotated[str, Query(alias="next")] = "/"
+    request: Request, node: TheNode, settings: TheSettings, page: Annotated[str, Query(alias="next")] = HOME
 ) -> Response:
     """Send the browser to the provider. The page that was asked for may name a patient, and stays here."""
     page = own_page(page)
@@ -83,7 +84,7 @@ def finish(
     """Log in the person for whom the provider vouches, and go on to the page that was asked for."""
     kept = dict(parse_qsl(credentials.cookie(request, state))) if state else {}
     if kept.keys() != {"nonce", "code_verifier", "page"}:
-        return _failed(request, 400, "/", "This login is over, or began in another browser. Try again.")
+        return _failed(request, 400, HOME, "This login is over, or began in another browser. Try again.")
     page = own_page(kept["page"])
     if error or not code:
         response = _failed(
@@ -103,9 +104,9 @@ def finish(
 
 
 def own_page(page: str) -> str:
-    """Return the path if it is one of this site, and else that of the overview."""
+    """Return the path if it is one of this site, and else that of the person's first page."""
     is_own = re.fullmatch(r"/(?![/\\])[^\x00-\x1f]*", page) and len(urlencode({"": page})) <= MAX_PAGE_LENGTH
-    return page if is_own else "/"
+    return page if is_own else HOME
 
 
 def _admit(request: Request, node: Node, settings: SignOnSettings, person: Person, page: str) -> Response:

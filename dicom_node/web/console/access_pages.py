@@ -8,14 +8,14 @@ from dicom_node.admin import audit_trail
 from dicom_node.admin.studies import Id
 from dicom_node.web.api import accounts
 from dicom_node.web.auth.access import Administrator, Monitor, TheNode
-from dicom_node.web.auth.sign_on import own_page
+from dicom_node.web.auth.sign_on import HOME, own_page
 from dicom_node.web.console.render import render
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/login")
-def login(request: Request, page: Annotated[str, Query(alias="next")] = "/") -> Response:
+def login(request: Request, page: Annotated[str, Query(alias="next")] = HOME) -> Response:
     """Show the ways to log in, which lead on to the page that was asked for."""
     return render(request, "login", wanted=own_page(page), failure=None)
 

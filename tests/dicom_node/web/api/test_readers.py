@@ -3,14 +3,14 @@
 import pytest
 
 from dicom_node.admin.accounts import SIGNING_ROLES, TOKEN_ROLES, Role
-from dicom_node.web.auth.access import Reader, Signer
+from dicom_node.web.auth.access import Reader
 
 
 @pytest.fixture
 def web(web):
     @web.app.get("/api/signer")
     def signer(reader: Reader) -> str:
-        return reader.person_name
+        return reader.full_name
 
     return web
 
@@ -28,11 +28,4 @@ def test_a_reader_signs_under_the_full_name_that_an_administrator_has_set(web):
     assert reader.get("/api/signer").json() == "mrossi"
     assert reader.patch("/api/users/1", json={"full_name": "Bianchi, Ugo"}).status_code == 403
     web.admin.patch("/api/users/1", json={"full_name": "Rossi, Maria"}).raise_for_status()
-    assert reader.get("/api/signer").json() == "Rossi^Maria"
-
-
-@pytest.mark.parametrize(
-    ("full_name", "person_name"), [("Rossi, Maria", "Rossi^Maria"), ("Wang Fang", "Wang Fang")]
-)
-def test_a_name_is_split_only_where_a_comma_says_how(full_name, person_name):
-    assert Signer(1, "account", full_name).person_name == person_name
+    assert reader.get("/api/signer").json() == "Rossi, Maria"

@@ -56,7 +56,7 @@ def test_without_credentials_every_route_but_the_open_ones_refuses(web, routes):
             assert not PRIVATE.search(answer.text), route
             if route in OPEN:
                 continue
-            if url.startswith(("/api", "/dicom-web", "/work", "/metrics")):
+            if url.startswith(("/api", "/dicom-web", "/work/", "/metrics")):
                 assert answer.status_code == 401, route
             else:
                 assert (answer.status_code, answer.headers["Location"][:6]) == (303, "/login"), route

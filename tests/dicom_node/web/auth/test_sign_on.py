@@ -109,8 +109,8 @@ def test_no_login_leads_to_another_site(web, provider):
     provider.enrol("nurse", "wards")
     browser = Browser(web)
     for page in "//example.org", "/\\example.org", "https://example.org", "/\t/example.org", "/" + "x" * 5000:
-        assert browser.sign_on("nurse", page).headers["Location"] == "/"
-        assert 'data-then="/"' in browser.node.get("/login", params={"next": page}).text
+        assert browser.sign_on("nurse", page).headers["Location"] == "/home"
+        assert 'data-then="/home"' in browser.node.get("/login", params={"next": page}).text
 
 
 def test_an_answer_counts_once_and_only_in_the_browser_and_attempt_that_asked(web, provider):

@@ -1,11 +1,9 @@
 """Access, the audit trail and logging in, in Chromium at the width of a desktop and of a phone.
 
-The console is behind nginx, over HTTPS. Screenshots go to the folder that SCREENSHOTS names, if it is set.
+The console is behind nginx, over HTTPS.
 """
 
-import os
 from datetime import datetime, timedelta
-from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
@@ -17,14 +15,12 @@ from dicom_node.admin import accounts
 from dicom_node.admin.accounts import Role
 from tests.browser import chromium
 from tests.cheap import series
+from tests.console import SCREENS, click, photograph, visit
 from tests.front import Nginx, OpenIdProvider, served
 from tests.peers import certificates
 from tests.web import PASSWORD, Web
 
-SCREENS = {"desktop": {"width": 1360, "height": 860}, "phone": {"width": 390, "height": 844}}
 ZONE = "Pacific/Kiritimati"
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -47,37 +43,24 @@ def web(make_rig, front):
 
 
 @pytest.fixture(params=SCREENS)
-def page(request, front, web):
-    """Fails on a script error, or a breach of the content policy."""
-    faults = []
-    with front.browser.new_context(
-        base_url=front.nginx.url,
-        viewport=SCREENS[request.param],
-        locale="en-GB",
-        timezone_id=ZONE,
-        permissions=["clipboard-read"],
-        ignore_https_errors=True,  # the certificate is from the tests' own authority
-    ) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+def window(request):
+    """The certificate is from the tests' own authority, which Chromium does not know."""
+    options = {"timezone_id": ZONE, "permissions": ["clipboard-read"], "ignore_https_errors": True}
+    return options | SCREENS[request.param]
+
+
+@pytest.fixture
+def page(front, web, window):
+    with visit(front.browser, front.nginx.url, **window) as page:
         yield page
-    assert faults == []
 
 
-def photograph(page, name):
-    """Nothing may stick out sideways."""
-    page.evaluate("document.fonts.ready")
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}-{page.viewport_size['width']}.png"), full_page=True)
-    assert not page.evaluate(
-        "[...document.querySelectorAll('html, .card')].some(e => e.scrollWidth > e.clientWidth)"
-    )
-
-
-def click(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
+@pytest.fixture
+def roaming_page(front, web, window):
+    """One that may leave the console, for the provider."""
+    with front.browser.new_context(base_url=front.nginx.url, **window) as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()
 
 
 def log_in(page, name, wanted):
@@ -194,7 +177,8 @@ def test_the_audit_screen_finds_a_patient_in_a_week_and_exports_them(page, web):
     assert {row[0].date() for row in exported} == {today}
 
 
-def test_a_link_from_the_pacs_leads_through_the_provider_to_its_page(page, web, front):
+def test_a_link_from_the_pacs_leads_through_the_provider_to_its_page(roaming_page, web, front):
+    page = roaming_page
     web.rig.send(series(AccessionNumber="ACC 17/4"))
     front.provider.enrol("mrossi", "radiologists", family_name="Rossi", given_name="Maria")
     wanted = "/studies?search=ACC+17%2F4"
