@@ -6,27 +6,21 @@ import { isOpacity } from "./items.js";
 
 const dialog = find("#adding");
 
-/** Asks what to do about a click that found no clear nodule. Gives "outline", "ball" or "". */
-function askWhatNow({ message, id }) {
-  setText(find("p", dialog), message);
-  find("[value=outline]", dialog).hidden = !id;
-  return ask(dialog);
-}
-
 /** Gives the id of the mark that now lies at the place, if there is one. */
 export async function addNodule(session, pointMm, diameterMm = null) {
-  const { result_id } = session.sheet;
-  const answer = await session.measure({ point_mm: pointMm, diameter_mm: diameterMm });
-  if (answer.outcome === "failed") throw new Error(answer.message);
-  if (answer.outcome === "existing" && !isOpacity(answer.mark)) {
-    toast(answer.message);
-    return answer.mark;
+  const { outcome, message, mark, id } = await session.measure({ point_mm: pointMm, diameter_mm: diameterMm });
+  if (outcome === "failed") throw new Error(message);
+  if (id) {
+    // A doubtful one is added too, since only then can the reader see its outline and judge it.
+    session.edit((review) => (review.added[id] = {}), id);
+    await session.settled();
+    if (id in session.review.added) toast(`Added: ${message} U takes it back.`, outcome === "doubtful");
+    return id;
   }
-  const choice = answer.outcome === "nodule" || (diameterMm && answer.id) ? "outline" : await askWhatNow(answer);
-  if (choice === "ball") return addNodule(session, pointMm, find("input", dialog).valueAsNumber);
-  if (choice !== "outline") return null;
-  if (result_id !== session.sheet.result_id) throw new Error("The study was analysed anew meanwhile. Click again.");
-  session.edit((review) => (review.added[answer.id] = {}), answer.id);
-  await session.settled();
-  return answer.id;
+  if (mark && !isOpacity(mark)) {
+    toast(message);
+    return mark;
+  }
+  setText(find("p", dialog), message);
+  return (await ask(dialog)) === "ball" ? addNodule(session, pointMm, find("input", dialog).valueAsNumber) : null;
 }

@@ -76,7 +76,6 @@ export function showEditor(item, { sheet, review, canEdit }, hasPrior) {
     "part-solid": isNodule && (decided.texture ?? item.nodule.texture) === "part-solid",
     compared: isNodule && hasPrior,
     matched: isNodule && Boolean(item.prior),
-    "lung-rads": isNodule && (decided.suspicious || draft.findings.advice?.guideline === "lung-rads"),
     corrected: Object.entries(decided).some(([name, value]) => name !== "verdict" && isSet(value) && !(CALLS.includes(name) && !value)),
   };
   for (const part of form.querySelectorAll("[data-for]")) part.hidden = !applies[part.dataset.for];

@@ -5,6 +5,9 @@ const typing = new WeakSet();
 document.addEventListener("input", ({ target }) => typing.add(target));
 for (const name of ["change", "focusout"]) document.addEventListener(name, ({ target }) => typing.delete(target), true);
 
+// The wheel is for scrolling: over a number in focus, a browser would change the number.
+document.addEventListener("wheel", ({ target }) => target.matches("input[type=number]") && target.blur());
+
 export function read(control) {
   if (control.type === "checkbox") return control.checked;
   if (control.value === "") return null;
@@ -16,7 +19,7 @@ export function read(control) {
 export function fill(control, value, isCorrected = false) {
   control.closest("label").classList.toggle("corrected", isCorrected);
   if (control.type === "checkbox") control.checked = Boolean(value);
-  else if (!typing.has(control)) control.value = value ?? "";
+  else if (!typing.has(control) && control.value !== `${value ?? ""}`) control.value = value ?? "";
 }
 
 /** Calls `changed(control)` for each valid change. An invalid one is explained, and `undone()` puts it back. */

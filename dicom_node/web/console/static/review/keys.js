@@ -23,7 +23,7 @@ export function listenToKeys(scroll) {
     event.preventDefault();
     if (!button) return scroll(SLICES[event.key]);
     if (event.repeat) return; // a key that is held down must not judge marks that nobody has seen
-    if (event.target.matches("input, select")) event.target.blur(); // which saves it for the mark that it belongs to
+    if (event.target.matches("input, select, #marks *")) event.target.blur(); // saves it, for the mark that it is of
     button.click();
   });
 }

@@ -17,7 +17,7 @@ import { sign } from "./signing.js";
 import { connectToolbar } from "./toolbar.js";
 import { Viewer } from "./viewer.js";
 
-const TOOL_HINTS = { add: "Click the nodule, in any plane of the current scan.", ruler: "Drag to measure.", measuring: "Measuring…" };
+const TOOL_HINTS = { add: "Click the nodule, in any plane of the current scan.", ruler: "Drag to measure.", measuring: "Adding a nodule…" };
 const DISCARD = {
   ask: "Let the signed result stand?",
   warning: "What has not been signed is dropped. The signed result stays as it is.",
@@ -30,13 +30,14 @@ const viewer = opened.sheet.geometry && new Viewer(find("#panes"), opened.sheet.
 let [items, selectedId, tool, imageProblem] = [[], null, "", ""];
 
 const selected = () => items.find((each) => each.id === selectedId);
-const identity = ({ result_id, study }) => JSON.stringify([result_id, study.patient_name, study.patient_id]);
+const identity = ({ result_id, study, birth_date, sex }) =>
+  JSON.stringify([result_id, study.patient_name, study.patient_id, birth_date, sex]);
 const scanState = (scan) => session.sheet[scan === viewer.current ? "scan" : "prior"];
 
 const loader = new Loader({
   wanted: () => neededSlices(viewer, pairsOf(items), items.map((each) => each.centreMm), (scan) => scanState(scan)?.ready),
   url: (scan, first, count) =>
-    `${session.path}/slices?${new URLSearchParams({ result_id: opened.sheet.result_id, scan: scan.name, first, count })}`,
+    `${session.path}/slices?${new URLSearchParams({ result_id: session.resultId, scan: scan.name, first, count })}`,
   arrived(scan, first, count) {
     viewer.arrived(scan, first, count);
     if (imageProblem) showNotices(session, (imageProblem = ""));
@@ -57,7 +58,9 @@ function show() {
   const { canEdit, sheet } = session;
   items = itemsOf(sheet.draft, session.review);
   if (!canEdit && tool === "add") tool = "";
-  for (const { scan } of viewer.panes) scan.isComing = !scanState(scan)?.problem;
+  const unavailable = [viewer.current, viewer.prior].filter((scan) => scan && scanState(scan)?.problem);
+  if (unavailable.length !== viewer.unavailable.length) viewer.set({ unavailable });
+  loader.resume();
   showList(items, selected());
   showEditor(selected(), session, Boolean(viewer.prior));
   showReport(session);
@@ -94,7 +97,7 @@ function giveVerdict(verdict) {
 function take(name) {
   if (tool === "measuring") return;
   tool = tool === name ? "" : name;
-  viewer.set({ ruler: null });
+  if (viewer.ruler) viewer.set({ ruler: null });
   show();
 }
 
@@ -158,7 +161,6 @@ if (viewer) {
   items = itemsOf(session.sheet.draft, session.review);
   select((items.find((each) => each.state === "undecided") ?? items[0])?.id);
   viewer.addEventListener("change", () => loader.resume());
-  loader.resume();
 } else {
   show();
 }

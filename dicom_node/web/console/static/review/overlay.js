@@ -19,7 +19,6 @@ function stroke(context, colour, lines, width = 1) {
 }
 
 function write(context, colour, text, x, y) {
-  context.font = `600 ${13 * devicePixelRatio}px "Noto Sans", sans-serif`;
   Object.assign(context, { strokeStyle: "#000", lineWidth: 3 * devicePixelRatio, lineJoin: "round", fillStyle: colour });
   context.strokeText(text, x, y);
   context.fillText(text, x, y);
@@ -90,5 +89,7 @@ export function drawMissing(pane) {
     const [top, bottom] = [-0.5, 0.5].map((edge) => Math.round(pane.latticeToCanvas(0, level + edge)[1]));
     pane.context.fillStyle = pane.scan.blank.has(slice) ? NO_IMAGE : LOADING;
     pane.context.fillRect(0, top, pane.canvas.width, bottom - top);
+    const endsGap = pane.scan.blank.has(slice) && !pane.scan.blank.has(pane.scan.sliceAt(level + 1));
+    if (endsGap) write(pane.context, COLOURS.undecided, "No images here", 30 * devicePixelRatio, bottom - 4);
   }
 }

@@ -28,9 +28,11 @@ export class Pane {
 
   /** Gives the canvas a pixel for each of the screen's. */
   resize() {
-    const { width, height } = this.element.getBoundingClientRect();
-    this.canvas.width = Math.round(width * devicePixelRatio);
-    this.canvas.height = Math.round(height * devicePixelRatio);
+    const { left, top, right, bottom } = this.element.getBoundingClientRect();
+    const snapped = (edge) => Math.round(edge * devicePixelRatio);
+    this.canvas.width = snapped(right) - snapped(left);
+    this.canvas.height = snapped(bottom) - snapped(top);
+    this.context.font = `600 ${13 * devicePixelRatio}px "Noto Sans", sans-serif`;
   }
 
   /** The length of the canvas's shorter side, in mm, at which the whole plane just fits. */

@@ -14,9 +14,9 @@ function adviceTitle({ guideline, category, modifier }) {
   return [guidelineName(guideline), [category, modifier].filter(Boolean).join(" ")].filter(Boolean).join(": ");
 }
 
-export function showReport({ sheet, review, canEdit, isSaving }) {
+export function showReport({ sheet, review, canEdit, isSaving, outage }) {
   const { advice, comparison, report_text: text } = sheet.draft.findings;
-  find("#report").ariaBusy = find("#advice").ariaBusy = isSaving;
+  for (const part of ["#report", "#advice"]) find(part).classList.toggle("outdated", isSaving && Boolean(outage));
   find("#advice").hidden = !advice;
   if (advice) {
     setText(find("#advice h2"), adviceTitle(advice));
@@ -33,7 +33,7 @@ export function showReport({ sheet, review, canEdit, isSaving }) {
   setText(fields.guideline.options[0], review.guideline || !advice ? "As the order suggests" : guidelineName(advice.guideline));
   fill(fields.guideline, review.guideline, Boolean(review.guideline));
   fill(fields.other_finding, review.other_finding, Boolean(review.other_finding));
-  fields.age_years.placeholder = sheet.geometry.age_years === null ? "Unknown" : Math.floor(sheet.geometry.age_years);
+  fields.age_years.placeholder = sheet.geometry.age_years === null ? "–" : Math.floor(sheet.geometry.age_years);
   setText(fields.sex.options[0], ["F", "M"].includes(sheet.geometry.sex) && !review.brock.sex ? sheet.geometry.sex : "–");
   for (const [name, value] of Object.entries(review.brock)) fill(fields[name], value, value !== null);
 }

@@ -39,7 +39,6 @@ export class Scan {
     this.shape = grid.shape;
     this.fromMm = invert(grid.affine);
     this.lattice = uprightLattice(grid.affine, grid.shape);
-    this.isComing = true; // false once the node has said that it cannot have the images
     this.blank = new Set(grid.blank);
     this.slices = Array.from({ length: grid.shape[0] }, () => null);
   }

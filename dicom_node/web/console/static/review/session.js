@@ -25,6 +25,7 @@ export class Session extends EventTarget {
   constructor(sheet, mayReview) {
     super();
     Object.assign(this, { sheet, mayReview, path: `/api/studies/${sheet.study.id}/review` });
+    this.resultId = sheet.result_id; // the page shows this result's marks, and speaks of no other
     for (const name of ["keydown", "pointerdown", "wheel"]) addEventListener(name, () => (this.#isAttended = true), true);
     addEventListener("beforeunload", (event) => this.isSaving && event.preventDefault());
     addEventListener("pagehide", () => this.sheet.yours && api(`POST ${this.path}/close`, undefined, { keepalive: true }));
@@ -44,8 +45,9 @@ export class Session extends EventTarget {
 
   /** Whether no other reader has the study, and its images can be shown. */
   get isWorkable() {
-    const { yours, held_by, scan, state } = this.sheet;
-    return Boolean(this.mayReview && (yours || !held_by) && scan?.ready && state !== "signing");
+    const { yours, held_by, scan, state, result_id } = this.sheet;
+    const isFree = (yours || !held_by) && state !== "signing";
+    return Boolean(this.mayReview && isFree && scan?.ready && result_id === this.resultId);
   }
 
   /** A signed study changes only once the reader has asked to amend it, so that no stray key does. */
@@ -82,7 +84,13 @@ export class Session extends EventTarget {
 
   /** Asks how the study stands, takes it if it is free, and goes on asking. */
   refresh(takeOver = false) {
-    return this.#inTurn(() => this.#read(takeOver));
+    return this.#inTurn(async () => {
+      const { result_id, revision } = this.sheet;
+      await this.#read(takeOver);
+      // A change made meanwhile rests on what was shown before.
+      const isOvertaken = this.sheet.result_id !== result_id || this.sheet.revision !== revision;
+      if (isOvertaken && this.isSaving) this.#dropPending("The review has been changed elsewhere.");
+    });
   }
 
   /** Signs or discards the very revision that the reader was shown. Throws if the node refuses. */
@@ -102,7 +110,7 @@ export class Session extends EventTarget {
   /** Has a worker outline what lies at a click, among the nodules that have been added so far. */
   async measure(click) {
     await this.settled();
-    return api(`POST ${this.path}/measure`, { result_id: this.sheet.result_id, ...click });
+    return api(`POST ${this.path}/measure`, { result_id: this.resultId, ...click });
   }
 
   /** One request at a time, so that no answer overtakes another. */
@@ -143,7 +151,7 @@ export class Session extends EventTarget {
   }
 
   async #put(change) {
-    const { result_id, revision } = this.sheet;
+    const [result_id, revision] = [this.resultId, this.sheet.revision];
     const review = structuredClone(this.sheet.review);
     change(review);
     for (let isRetry = false; ; isRetry = true) {
@@ -173,9 +181,13 @@ export class Session extends EventTarget {
     await this.#read(false);
     const { yours, result_id, revision } = this.sheet;
     if (yours && result_id === ifSaved.result_id && revision === ifSaved.revision) return this.#put(change);
+    this.#dropPending(error.message);
+  }
+
+  #dropPending(why) {
     const lost = this.#pending.splice(0).length;
     this.#history = [];
-    this.refusal = `${error.message} Your last ${lost > 1 ? `${lost} changes were` : "change was"} not saved.`;
+    this.refusal = `${why} Your last ${lost > 1 ? `${lost} changes were` : "change was"} not saved.`;
   }
 
   #changed() {

@@ -37,6 +37,6 @@ export async function sign(session, select) {
   await session.conclude("sign", sheet);
   await whenConcluded(session);
   if (session.sheet.state !== "signed" || staysOnStudy) return;
-  toastOnNextPage(`The study of ${find("#patient-name").textContent} is signed.`);
+  toastOnNextPage(`The study of ${find("#signed-for").textContent} is signed.`);
   location.assign("/review/next");
 }

@@ -15,7 +15,7 @@ const CLOSE_UP_MM = 90;
 const FIELD_RANGE_MM = [15, 900];
 const STRAY = 0.45; // of the field: a cursor that is further from the middle takes the camera with it
 
-/** Emits "change" when the reader has moved or changed the view, and "drawn" when the panes show it. */
+/** Emits "change" when the reader has moved or changed the view. */
 export class Viewer extends EventTarget {
   voi = WINDOWS.lung;
   slabMm = 0;
@@ -23,12 +23,15 @@ export class Viewer extends EventTarget {
   showsPrior = true;
   largePlane = "axial";
   outlines = { current: [], prior: [] };
+  unavailable = []; // the scans whose images the node cannot get
   ruler = null; // a pane, and two places in it
+  #marks = ""; // as last given, in JSON
   #pairsMm = [];
   #nudgeMm = [0, 0, 0]; // by which the reader has moved the prior
   #radiusMm = 0; // of what the cursor points at
   #cameras = {}; // for each plane, its `fieldMm` and `centreMm`, or null for the whole of it
   #stale = new Set();
+  #isResized = false; // a canvas is resized only as it is drawn, since that blanks it
 
   /** `studyDate` is the current study's. */
   constructor(element, geometry, studyDate) {
@@ -78,8 +81,11 @@ export class Viewer extends EventTarget {
     this.#changed();
   }
 
-  /** Takes the outlines of both scans, and the pairs of places that the marks give. */
+  /** Takes the outlines of both scans, and the pairs of places that the marks give. Most saves change neither. */
   setMarks(outlines, pairsMm) {
+    const marks = JSON.stringify([outlines, pairsMm]);
+    if (marks === this.#marks) return;
+    this.#marks = marks;
     this.#pairsMm = [...pairsMm, ...this.geometry.anchors_mm];
     this.set({ outlines });
   }
@@ -175,7 +181,7 @@ export class Viewer extends EventTarget {
       element.dataset.place = ["large", "first", "second"][small.indexOf(planeName) + 1];
       element.hidden = scan === this.prior && !this.showsPrior;
     }
-    this.shownPanes.forEach((pane) => pane.resize());
+    this.#isResized = true;
     this.#redraw(this.shownPanes);
   }
 
@@ -187,9 +193,10 @@ export class Viewer extends EventTarget {
   #redraw(panes) {
     if (panes.length && !this.#stale.size) {
       requestAnimationFrame(() => {
+        if (this.#isResized) this.shownPanes.forEach((pane) => pane.resize());
+        this.#isResized = false;
         for (const pane of this.#stale) if (pane.canvas.width && pane.canvas.height) this.#draw(pane);
         this.#stale.clear();
-        this.dispatchEvent(new Event("drawn"));
       });
     }
     panes.forEach((pane) => this.#stale.add(pane));
@@ -213,13 +220,13 @@ export class Viewer extends EventTarget {
     const thicknessMm = (box.far - box.near + 1) * scan.lattice.stepMm[pane.plane.through];
     const number = isAxial && !scan.blank.has(slice) ? scan.grid.image_numbers[slice] : null;
     const facts = [number == null ? "" : `Image ${number}`, this.slabMm ? `MIP ${thicknessMm.toFixed(0)} mm` : ""];
-    const day = scan.grid.study_date ?? "undated";
-    setText(find(".scan", element), this.prior ? `${scan === this.prior ? "Prior" : "Current"} · ${day}` : "");
+    const day = planeName === this.largePlane ? ` · ${scan.grid.study_date ?? "undated"}` : "";
+    setText(find(".scan", element), this.prior ? `${scan === this.prior ? "Prior" : "Current"}${day}` : "");
     setText(find(".facts", element), facts.filter(Boolean).join(" · "));
     const isLoading = pane.awaitedLevels.length > 0;
     const isOutside = pane.level < 0 || pane.level >= scan.lattice.size[pane.plane.through];
     const lacking = isOutside || (isAxial && scan.blank.has(slice)) ? "This scan has no image here" : "";
-    const awaited = scan.isComing ? "Loading…" : "These images cannot be shown";
+    const awaited = this.unavailable.includes(scan) ? "These images cannot be shown" : "Loading…";
     showText(find(".lacking", element), lacking || (isAxial && isLoading ? awaited : ""));
     element.ariaBusy = isLoading;
   }
