@@ -1,4 +1,4 @@
-"""The files in deploy/, judged by the tools that read them. Nothing here starts a unit or a container."""
+"""The files in deploy/, judged by the tools that read them. tests/deployed starts them."""
 
 import json
 import os
