@@ -1,6 +1,7 @@
 // Fetches the slices of the scans, those that the reader needs soonest first.
 
-const IN_FLIGHT = 2;
+// A slab waits for every other request, so that loading leaves a core free and no single slice queues behind it.
+const IN_FLIGHT = { alone: 3, slab: 1 };
 const SLAB_SLICES = 8;
 const RETRY_MS = 2000;
 const PATIENCE_MS = 60_000;
@@ -20,7 +21,7 @@ export class Loader {
   /** Starts as many requests as may run. Call it whenever the needs have changed. */
   resume() {
     for (const { scan, slice, alone } of this.wanted()) {
-      if (this.#running >= IN_FLIGHT) return;
+      if (this.#running >= (alone ? IN_FLIGHT.alone : IN_FLIGHT.slab)) return;
       if (!this.#isDue(scan, slice)) continue;
       let [first, count] = [slice, 1];
       while (!alone && count < SLAB_SLICES) {

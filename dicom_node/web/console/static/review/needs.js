@@ -1,6 +1,6 @@
 // Which slices the reader needs, in the order of need.
 
-const NEAR_MARK_MM = 6;
+const SHOWN_MM = 50; // above and below the cursor, in a close-up
 
 function* around(scan, pointMm, reachMm) {
   const [middle] = scan.voxelAt(pointMm);
@@ -16,7 +16,6 @@ export function* neededSlices(viewer, pairsMm, placesMm, isReady) {
   const scans = [viewer.current, viewer.showsPrior && viewer.prior].filter((scan) => scan && isReady(scan));
   const marksIn = (scan) => (scan === viewer.current ? placesMm : pairsMm.map(([, before]) => before));
   for (const scan of scans) yield { scan, slice: scan.voxelAt(viewer.cursorIn(scan))[0], alone: true };
-  for (const scan of scans) yield* around(scan, viewer.cursorIn(scan), Math.max(NEAR_MARK_MM, viewer.slabMm / 2));
   for (const scan of scans) for (const place of marksIn(scan)) yield { scan, slice: scan.voxelAt(place)[0], alone: true };
-  for (const reachMm of [50, Infinity]) for (const scan of scans) yield* around(scan, viewer.cursorIn(scan), reachMm);
+  for (const reachMm of [SHOWN_MM, Infinity]) for (const scan of scans) yield* around(scan, viewer.cursorIn(scan), reachMm);
 }

@@ -13,6 +13,7 @@ export const WINDOWS = {
 };
 const CLOSE_UP_MM = 90;
 const FIELD_RANGE_MM = [15, 900];
+const PROGRESS_MS = 500;
 const STRAY = 0.45; // of the field: a cursor that is further from the middle takes the camera with it
 
 /** Emits "change" when the reader has moved or changed the view. */
@@ -144,11 +145,12 @@ export class Viewer extends EventTarget {
     return pane.outlines.find((each) => each.footprint.has(index[pane.plane.across], index[pane.plane.down]))?.id;
   }
 
-  /** Draws again the panes that have been waiting for any of these slices. */
+  /** Draws again the panes that waited for any of these slices; one that waits for more, only now and then. */
   arrived(scan, first, count) {
     const isNew = (slice) => slice >= first && slice < first + count;
     const shows = (pane) => pane.scan === scan && pane.box && pane.levels.some((level) => isNew(scan.sliceAt(level)));
-    this.#redraw(this.shownPanes.filter(shows));
+    const isDue = (pane) => !pane.awaitedLevels.length || performance.now() - pane.drawnAt > PROGRESS_MS;
+    this.#redraw(this.shownPanes.filter((pane) => shows(pane) && isDue(pane)));
   }
 
   #closeUp() {
@@ -205,6 +207,7 @@ export class Viewer extends EventTarget {
   #draw(pane) {
     const cursorMm = this.cursorIn(pane.scan);
     pane.draw({ cursorMm, ...this.#cameraOf(pane), voi: this.voi, slabMm: this.slabMm });
+    pane.drawnAt = performance.now();
     drawMissing(pane);
     pane.outlines = drawOutlines(pane, this.showsOutlines ? this.outlines[pane.scan.name] : []);
     if (this.showsOutlines) drawCursor(pane, cursorMm, this.#radiusMm);
