@@ -16,7 +16,8 @@ SHAPE_MODEL = "lung-shape"
 IMAGE_MODELS = ("chest-image-0", "chest-image-1", "chest-image-2")
 # Used whichever method marks the nodules:
 COMMON = (SHAPE_MODEL, *IMAGE_MODELS, "outline", "ratings", "lobes")
-DETECTOR = ("screen", "rank", "multiview")
+RANK_MODELS = ("rank", "rank-2")
+DETECTOR = ("screen", *RANK_MODELS, "multiview")
 NAMES = (*DETECTOR, *COMMON)
 CALIBRATION = "confidence.json"
 # A site's folder must hold these, which its own nodules can train. The others need public data that it may

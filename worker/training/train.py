@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from worker.cad.methods import PUBLISHED
-from worker.cad.networks import CALIBRATION, IMAGE_MODELS, SHIPPED
+from worker.cad.networks import CALIBRATION, DETECTOR, IMAGE_MODELS, RANK_MODELS, SHIPPED
 from worker.training.data.cases import TrainingSet
 from worker.training.data.labels import DataError, Labels
 from worker.training.networks.calibrate import calibrate
@@ -29,7 +29,7 @@ from worker.training.networks.screen import train_screen
 
 STAGES: Mapping[str, Callable[[TrainingSet, Path, float], None]] = {
     "screen.onnx": train_screen,
-    "rank.onnx": train_rank,
+    **{f"{name}.onnx": partial(train_rank, name) for name in RANK_MODELS},
     "multiview.onnx": train_multiview,
     "lung-shape.onnx": train_lung_shape,
     **{f"{name}.onnx": partial(train_chest_image, fold) for fold, name in enumerate(IMAGE_MODELS)},
@@ -39,7 +39,7 @@ STAGES: Mapping[str, Callable[[TrainingSet, Path, float], None]] = {
     CALIBRATION: calibrate,
 }
 # These need only the nodules' places and sizes. The others learn from contours, ratings and traced tumours.
-DETECTOR = ("screen.onnx", "rank.onnx", "multiview.onnx", CALIBRATION)
+DETECTOR_STAGES = (*(f"{name}.onnx" for name in DETECTOR), CALIBRATION)
 
 
 def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> int:
@@ -54,7 +54,7 @@ def run(data: Path, out: Path, effort: float = 1.0, method: str = "default") -> 
         console.print(f"Networks are trained on {best_hardware()}.")
         if _lacks_contours(training_set):
             console.print("No nodule here has LIDC's contours and ratings, so only the detector is trained.")
-            stages = {name: STAGES[name] for name in DETECTOR}
+            stages = {name: STAGES[name] for name in DETECTOR_STAGES}
     for name in (name for name in STAGES if name not in stages and not (out / name).exists()):
         shutil.copyfile(SHIPPED / name, out / name)
         console.print(Text(f"{out / name} is a copy of the shipped one; delete it to train your own."))

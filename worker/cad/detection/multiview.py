@@ -6,9 +6,9 @@ fisheye: pixels are 1 mm at the centre and 2.5 mm at the rim.
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from worker.cad.detection.sampling import sample
 from worker.cad.networks import Network
@@ -20,7 +20,7 @@ INPUT_SHAPE = (3 * len(DEPTHS_MM), PIXELS, PIXELS)
 BATCH = 8
 UPRIGHT = (np.eye(3),)
 OBLIQUE = tuple(
-    Rotation.from_rotvec(axis * np.pi / 4).as_matrix() * mirror
+    cv2.Rodrigues(axis * np.pi / 4)[0] * mirror
     for axis, mirror in zip(np.eye(3), [(-1, 1, -1), (1, -1, -1), (-1, -1, 1)], strict=True)
 )
 

@@ -1,4 +1,4 @@
-"""A 3D network judges each candidate from the 32 mm round it. It is the better judge of small nodules."""
+"""3D networks judge each candidate from the 32 mm round it. They are the better judges of small nodules."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""Joins the three networks' opinions of each candidate into a score, a size and a centre."""
+"""Joins the networks' opinions of each candidate into a score, a size and a centre."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from worker.cad.detection.multiview import OBLIQUE, UPRIGHT, view_candidates
 from worker.cad.detection.rank import FLIPS, UNFLIPPED, rank_candidates
 from worker.cad.networks import Models
 
-SCREEN_WEIGHT = 0.25  # of its logit in the score; on validation 0 to 0.5 do equally well
-# The multi-view network's share of the score rises with the diameter, as the 3D one sees less of the lesion.
+SCREEN_WEIGHT = 0.1  # of its logit in the score; more would hold back large, irregular lesions
+# The multi-view network's share of the score rises with the diameter, as the 3D ones see less of the lesion.
 MULTIVIEW_DIAMETERS_MM = (6, 15)
-MULTIVIEW_SHARES = (0.2, 0.6)
+MULTIVIEW_SHARES = (0.2, 0.7)
 SIZE_COUNTS_FROM_MM = 6
-# The 3D network costs most, so it skips a candidate if the multi-view logit plus half the screen's is lower.
-RANKED_FROM_LOGIT = -4.0  # spares half of them, and on validation none that would be reported
+# The 3D networks cost most, so they skip a candidate if the multi-view logit plus half the screen's is lower.
+RANKED_FROM_LOGIT = -3.5  # spares half of them, and on validation none that would be reported
 SECOND_LOOK_FROM_SCORE = -1.0  # far under any score that is reported
 
 
@@ -30,8 +30,8 @@ class Scored(NamedTuple):
 def score_candidates(voxels: NDArray, indices: NDArray, screen_logits: NDArray, models: Models) -> Scored:
     """Score (n, 3) places in an upright 1 mm image.
 
-    Each network sees a promising one three more times: the multi-view one from its lesion's centre, and the
-    3D one from the screen's peak, as in its training.
+    The multi-view network sees a promising one three more times, from its lesion's centre. Two 3D networks
+    see it four times each, from the screen's peak, as in their training.
     """
     viewed = view_candidates(voxels, indices, models["multiview"], UPRIGHT)
     ranked, possible = viewed[:, :2].copy(), viewed[:, 0] + screen_logits / 2 > RANKED_FROM_LOGIT
@@ -40,7 +40,9 @@ def score_candidates(voxels: NDArray, indices: NDArray, screen_logits: NDArray, 
 
     centers = np.array(indices, float)
     centers[again] += viewed[again, 2:]
-    ranked[again] = (ranked[again] + 3 * rank_candidates(voxels, indices[again], models["rank"], FLIPS)) / 4
+    flipped = rank_candidates(voxels, indices[again], models["rank"], FLIPS)
+    second = rank_candidates(voxels, indices[again], models["rank-2"], UNFLIPPED + FLIPS)
+    ranked[again] = (ranked[again] + 3 * flipped) / 8 + second / 2
     viewed[again] = view_candidates(voxels, centers[again], models["multiview"], OBLIQUE)
     centers[again] += viewed[again, 2:]
     return Scored(np.clip(centers, 0, np.array(voxels.shape) - 1), *_joined(ranked, viewed, screen_logits))

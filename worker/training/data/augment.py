@@ -77,6 +77,18 @@ def rescanned(rng: Generator, hu: NDArray, slice_spacing_mm: float, voxel_mm: fl
     return (hu + rng.normal(0, 10)).astype(np.float32)
 
 
+def maybe_thickened(rng: Generator, hu: NDArray, slice_spacing_mm: float, is_nodule: bool) -> NDArray:
+    """Simulate slices of 2 to 5.5 mm on some volumes at 1 mm.
+
+    Nodules get them more often. Many negatives come from scans that really have thick slices, and the
+    thickness alone must not speak against a nodule.
+    """
+    thickness_mm = rng.uniform(2, 5.5)
+    if rng.random() < (0.45 if is_nodule else 0.3) and thickness_mm > 1.3 * slice_spacing_mm:
+        return thickened(np.maximum(hu, -1024).astype(np.float32), thickness_mm, rng.random())
+    return hu
+
+
 def thickened(voxels: NDArray, thickness: float, phase: float) -> NDArray:
     """Simulate contiguous slices of `thickness` voxels, interpolated back to the same grid."""
     positions = np.arange(len(voxels))

@@ -15,6 +15,8 @@ from worker.training.data.images import read_cube, read_scan
 from worker.training.data.labels import Cube, DataError, Labels
 from worker.training.data.readers import Readers
 
+SMALLEST_MINORITY_MM = 3.5
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
@@ -37,6 +39,10 @@ class Case:
     def holds(self, index: NDArray) -> bool:
         """Tell whether an index is far enough from the image's border for a nodule there to be seen."""
         return bool(np.all((index >= 4) & (index < np.array(self.image.voxels.shape) - 4)))
+
+    def is_apart(self, index: NDArray) -> bool:
+        """Tell whether an index lies outside every reference nodule."""
+        return bool((np.linalg.norm(self.nodules[:, :3] - index, axis=1) > self.nodules[:, 3] / 2 + 2).all())
 
     def is_clear(self, indices: NDArray) -> NDArray[np.bool_]:
         """Tell whether each of (n, 3) indices is safely away from everything that a reader marked."""
@@ -82,6 +88,19 @@ class TrainingSet:
         """The model-labelled chests of other vendors that the folder holds. They teach only negatives."""
         chests = track(labelled_chests(self.labels.root, "train"), "Reading chests", transient=True)
         return [_whole(read_scan(chest.folder)[1], chest.nodules, chest.excluded) for chest in chests]
+
+    @cached_property
+    def minority_nodules(self) -> list[tuple[Case, NDArray]]:
+        """The nodules in the cubes that only one or two readers outlined. Without any, one other stands in.
+
+        LUNA16's excluded findings also hold each reader's mark on a reference nodule; those are left out.
+        """
+        return [
+            (case, finding)
+            for case in self.cubes
+            for finding in case.excluded
+            if finding[3] >= SMALLEST_MINORITY_MM and case.holds(finding[:3]) and case.is_apart(finding[:3])
+        ] or [(self.cubes[0], self.cubes[0].nodules[0])]
 
     @cached_property
     def masks(self) -> list[NDArray]:

@@ -34,7 +34,7 @@ def with_ground_glass(
     """Paint patchy haze with a soft edge where `depth_mm` is positive. `lumps` is smooth noise."""
     edge = (depth_mm + lumps * diameter_mm * rng.uniform(0, 0.06)) / rng.uniform(0.4, 0.6 + diameter_mm / 16)
     haze = special.expit(edge) * np.clip(1 + lumps * rng.uniform(0, 0.3), 0.2, 2)
-    added = haze * log_uniform(rng, 120, 450)
+    added = haze * log_uniform(rng, 120, 450) * max(8 / diameter_mm, 1) ** 0.7  # or a small one would vanish
     if solid_core:
         core = depth_mm - depth_mm.max() * rng.uniform(0.4, 0.8) + lumps * diameter_mm * 0.06
         added = np.maximum(added, LUNG_TO_TISSUE_HU * special.expit(core / 0.7))

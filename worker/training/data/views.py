@@ -13,7 +13,7 @@ from worker.cad.detection.multiview import view_grid
 from worker.cad.detection.sampling import sample
 from worker.cad.resample import patch, patch_corner
 from worker.training.data import lesions
-from worker.training.data.augment import rescanned, smooth_noise, thickened
+from worker.training.data.augment import maybe_thickened, rescanned, smooth_noise
 from worker.training.data.cases import Case
 from worker.training.data.lesions import LesionType
 
@@ -21,6 +21,7 @@ CUBE_MM = 50
 INFILTRATED_SHARE = 0.08  # of negatives, and half as many solid nodules, so that haze alone decides nothing
 LESION_TYPE_SHARES = (0.4, 0.2, 0.2, 0.2)
 LARGEST_MADE_MM = 27
+SMALL_MADE_MM, SMALL_GROUND_GLASS_SHARE = (4, 8), 0.6
 MAX_SOLID_ENLARGEMENT = 1.7  # more would give away a made lesion by its blur
 HOST_MAX_HU = -660  # under a made lesion; denser is not lung
 CENTERED = view_grid(np.zeros(3), np.eye(3))
@@ -63,7 +64,8 @@ class Outlined:
 
 def negative(rng: Generator, case: Case, index: NDArray) -> Example:
     """Make an example of a place that holds no nodule."""
-    hu = _views(rng, case, index + rng.normal(0, 1.5 if rng.random() < 1 / 3 else 0.6, 3), _pose(rng))
+    center = index + rng.normal(0, 1.5 if rng.random() < 1 / 3 else 0.6, 3)
+    hu = _views(rng, case, center, _pose(rng), is_nodule=False)
     if rng.random() < INFILTRATED_SHARE:
         hu = lesions.with_infiltrate(rng, hu, CENTERED, 650)
     return _example(rng, hu, 0.003, 0, np.zeros(3))
@@ -88,11 +90,25 @@ def minority_nodule(rng: Generator, case: Case, finding: NDArray) -> Example:
     return _example(rng, hu, 0.8, finding[3] / _zoom(pose), np.linalg.solve(pose, -shift))
 
 
-def made_lesion(rng: Generator, donor: Outlined, hosts: list[Place]) -> Example:
-    """Make a lesion with a real nodule's shape, beside another patient's vessel, scar or pleura."""
-    kind, nodule = LesionType(rng.choice(len(LesionType), p=LESION_TYPE_SHARES)), donor.nodule
-    is_hazy = kind in (LesionType.GROUND_GLASS, LesionType.PART_SOLID)
+def large_lesion(rng: Generator, donor: Outlined, hosts: list[Place]) -> Example:
+    """Make a lesion of any type, up to the size of a mass."""
+    kind = LesionType(rng.choice(len(LesionType), p=LESION_TYPE_SHARES))
     wanted_mm = lesions.log_uniform(rng, 6 if kind is LesionType.GROUND_GLASS else 9, LARGEST_MADE_MM)
+    return _made_lesion(rng, donor, hosts, kind, wanted_mm)
+
+
+def small_lesion(rng: Generator, donor: Outlined, hosts: list[Place]) -> Example:
+    """Make a small spot of ground glass, or move a nodule: those that are missed are faint or on a vessel."""
+    if rng.random() < SMALL_GROUND_GLASS_SHARE:
+        return _made_lesion(rng, donor, hosts, LesionType.GROUND_GLASS, rng.uniform(*SMALL_MADE_MM))
+    return _made_lesion(rng, donor, hosts, LesionType.SOLID, min(donor.nodule[3], SMALL_MADE_MM[1]))
+
+
+def _made_lesion(
+    rng: Generator, donor: Outlined, hosts: list[Place], kind: LesionType, wanted_mm: float
+) -> Example:
+    """Make a lesion with a real nodule's shape, beside another patient's vessel, scar or pleura."""
+    nodule, is_hazy = donor.nodule, kind in (LesionType.GROUND_GLASS, LesionType.PART_SOLID)
     pose = _pose(rng) * max(nodule[3] / wanted_mm, 0 if is_hazy else 1 / MAX_SOLID_ENLARGEMENT)
     diameter_mm = nodule[3] / _zoom(pose)
     shift = _shift(rng, diameter_mm) * _zoom(pose)
@@ -122,15 +138,12 @@ def _host_views(rng: Generator, hosts: list[Place], lesion: NDArray, diameter_mm
     return None
 
 
-def _views(rng: Generator, case: Case, center: NDArray, pose: NDArray) -> NDArray:
+def _views(rng: Generator, case: Case, center: NDArray, pose: NDArray, is_nodule: bool = True) -> NDArray:
     voxels = case.image.voxels
     if case.lungs:  # cut to a cube, or the mirrored border would tell nodules from negatives
         middle = center + rng.normal(0, 2, 3)
         voxels, center = patch(voxels, middle, CUBE_MM), center - patch_corner(middle, CUBE_MM)
-    thickness_mm = rng.uniform(3, 5) if rng.random() < 0.4 else rng.uniform(2, 3)
-    if rng.random() < 0.3 and thickness_mm > 1.3 * case.slice_spacing_mm:
-        voxels = thickened(np.maximum(voxels, -1024).astype(np.float32), thickness_mm, rng.random())
-    return sample(voxels, view_grid(center, pose))
+    return sample(maybe_thickened(rng, voxels, case.slice_spacing_mm, is_nodule), view_grid(center, pose))
 
 
 def _example(rng: Generator, hu: NDArray, probability: float, diameter_mm: float, offset: NDArray) -> Example:

@@ -49,6 +49,7 @@ def fit(
     steps: int,
     checkpoint: Path,
     rate: float = 4e-3,
+    seed: int = SEED,
 ) -> None:
     """Minimise `loss_at(step, rng)`, carrying on from `checkpoint` if it exists.
 
@@ -56,11 +57,16 @@ def fit(
     whatever precision the net runs.
     """
     with accelerated(net):
-        _optimise(net, loss_at, steps, checkpoint, rate)
+        _optimise(net, loss_at, steps, checkpoint, rate, seed)
 
 
 def _optimise(
-    net: nn.Module, loss_at: Callable[[int, Generator], Tensor], steps: int, checkpoint: Path, rate: float
+    net: nn.Module,
+    loss_at: Callable[[int, Generator], Tensor],
+    steps: int,
+    checkpoint: Path,
+    rate: float,
+    seed: int,
 ) -> None:
     kernels = [p for p in net.parameters() if p.ndim >= 4 and min(p.shape[:2]) >= 8]
     others = [p for p in net.parameters() if all(p is not kernel for kernel in kernels)]
@@ -76,7 +82,7 @@ def _optimise(
     with Progress() as progress:
         bar = progress.add_task(checkpoint.stem, total=steps, completed=start)
         for step in range(start, steps):
-            loss = loss_at(step, np.random.default_rng([SEED, step]))
+            loss = loss_at(step, np.random.default_rng([seed, step]))
             net.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(others, 2.0)

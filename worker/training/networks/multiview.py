@@ -5,24 +5,20 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
-from numpy.typing import NDArray
-from scipy import special
 from torch import Tensor, nn
 from torch.nn import functional
 
 from worker.cad.detection.multiview import DEPTHS_MM, INPUT_SHAPE, PIXELS
 from worker.cad.networks import Models
 from worker.training.data import views
-from worker.training.data.cases import Case, TrainingSet
-from worker.training.data.labels import DataError
+from worker.training.data.cases import TrainingSet
 from worker.training.networks.fit import export, fit
 from worker.training.networks.layers import Residual, windowed
-from worker.training.networks.screen import false_positive_peaks
+from worker.training.networks.mining import Mined
 
-STEPS = 4000
-PER_BATCH = {"scan": 20, "cube": 16, "reference": 21, "made": 6, "minority": 1}
-SMALLEST_DONOR_MM = 6
-SMALLEST_MINORITY_MM = 3.5
+STEPS = 5000
+PER_BATCH = {"scan": 11, "chest": 8, "cube": 15, "reference": 18, "large": 6, "small": 5, "minority": 1}
+SMALLEST_DONOR_MM, LARGEST_SMALL_DONOR_MM = 6, 10
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -58,39 +54,6 @@ class MultiViewNet(nn.Module):
         return (outputs, each[..., 0]) if self.training else (outputs,)
 
 
-class _Pool:
-    """Examples to draw from. Large ones, and those that the net still gets wrong, are drawn most."""
-
-    def __init__(self, errors: NDArray, least_weight: float, error_cap: float) -> None:
-        self.errors, self.least_weight, self.error_cap = errors, least_weight, error_cap
-        self.diameters_mm = np.zeros(len(errors))
-
-    def draw(self, rng: Generator, count: int) -> NDArray:
-        # The cap keeps a wrong label from being drilled in.
-        weight = np.minimum(self.errors, self.error_cap) + self.least_weight
-        weight *= np.clip(self.diameters_mm / 6, 1, 2.5)
-        return rng.choice(len(weight), count, p=weight / weight.sum())
-
-    def learn(self, numbers: NDArray, errors: NDArray, diameters_mm: NDArray) -> None:
-        self.errors[numbers] += 0.4 * (errors - self.errors[numbers])
-        self.diameters_mm[numbers] = diameters_mm
-
-
-def _minority_findings(cubes: list[Case]) -> list[tuple[Case, NDArray]]:
-    """List the nodules that only one or two readers outlined.
-
-    LUNA16's excluded findings also hold each reader's mark on a reference nodule; those are left out.
-    """
-    return [
-        (case, finding)
-        for case in cubes
-        for finding in case.excluded
-        if finding[3] >= SMALLEST_MINORITY_MM
-        and case.holds(finding[:3])
-        and (np.linalg.norm(case.nodules[:, :3] - finding[:3], axis=1) > case.nodules[:, 3] / 2 + 2).all()
-    ] or [(cubes[0], cubes[0].nodules[0])]
-
-
 def _loss(outputs: Tensor, view_logits: Tensor, examples: list[views.Example]) -> Tensor:
     _, *labels = zip(*examples, strict=True)
     probability, diameter_mm, offset_mm = (torch.tensor(np.array(x), dtype=torch.float32) for x in labels)
@@ -105,41 +68,29 @@ def _loss(outputs: Tensor, view_logits: Tensor, examples: list[views.Example]) -
 
 def train_multiview(data: TrainingSet, out: Path, effort: float) -> None:
     """Train `multiview.onnx` on the candidates of the screen in `out`."""
-    net, screen = MultiViewNet(), Models(out, torch.get_num_threads())["screen"]
-    peaks = {
-        "scan": false_positive_peaks(data.scans + data.chests, screen, 300),
-        "cube": [peak for peak in false_positive_peaks(data.cubes, screen, 12) if peak[0].holds(peak[1])],
-    }
-    if not all(peaks.values()):
-        raise DataError("the screen network marks nothing to learn from; train it with more effort")
-    hosts = [(case, index) for case, index, _ in peaks["scan"]]
+    net, mined = MultiViewNet(), Mined(data, Models(out, torch.get_num_threads())["screen"])
+    hosts, minority = mined.places["scan"] + mined.places["chest"], data.minority_nodules
     nodules = [
         views.Outlined(case, mask, min(cube.texture, default=0) >= 4)
         for cube, case, mask in zip(data.listed, data.cubes, data.masks, strict=True)
     ]
     donors = [each for each in nodules if each.nodule[3] >= SMALLEST_DONOR_MM] or nodules
-    minority = _minority_findings(data.cubes)
-    pools = {
-        name: _Pool(special.expit([logit - 1 for *_, logit in found]), 0.01, 0.3)
-        for name, found in peaks.items()
-    } | {"reference": _Pool(np.full(len(nodules), 0.3), 0.15, 0.4)}
+    small = [each for each in nodules if each.nodule[3] <= LARGEST_SMALL_DONOR_MM] or nodules
 
     def loss_at(step: int, rng: Generator) -> Tensor:
-        drawn = {name: pool.draw(rng, PER_BATCH[name]) for name, pool in pools.items()}
-        examples = [views.negative(rng, *peaks[name][i][:2]) for name in peaks for i in drawn[name]]
+        drawn = mined.draw(rng, PER_BATCH)
+        examples = [views.negative(rng, *place) for place in mined.negatives(drawn)]
         examples += [views.reference_nodule(rng, nodules[i]) for i in drawn["reference"]]
-        for i in rng.integers(len(donors), size=PER_BATCH["made"]):
-            examples.append(views.made_lesion(rng, donors[i], hosts))
+        for i in rng.integers(len(donors), size=PER_BATCH["large"]):
+            examples.append(views.large_lesion(rng, donors[i], hosts))
+        for i in rng.integers(len(small), size=PER_BATCH["small"]):
+            examples.append(views.small_lesion(rng, small[i], hosts))
         for i in rng.integers(len(minority), size=PER_BATCH["minority"]):
             examples.append(views.minority_nodule(rng, *minority[i]))
 
         outputs, view_logits = net(torch.from_numpy(np.array([example.hu for example in examples])))
         logits, log_diameters = outputs[:, :2].detach().numpy().T
-        errors = np.abs(special.expit(logits) - [example.probability for example in examples])
-        start = 0
-        for name, numbers in drawn.items():
-            own = slice(start, start := start + len(numbers))
-            pools[name].learn(numbers, errors[own], 8 * np.exp(log_diameters[own]))
+        mined.learn(drawn, logits, 8 * np.exp(log_diameters))
         return _loss(outputs, view_logits, examples)
 
     fit(net, loss_at, round(STEPS * effort), out / "multiview.pt", rate=3e-3)

@@ -1,27 +1,30 @@
-"""Trains the network that tells nodules from the other candidates."""
+"""Trains the two networks that tell nodules from the other candidates."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
 from worker.cad.detection.rank import PATCH
 from worker.cad.detection.sampling import sample
-from worker.cad.networks import Models
-from worker.training.data.augment import random_grid, rescanned, zoom_of
+from worker.cad.networks import RANK_MODELS, Models
+from worker.training.data.augment import maybe_thickened, random_grid, rescanned, zoom_of
 from worker.training.data.cases import Case, TrainingSet
-from worker.training.data.labels import DataError
-from worker.training.networks.fit import export, fit
+from worker.training.data.views import Place
+from worker.training.networks.fit import SEED, export, fit
 from worker.training.networks.layers import Residual, batch_of, conv, middle, windowed
-from worker.training.networks.screen import false_positive_peaks
+from worker.training.networks.mining import Mined
 
-STEPS = 6000
-PER_BATCH = {"real": 9, "pasted": 4, "minority": 1, "scan": 9, "cube": 9}
+STEPS = 7000
+# The two differ in seed and in their mix of negatives, so that they seldom make the same mistake.
+NEGATIVES = {"rank": {"scan": 6, "chest": 4, "cube": 8}, "rank-2": {"scan": 7, "chest": 2, "cube": 9}}
+PER_BATCH = {"reference": 9, "pasted": 4, "minority": 1}
 FADED_SHARE = 0.55
 CENTER = np.s_[PATCH // 4 : -PATCH // 4 : 2]
 
@@ -56,30 +59,13 @@ class RankNet(nn.Module):
         return (outputs, self.mask(detail)) if self.training else (outputs,)
 
 
-class Negatives:
-    """The screen's false peaks. Those that the net still gets wrong are drawn most."""
+def _scanned(rng: Generator, hu: NDArray, source: Case, is_nodule: bool) -> NDArray:
+    return rescanned(rng, maybe_thickened(rng, hu, source.slice_spacing_mm, is_nodule), np.inf)
 
-    def __init__(self, peaks: list[tuple[Case, NDArray, float]]) -> None:
-        if not peaks:
-            raise DataError("the screen network marks nothing to learn from; train it with more effort")
-        self.peaks = peaks
-        self.error = special.expit([logit - 1 for *_, logit in peaks])
 
-    def draw(self, rng: Generator, count: int) -> NDArray:
-        """Choose the numbers of `count` peaks."""
-        # The cap keeps a real lesion that no reader listed from being drilled in as a negative.
-        weight = np.minimum(self.error, 0.3) + 0.01
-        return rng.choice(len(weight), count, p=weight / weight.sum())
-
-    def example(self, rng: Generator, number: int) -> Example:
-        """Make an augmented example of one peak."""
-        case, index, _ = self.peaks[number]
-        hu = sample(case.image.voxels, random_grid(rng, index + rng.normal(0, 0.8, 3), PATCH))
-        return rescanned(rng, hu, case.slice_spacing_mm), 0.005, 0, np.zeros((PATCH // 4,) * 3)
-
-    def learn(self, numbers: NDArray, logits: Tensor) -> None:
-        """Update the drawn peaks' errors from the net's logits for them."""
-        self.error[numbers] += 0.4 * (torch.sigmoid(logits).detach().numpy() - self.error[numbers])
+def _negative(rng: Generator, case: Case, index: NDArray) -> Example:
+    hu = sample(case.image.voxels, random_grid(rng, index + rng.normal(0, 0.8, 3), PATCH))
+    return _scanned(rng, hu, case, False), 0.005, 0, np.zeros((PATCH // 4,) * 3)
 
 
 def _grid_on(rng: Generator, finding: NDArray) -> NDArray:
@@ -89,11 +75,11 @@ def _grid_on(rng: Generator, finding: NDArray) -> NDArray:
 
 def _real(rng: Generator, case: Case, mask: NDArray) -> Example:
     grid = _grid_on(rng, case.nodules[0])
-    hu = rescanned(rng, sample(case.image.voxels, grid), case.slice_spacing_mm)
+    hu = _scanned(rng, sample(case.image.voxels, grid), case, True)
     return hu, 0.99, case.nodules[0, 3] / zoom_of(grid), _center_of(sample(mask, grid))
 
 
-def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: Negatives) -> Example:
+def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: list[Place]) -> Example:
     """Paste a real nodule beside another patient's vessel, scar or pleura.
 
     Most are faded to ground glass, which is scarce in the data and is what the net misses most.
@@ -104,7 +90,7 @@ def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: Negatives) -> Exam
     diameter, shape = nodule[3] / zoom_of(grid), sample(mask, grid)
     shape[np.abs(grid - nodule[:3]).max(axis=-1) > PATCH] = 0  # its own mirror images
     for _ in range(10):
-        host, index, _ = hosts.peaks[rng.integers(len(hosts.peaks))]
+        host, index = hosts[rng.integers(len(hosts))]
         away = rng.normal(size=3)
         away *= (diameter / 2 + rng.uniform(0, 12)) / np.linalg.norm(away)
         hu = sample(host.image.voxels, random_grid(rng, index + away, PATCH))
@@ -115,14 +101,14 @@ def _pasted(rng: Generator, case: Case, mask: NDArray, hosts: Negatives) -> Exam
                 haze = ndimage.gaussian_filter(added / max(added.max(), 1) + shape, rng.uniform(0.3, 1))
                 added = haze * np.exp(rng.uniform(np.log(140), np.log(450))) / max(haze.max(), 0.5)
                 added *= np.clip(-hu / 800, 0, 1)  # it fills air, and leaves vessels as they are
-            return rescanned(rng, hu + added, host.slice_spacing_mm), 0.99, diameter, _center_of(shape)
+            return _scanned(rng, hu + added, host, True), 0.99, diameter, _center_of(shape)
     return _real(rng, case, mask)
 
 
 def _minority(rng: Generator, case: Case, finding: NDArray) -> Example:
     """Make an example of a nodule that only one or two readers outlined: subtle, and mostly real."""
     grid = _grid_on(rng, finding)
-    hu = rescanned(rng, sample(case.image.voxels, grid), case.slice_spacing_mm)
+    hu = _scanned(rng, sample(case.image.voxels, grid), case, True)
     return hu, 0.8, finding[3] / zoom_of(grid), np.full((PATCH // 4,) * 3, np.nan)
 
 
@@ -130,39 +116,24 @@ def _center_of(mask: NDArray) -> NDArray:
     return ndimage.uniform_filter(mask, 2, origin=-1)[CENTER, CENTER, CENTER]
 
 
-def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
-    """Train `rank.onnx` on the candidates of the screen in `out`."""
-    net, screen = RankNet(), Models(out, torch.get_num_threads())["screen"]
-    in_cubes = [peak for peak in false_positive_peaks(data.cubes, screen, 12) if peak[0].holds(peak[1])]
-    pools = {"scan": Negatives(false_positive_peaks(data.scans, screen, 400)), "cube": Negatives(in_cubes)}
-    minority = [
-        (case, finding)
-        for case in data.cubes + data.scans
-        for finding in case.excluded
-        if finding[3] >= 3.5 and case.holds(finding[:3])
-    ] or [(data.cubes[0], data.cubes[0].nodules[0])]
-    nodule_error = np.full(len(data.cubes), 0.3)
+def train_rank(name: str, data: TrainingSet, out: Path, effort: float) -> None:
+    """Train one of `RANK_MODELS` on the candidates of the screen in `out`."""
+    torch.manual_seed(seed := SEED + RANK_MODELS.index(name))
+    net, mined = RankNet(), Mined(data, Models(out, torch.get_num_threads())["screen"])
+    hosts, minority = list(chain(*mined.places.values())), data.minority_nodules
 
     def loss_at(step: int, rng: Generator) -> Tensor:
-        drawn = {name: pool.draw(rng, PER_BATCH[name]) for name, pool in pools.items()}
-        examples = [pools[name].example(rng, number) for name in pools for number in drawn[name]]
-        weight = np.minimum(nodule_error, 0.4) + 0.15
-        real = rng.choice(len(weight), PER_BATCH["real"], p=weight / weight.sum())
-        examples += [_real(rng, data.cubes[i], data.masks[i]) for i in real]
+        drawn = mined.draw(rng, NEGATIVES[name] | PER_BATCH)
+        examples = [_negative(rng, *place) for place in mined.negatives(drawn)]
+        examples += [_real(rng, data.cubes[i], data.masks[i]) for i in drawn["reference"]]
         for i in rng.integers(len(data.cubes), size=PER_BATCH["pasted"]):
-            examples.append(_pasted(rng, data.cubes[i], data.masks[i], pools[rng.choice(list(pools))]))
-        examples += [
-            _minority(rng, *minority[i]) for i in rng.integers(len(minority), size=PER_BATCH["minority"])
-        ]
+            examples.append(_pasted(rng, data.cubes[i], data.masks[i], hosts))
+        for i in rng.integers(len(minority), size=PER_BATCH["minority"]):
+            examples.append(_minority(rng, *minority[i]))
 
         hu, probability, diameter, mask = zip(*examples, strict=True)
         outputs, mask_logits = net(batch_of(list(hu)))
-        in_scans, in_cubes, of_real, _ = outputs[:, 0].tensor_split(
-            np.cumsum([PER_BATCH[name] for name in ("scan", "cube", "real")]).tolist()
-        )
-        pools["scan"].learn(drawn["scan"], in_scans)
-        pools["cube"].learn(drawn["cube"], in_cubes)
-        nodule_error[real] += 0.3 * (torch.sigmoid(-of_real).detach().numpy() - nodule_error[real])
+        mined.learn(drawn, outputs[:, 0].detach().numpy())
 
         sizes, masks = torch.tensor(diameter, dtype=torch.float32), batch_of(list(mask))
         known = ~masks.isnan()
@@ -172,5 +143,5 @@ def train_rank(data: TrainingSet, out: Path, effort: float) -> None:
             + 1.5 * functional.binary_cross_entropy_with_logits(mask_logits[known], masks[known])
         )
 
-    fit(net, loss_at, round(STEPS * effort), out / "rank.pt", rate=3e-3)
-    export(net, PATCH, out / "rank.onnx")
+    fit(net, loss_at, round(STEPS * effort), out / f"{name}.pt", rate=3e-3, seed=seed)
+    export(net, PATCH, out / f"{name}.onnx")
