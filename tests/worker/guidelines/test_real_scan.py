@@ -16,6 +16,7 @@ def test_the_nlst_lesion_has_its_height_its_lobe_and_one_brock_figure():
     assert (advice.guideline, advice.category) == ("lung-rads", "4A")
     lesion, risk = findings.nodules[advice.driver - 1], advice.nodules[advice.driver - 1].brock
     sizes = lesion.measurements
-    assert (sizes.long_axis.length_mm, sizes.longest_diameter_mm) == pytest.approx((13.5, 19), abs=1)
+    assert 13 < sizes.long_axis.length_mm < 16  # two sections are equally large, of 13.7 and 15.1 mm
+    assert sizes.longest_diameter_mm == pytest.approx(19, abs=1)
     assert {lobe.side for lobe in lesion.location.lobes} == {lesion.location.side}
     assert risk.low <= risk.estimate < risk.high and "no emphysema" in risk.assumptions
