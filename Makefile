@@ -35,7 +35,7 @@ SCAN = $(PULMONODE_DATA)/chest/radiogenomics-r01-001
 bench: .venv/test
 	@test -d "$(SCAN)" || { echo "Set PULMONODE_DATA to the full data: see docs/training.md."; exit 1; }
 	$(INSTALL) --editable ".[test,train]" monai
-	for name in compute results receive memory console; do $(BIN)/python -m benchmarks.$$name "$(SCAN)" || exit; done
+	for name in compute results receive memory console review; do $(BIN)/python -m benchmarks.$$name "$(SCAN)" || exit; done
 	for name in worklist quality; do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.scale "$(PULMONODE_DATA)"
 	$(BIN)/python -m benchmarks.load "$(SCAN)" 50

@@ -7,6 +7,7 @@ trap 'rm -r "$out"' EXIT
 
 PULMONODE_SCREENSHOT="$out/ohif.png" python -m pytest -q tests/worker/results/test_viewer.py -k lists_and_draws
 python -m pytest -q tests/worker/priors/test_comparison.py -k each_kind --basetemp "$out/pair"
+SCREENSHOTS="$out" python -m pytest -q tests/dicom_node/web/console/test_review.py -k each_kind
 pulmonode analyze "$PULMONODE_DATA/scans/LIDC-IDRI-0003" --out "$out"
 python - "$out" <<'END'
 import sys
@@ -16,7 +17,7 @@ import pydicom
 from PIL import Image
 
 out = Path(sys.argv[1])
-pictures = {"ohif": Image.open(out / "ohif.png").convert("RGB")}
+pictures = {name: Image.open(out / f"{name}.png").convert("RGB") for name in ("ohif", "review")}
 for name, pages in ("summary", "*/sc-1.dcm"), ("nodule", "*/sc-2.dcm"), ("then-and-now", "pair/*/out/*/sc-2.dcm"):
     path = max(out.glob(pages), key=lambda each: each.stat().st_mtime)
     pictures[name] = Image.fromarray(pydicom.dcmread(path).pixel_array).resize((960, 960), Image.LANCZOS)

@@ -107,7 +107,7 @@ def test_the_demo_leads_its_visitor_to_the_review(tmp_path):
             page.get_by_role("button", name="Set password").click()
             page.wait_for_url(lambda url: "welcome" not in url)
             page.goto(review)
-            expect(page.locator("#patient-name")).to_contain_text("Phantom")
+            expect(page.get_by_role("heading", level=1)).to_contain_text("Phantom")
             expect(page.get_by_role("button", name="Accept").first).to_be_enabled(timeout=60_000)
         finally:
             demo.terminate()

@@ -325,8 +325,13 @@ class Nodule:
 
     @property
     def is_mass(self) -> bool:
-        """Whether the lesion is too large to be called a nodule, in any plane."""
-        return round(self.measurements.longest_diameter_mm, 1) > MASS_MM
+        """Whether the lesion is too large to be called a nodule, in any plane.
+
+        A possible mark must be so in the axial plane, since one that is only tall is mostly a vessel.
+        """
+        sizes = self.measurements
+        longest_mm = sizes.longest_diameter_mm if self.confidence >= LIKELY else sizes.long_axis.length_mm
+        return round(longest_mm, 1) > MASS_MM
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from scipy import ndimage
 
 from dicom_node.demo import phantom
 from tests.peers import wait_until
@@ -119,6 +120,46 @@ def test_the_wheel_reaches_each_slice_and_the_window_slab_and_outlines_change_th
     expect(place.locator(".facts")).to_have_text("Image 1")
     press(page, "c", "o")
     assert np.array_equal(greys(place), lung)
+
+
+@pytest.mark.parametrize(("key", "plane"), [("1", "axial"), ("2", "coronal")])
+def test_the_ruler_measures_a_sphere_truly_after_a_zoom_and_a_pan(studies, page, key, plane):
+    page.add_init_script(
+        "window.written = []; const { fillText } = CanvasRenderingContext2D.prototype;"
+        "CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {"
+        "  written.push(text); fillText.call(this, text, ...rest); };"
+    )
+    open_study(page, studies.whole)
+    press(page, key, "z", "o")
+    box = pane(page, plane).bounding_box()
+
+    def drag(start, end):
+        page.mouse.move(box["x"] + start[0], box["y"] + start[1])
+        page.mouse.down()
+        page.mouse.move(box["x"] + end[0], box["y"] + end[1], steps=3)
+        page.mouse.up()
+        settle(page)
+
+    def sphere(x, y):
+        """The rows and columns of the dense piece at a place."""
+        pieces, _ = ndimage.label(ndimage.minimum_filter(greys(pane(page, plane)), 3) > 160)
+        return ndimage.find_objects((pieces == pieces[y, x]).astype(int))[0]
+
+    x, y = round(box["width"] / 2), round(box["height"] / 2)
+    height = np.ptp(np.r_[sphere(x, y)[0]])
+    page.mouse.move(box["x"] + x, box["y"] + y)
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -200)
+    page.keyboard.up("Control")
+    settle(page)
+    drag((x, y), (x + 120, y - 100))
+    rows, columns = sphere(x + 120, y - 100)
+    assert rows.stop - rows.start == pytest.approx(height * np.exp(0.6), rel=0.1)
+    press(page, "d")
+    for start, end in [(rows.start, rows.stop), (columns.start, columns.stop)]:
+        drag((20, 20), (20 + end - start, 20))
+        measured = page.evaluate("written.findLast((text) => /\\.\\d mm$/.test(text))")
+        assert float(measured.split()[0]) == pytest.approx(phantom.NODULES[0].diameter_mm, abs=1.5)
 
 
 def test_a_user_who_is_no_reader_can_look_on_a_small_screen_and_change_nothing(site, studies):
