@@ -325,12 +325,12 @@ class Nodule:
 
     @property
     def is_mass(self) -> bool:
-        """Whether the lesion is too large to be called a nodule, in any plane.
+        """Whether the lesion is too large to be called a nodule.
 
-        A possible mark must be so in the axial plane, since one that is only tall is mostly a vessel.
+        Only the axial plane counts until a reader confirms it, since the outline of a vessel can be as tall.
         """
         sizes = self.measurements
-        longest_mm = sizes.longest_diameter_mm if self.confidence >= LIKELY else sizes.long_axis.length_mm
+        longest_mm = sizes.longest_diameter_mm if self.confirmation else sizes.long_axis.length_mm
         return round(longest_mm, 1) > MASS_MM
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from worker.cad.nodule import Certainty, Change, Form, Nodule, Opacity, OpacityKind, Texture, Zone
+from worker.cad.nodule import MASS_MM, Certainty, Change, Form, Nodule, Opacity, OpacityKind, Texture, Zone
 from worker.guidelines import brock, bts, caveats, fleischner, lung_rads, oncology
 from worker.guidelines.advice import Advice, Alternative, NoduleAdvice, Priority, RiskRange
 from worker.guidelines.lesion import Lesion, Ruling, is_counted
@@ -269,7 +269,7 @@ class _Study:
             return _MASS if nodule.is_mass else self._outside
         if self.guideline is Guideline.LUNG_RADS:
             return lung_rads.ruling(lesion)
-        if nodule.is_mass:
+        if nodule.is_mass or round(lesion.size.long_axis_mm, 1) > MASS_MM:  # the latter in a reader's option
             return _MASS
         if self.guideline is Guideline.BTS:
             return bts.ruling(lesion, self._risk(nodule))

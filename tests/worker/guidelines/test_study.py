@@ -6,6 +6,7 @@ import pytest
 
 from tests.worker.guidelines.made import UNSURE, nodule, opacity
 from worker.cad.nodule import Axis, Form, Lobe, OpacityKind, Texture
+from worker.cad.verdicts import Confirmation
 from worker.guidelines import advise
 from worker.protocol.options import Guideline
 
@@ -113,10 +114,13 @@ def test_a_nodule_that_is_taller_than_wide_is_offered_the_category_of_its_longes
     assert (advice.category, option.category, "19.0 mm" in option.action) == ("4A", "4B", True)
 
 
-def test_a_lesion_that_is_over_30_mm_only_from_head_to_foot_is_a_mass():
+def test_a_lesion_that_is_over_30_mm_only_from_head_to_foot_is_a_mass_once_it_is_confirmed():
     tall = nodule(1, 27)
     tall = replace(tall, measurements=replace(tall.measurements, longest_axis=Axis((0, 0, 0), (0, 0, 35))))
-    assert (tall.is_mass, advise("fleischner", [tall]).category) == (True, "Mass")
+    assert not tall.is_mass
+    assert [each.category for each in advise("fleischner", [tall]).nodules[0].options] == ["Mass"]
+    confirmed = replace(tall, confirmation=Confirmation("1"))
+    assert (confirmed.is_mass, advise("fleischner", [confirmed]).category) == (True, "Mass")
 
 
 def test_oncology_gives_the_size_and_no_interval():
