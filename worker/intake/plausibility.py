@@ -33,6 +33,8 @@ _DISORDER_RATIO = 0.6  # against slices half a stack apart; measured: at most 0.
 _PROJECTION_SHARE = 0.15  # measured on true slices: at most 0.03
 _PROJECTION_RATIO = 3.0  # against the next pixel in the same slice, which rounding also makes equal
 
+_FINE_STEP_HU = 16  # rounded more coarsely, real lung has areas of one value
+
 BLANK = Defect("it is blank")
 REPEATED = Defect("it repeats the pixels of the slice before it")
 NOT_HOUNSFIELD = Defect("its values are not Hounsfield units")
@@ -100,7 +102,10 @@ def neighbour_differences(thumbnails: Sequence[NDArray]) -> tuple[NDArray, NDArr
 
 
 def _describe_blank_patches(decoded: DecodedStack) -> list[str]:
-    patched = (k for k in decoded.usable if has_blank_patch(decoded.previews[k]))
+    def is_finely_graded(k: int) -> bool:
+        return bool(np.median(np.diff(np.unique(decoded.pixels(k)))) <= _FINE_STEP_HU)
+
+    patched = (k for k in decoded.usable if has_blank_patch(decoded.previews[k]) and is_finely_graded(k))
     if not (heights := [decoded.stack.slices[k].position_mm[2] for k in patched]):
         return []
     return [f"Part of the lung is blanked out from z = {min(heights):.1f} to {max(heights):.1f} mm."]
