@@ -10,6 +10,8 @@ from pydicom import Dataset, dcmread
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
+from pynetdicom.events import Event
+from pynetdicom.pdu import A_ASSOCIATE_RJ, PDU
 from pynetdicom.sop_class import (  # type: ignore[attr-defined]
     StudyRootQueryRetrieveInformationModelFind,
     StudyRootQueryRetrieveInformationModelGet,
@@ -132,6 +134,13 @@ class DimseRemote:
         contexts += [build_context(sop_class, syntax) for sop_class in to_receive for syntax in SYNTAXES]
         tls = to.tls.files.client() if to.tls else None
         association, started = None, time.monotonic()
+        answers: list[PDU] = []
+
+        def note_answer(event: Event) -> None:
+            # pynetdicom overlooks a rejection if the peer has hung up before it looks for one.
+            answers.append(event.pdu)
+            event.assoc.unbind(evt.EVT_PDU_RECV, note_answer)
+
         with suppress(OSError, UnicodeError):
             association = self._entity.associate(
                 to.host,
@@ -141,10 +150,10 @@ class DimseRemote:
                 max_pdu=hooks.MAX_PDU_BYTES,
                 ext_neg=[build_role(sop_class, scp_role=True) for sop_class in to_receive],
                 tls_args=(tls, to.host) if tls else None,
-                evt_handlers=[(evt.EVT_CONN_OPEN, hooks.tune_connection)],
+                evt_handlers=[(evt.EVT_CONN_OPEN, hooks.tune_connection), (evt.EVT_PDU_RECV, note_answer)],
             )
-        if association and association.is_rejected and (answer := association.acceptor.primitive):
-            cause = cause_of_rejection(answer.result_source, answer.diagnostic)
+        if answers and isinstance(answer := answers[0], A_ASSOCIATE_RJ):
+            cause = cause_of_rejection(answer.source, answer.reason_diagnostic)
             raise ConnectionFailure(self._name, cause, f"we call as {self._entity.ae_title}")
         if not association or not (association.is_established or association.rejected_contexts):
             timed_out = time.monotonic() - started >= CONNECT_SECONDS

@@ -1,12 +1,14 @@
 """Each way in which a destination cannot be reached is told apart, over both protocols."""
 
 import socket
+import time
 from contextlib import contextmanager
 
 import httpx
 import pytest
 from pydicom import uid
 from pynetdicom import AE, build_context
+from pynetdicom.acse import ACSE
 
 from dicom_node.dicom import dimse_client, http_peer, reachability
 from dicom_node.dicom.reachability import Cause, ConnectionFailure
@@ -108,6 +110,12 @@ def scp(*sop_classes, **attributes):
         yield server.server_address[1]
     finally:
         server.shutdown()
+
+
+def test_a_rejection_is_named_though_the_peer_hangs_up_before_it_is_read(cause, pacs, monkeypatch):
+    send_request = ACSE.send_request
+    monkeypatch.setattr(ACSE, "send_request", lambda acse: (send_request(acse), time.sleep(0.5)))
+    assert cause("dimse", pacs.dicom_port, ae_title="OTHER") is Cause.CALLED_AE_TITLE_REJECTED
 
 
 def test_a_rejected_ae_title(cause, pacs):
