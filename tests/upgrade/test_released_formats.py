@@ -46,6 +46,8 @@ def test_every_study_file_user_and_audit_entry_is_as_the_release_left_it(said, t
     assert as_far_as(said["audit"], audit) == said["audit"]
     assert len(get("/api/studies").json()["studies"]) == len(said["studies"]) == 14
     for study in said["studies"]:
+        for alarm in study["alarms"]:
+            del alarm["advice"]  # the running release's words, which are not stored
         assert as_far_as(study, get(f"/api/studies/{study['id']}").json()) == study
         assert study["patient_id"] in get(f"/studies/{study['id']}").text
         for kept in (each for result in study["results"] for each in result["objects"] if each["kept"]):

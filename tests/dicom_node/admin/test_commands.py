@@ -55,7 +55,7 @@ def test_invite_makes_an_administrator_and_later_replaces_a_lost_password(site):
             }
             assert browser.post("/api/invitation/accept", json=form).json()["role"] == "administrator"
         assert browser.post("/api/session", json={"name": "admin", "password": PASSWORD}).is_success
-        assert pulmonode(node, "invite", "bad:name").stderr.startswith("name: expected a letter")
+        assert pulmonode(node, "invite", "bad:name").stderr.startswith("name: start with a letter")
         assert len(browser.get("/api/users").json()) == 1
 
 

@@ -97,9 +97,9 @@ def test_the_chest_is_offered_beside_a_longer_abdomen(asking, orthanc, patient, 
         earlier("0601", study_uid=study, from_mm=-300, to_mm=40, SeriesDescription=names[1], **both)
     )
     found = uids(offered(asking, **patient))
-    # Where the labels do not tell, both are offered and the pixels decide.
+    # Where the labels do not tell, both are offered, alone and joined, and the pixels decide.
     assert chest[0].SeriesInstanceUID in found
-    assert len(found) == (2 if names[0] == "Axial" else 1)
+    assert len(set(found)) == (2 if names[0] == "Axial" else 1)
 
 
 def test_last_years_scan_is_offered_beside_one_from_ten_minutes_ago(asking, orthanc, patient):
