@@ -2,13 +2,15 @@
 
 // A slab waits for every other request, so that loading leaves a core free and no single slice queues behind it.
 const IN_FLIGHT = { alone: 3, slab: 1 };
-const SLAB_SLICES = 8;
+const SLAB_SLICES = 4;
+const YIELD_MS = 100;
 const RETRY_MS = 2000;
 const PATIENCE_MS = 60_000;
 
 export class Loader {
   #asked = new Set();
   #running = 0;
+  #yielding = null; // a timer
 
   /**
    * `wanted()` yields `{scan, slice, alone}` in order of need, and is asked afresh for each request. `url(scan,
@@ -21,7 +23,7 @@ export class Loader {
   /** Starts as many requests as may run. Call it whenever the needs have changed. */
   resume() {
     for (const { scan, slice, alone } of this.wanted()) {
-      if (this.#running >= (alone ? IN_FLIGHT.alone : IN_FLIGHT.slab)) return;
+      if (this.#running >= (alone ? IN_FLIGHT.alone : IN_FLIGHT.slab) || (this.#yielding && !alone)) return;
       if (!this.#isDue(scan, slice)) continue;
       let [first, count] = [slice, 1];
       while (!alone && count < SLAB_SLICES) {
@@ -31,6 +33,15 @@ export class Loader {
       }
       this.#load(scan, first, count);
     }
+  }
+
+  /** Starts no slab for a moment, which leaves the processor to the drawing of a new view. */
+  yieldToView() {
+    clearTimeout(this.#yielding);
+    this.#yielding = setTimeout(() => {
+      this.#yielding = null;
+      this.resume();
+    }, YIELD_MS);
   }
 
   #isDue(scan, slice) {

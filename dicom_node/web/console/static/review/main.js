@@ -77,6 +77,7 @@ function show() {
 function select(id) {
   selectedId = id;
   const item = selected();
+  loader.yieldToView();
   if (item) viewer.visit(item.centreMm, item.diameterMm);
   show();
 }
