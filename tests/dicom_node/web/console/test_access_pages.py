@@ -131,6 +131,8 @@ def test_a_role_changes_only_when_confirmed_and_a_token_ends_with_its_owner(page
     click(page, "Save")
     photograph(page, "role")
     click(page, "Go back")
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+    expect(page.get_by_label("Role")).to_have_value("read-only")
     assert web.get("/api/users")[2]["role"] == "read-only"
     page.get_by_label("Role").select_option("reader")
     page.get_by_label("Name on signed reports").fill("Verdi, Anna")

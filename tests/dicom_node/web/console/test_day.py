@@ -210,6 +210,7 @@ def test_a_patient_name_made_of_html_stays_text_on_every_page(site, page):
     click(page, "Delete")
     photograph(page, "confirm")
     click(page, "Go back")
+    expect(page.locator("[aria-busy]")).to_have_count(0)
     assert site.node.rows("SELECT 1 FROM studies WHERE state = 'conflict'")
     click(page, "Delete")
     click(page, "Delete study")
