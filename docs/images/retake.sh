@@ -5,9 +5,10 @@ cd "$(dirname "$0")/../.."
 out=$(mktemp -d)
 trap 'rm -r "$out"' EXIT
 
+# The review's test takes a picture of OHIF too, so it goes first.
+SCREENSHOTS="$out" python -m pytest -q tests/dicom_node/web/console/test_review.py -k each_kind
 PULMONODE_SCREENSHOT="$out/ohif.png" python -m pytest -q tests/worker/results/test_viewer.py -k lists_and_draws
 python -m pytest -q tests/worker/priors/test_comparison.py -k each_kind --basetemp "$out/pair"
-SCREENSHOTS="$out" python -m pytest -q tests/dicom_node/web/console/test_review.py -k each_kind
 pulmonode analyze "$PULMONODE_DATA/scans/LIDC-IDRI-0003" --out "$out"
 python - "$out" <<'END'
 import sys
